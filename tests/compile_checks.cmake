@@ -26,7 +26,10 @@ endfunction()
 file(GLOB public_headers CONFIGURE_DEPENDS RELATIVE ${include_dir}/tenweld
      ${include_dir}/tenweld/*.hpp ${include_dir}/tenweld/interop/*.hpp)
 set(host_headers ${public_headers})
-list(REMOVE_ITEM host_headers interop/cub.hpp)
+list(REMOVE_ITEM host_headers interop/cub.hpp interop/half.hpp interop/thrust.hpp)
+# tests/interop gives these to nvcc, which is slow to take them one by one.
+set(cuda_headers ${public_headers})
+list(FILTER cuda_headers EXCLUDE REGEX "interop/(dlpack|iterator|mdspan|print|span)")
 
 find_program(TENWELD_GCC NAMES g++-12 g++ DOC "The g++ that checks the headers")
 find_program(TENWELD_CLANG NAMES clang++-14 clang++ DOC "The clang that checks the headers")
@@ -39,6 +42,6 @@ endif()
 check_compile_failures(cpp ${CMAKE_CXX_COMPILER} ${cxx_flags})
 
 if(tenweld_has_cuda)
-  check_headers(nvcc cu "${public_headers}" ${CMAKE_CUDA_COMPILER} ${nvcc_flags} ${tenweld_nvcc_warnings})
+  check_headers(nvcc cu "${cuda_headers}" ${CMAKE_CUDA_COMPILER} ${nvcc_flags} ${tenweld_nvcc_warnings})
   check_compile_failures(cu ${CMAKE_CUDA_COMPILER} ${nvcc_flags})
 endif()

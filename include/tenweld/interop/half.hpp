@@ -1,0 +1,75 @@
+// CUDA's __half and __nv_bfloat16, whose bits are those of float16 and bfloat16. Needs CUDA's headers, but not nvcc.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#include "tenweld/tensor.hpp"
+
+namespace tenweld::inline v1 {
+
+TENWELD_HOST_DEVICE inline float16 from_cuda(__half x) { return float16::from_bits(static_cast<__half_raw>(x).x); }
+TENWELD_HOST_DEVICE inline bfloat16 from_cuda(__nv_bfloat16 x) {
+  return bfloat16::from_bits(static_cast<__nv_bfloat16_raw>(x).x);
+}
+
+TENWELD_HOST_DEVICE inline __half to_cuda(float16 x) { return __half_raw{x.bits()}; }
+TENWELD_HOST_DEVICE inline __nv_bfloat16 to_cuda(bfloat16 x) { return __nv_bfloat16_raw{x.bits()}; }
+
+namespace detail {
+
+template <class T>
+concept cuda_short_floating = std::same_as<const T, const __half> || std::same_as<const T, const __nv_bfloat16>;
+
+template <class To, class From>
+using as_const_as = std::conditional_t<std::is_const_v<From>, const To, To>;
+
+}  // namespace detail
+
+/// The same address, as a pointer to our type.
+template <detail::cuda_short_floating T>
+TENWELD_HOST_DEVICE auto* from_cuda(T* pointer) {
+  return reinterpret_cast<detail::as_const_as<decltype(from_cuda(*pointer)), T>*>(pointer);
+}
+
+/// The same address, as a pointer to CUDA's type.
+template <class T>
+  requires detail::short_floating<std::remove_const_t<T>>
+TENWELD_HOST_DEVICE auto* to_cuda(T* pointer) {
+  return reinterpret_cast<detail::as_const_as<decltype(to_cuda(*pointer)), T>*>(pointer);
+}
+
+inline namespace TENWELD_CONFIG {
+
+// Each form of `wrap`, giving a view of float16 or bfloat16.
+template <class T, std::size_t Rank = 0, device_tag Device>
+  requires detail::cuda_short_floating<T>
+auto wrap(T* pointer, const std::array<std::int64_t, Rank>& shape,
+          const std::type_identity_t<detail::exact_list<Rank>>& strides, const Device& device) {
+  return wrap(from_cuda(pointer), shape, strides, device);
+}
+template <class T, std::size_t Rank, device_tag Device>
+  requires detail::cuda_short_floating<T>
+auto wrap(T* pointer, const detail::braced_list<Rank>& shape,
+          const std::type_identity_t<detail::exact_list<Rank>>& strides, const Device& device) {
+  return wrap(from_cuda(pointer), shape, strides, device);
+}
+template <class T, std::size_t Rank = 0, device_tag Device>
+  requires detail::cuda_short_floating<T>
+auto wrap(T* pointer, const std::array<std::int64_t, Rank>& shape, const Device& device) {
+  return wrap(from_cuda(pointer), shape, device);
+}
+template <class T, std::size_t Rank, device_tag Device>
+  requires detail::cuda_short_floating<T>
+auto wrap(T* pointer, const detail::braced_list<Rank>& shape, const Device& device) {
+  return wrap(from_cuda(pointer), shape, device);
+}
+
+}  // namespace TENWELD_CONFIG
+}  // namespace tenweld::inline v1

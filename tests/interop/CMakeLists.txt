@@ -1,0 +1,24 @@
+# The cases share one translation unit for each compiler, unoptimised, since parsing the library is most of their cost.
+add_executable(interop_tests cpu_test.cpp ../support/needs_simd_level.cpp)
+target_link_libraries(interop_tests PRIVATE tenweld_unoptimised tenweld_test_main)
+add_test(NAME interop/cpu COMMAND interop_tests)
+set_tests_properties(interop/cpu PROPERTIES LABELS "cpu;interop" SKIP_RETURN_CODE ${skipped})
+
+find_path(TENWELD_DLPACK_DIR dlpack/dlpack.h)
+if(TENWELD_DLPACK_DIR)
+  include_directories(SYSTEM ${TENWELD_DLPACK_DIR})
+else()
+  message(STATUS "Skipping the DLPack tests: dlpack/dlpack.h is not installed")
+endif()
+
+if(tenweld_has_cuda)
+  # cuda::std::mdspan and CUDA's half types also serve files that nvcc does not compile.
+  list(TRANSFORM CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES APPEND /cccl OUTPUT_VARIABLE cccl_directories)
+  target_include_directories(interop_tests SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} ${cccl_directories})
+
+  add_executable(gpu_interop_tests gpu_test.cu ../support/needs_gpu.cu)
+  target_compile_definitions(gpu_interop_tests PRIVATE TENWELD_TEST_ON_GPU)
+  target_link_libraries(gpu_interop_tests PRIVATE tenweld_unoptimised tenweld_test_main)
+  add_test(NAME interop/gpu COMMAND gpu_interop_tests)
+  set_tests_properties(interop/gpu PROPERTIES LABELS "gpu;interop" SKIP_RETURN_CODE ${skipped})
+endif()

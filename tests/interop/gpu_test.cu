@@ -1,0 +1,7 @@
+// Interop on the GPU.
+#include "interop/cases/device_memory.hpp"
+#include "interop/cases/thrust.hpp"
+
+#if __has_include(<dlpack/dlpack.h>)
+#include "interop/cases/device_dlpack.hpp"
+#endif
