@@ -2,14 +2,16 @@ cmake_minimum_required(VERSION 3.25)
 
 file(READ include/tenweld/core/config.hpp config)
 string(REGEX MATCH "MAJOR ([0-9]+).*MINOR ([0-9]+).*PATCH ([0-9]+)" version "${config}")
-project(tenweld VERSION ${CMAKE_MATCH_1}.${CMAKE_MATCH_2}.${CMAKE_MATCH_3} LANGUAGES CXX)
+project(tenweld VERSION ${CMAKE_MATCH_1}.${CMAKE_MATCH_2}.${CMAKE_MATCH_3} LANGUAGES CXX
+        DESCRIPTION "Header-only C++20 tensor ops for CPUs and CUDA")
 
 find_package(Threads REQUIRED)
 
 add_library(tenweld INTERFACE)
 add_library(tenweld::tenweld ALIAS tenweld)
 target_include_directories(tenweld INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_compile_features(tenweld INTERFACE cxx_std_20)
+# A project that enables only CUDA knows no C++ features.
+target_compile_features(tenweld INTERFACE $<$<NOT:$<CXX_COMPILER_ID:>>:cxx_std_20>)
 target_link_libraries(tenweld INTERFACE Threads::Threads)
 include(cmake/nvcc_standard.cmake)
 tenweld_set_nvcc_standard(tenweld)
@@ -32,6 +34,7 @@ option(TENWELD_DOWNLOAD "Download Catch2 or Google Benchmark if it is not instal
 if(TENWELD_BUILD_TESTS OR TENWELD_BUILD_EXAMPLES OR TENWELD_BUILD_BENCHMARKS)
   include(cmake/cuda.cmake)
   include(cmake/programs.cmake)
+  include(cmake/unoptimised.cmake)
 endif()
 if(TENWELD_BUILD_TESTS)
   enable_testing()

@@ -1,0 +1,6 @@
+add_test(NAME package/cpu COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check ${CMAKE_CXX_COMPILER})
+set_tests_properties(package/cpu PROPERTIES LABELS package)
+if(tenweld_has_cuda)
+  add_test(NAME package/cuda COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check ${CMAKE_CUDA_COMPILER} ${CMAKE_CUDA_ARCHITECTURES})
+  set_tests_properties(package/cuda PROPERTIES LABELS package)
+endif()
