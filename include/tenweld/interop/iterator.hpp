@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <iterator>
 #include <type_traits>
+#include <utility>
 
 #include "tenweld/interop/iterator/readers.hpp"
 #include "tenweld/tensor.hpp"
@@ -76,7 +77,7 @@ class element_range {
  public:
   using iterator = element_iterator<impl::reader_for<X>, device_t<X>>;
 
-  explicit element_range(const X& x) : source_(x), unfinished_(source_), reader_(make_reader()) {}
+  explicit element_range(X x) : source_(std::move(x)), unfinished_(source_), reader_(make_reader()) {}
 
   [[nodiscard]] iterator begin() const { return {reader_, 0}; }
   [[nodiscard]] iterator end() const { return {reader_, size()}; }
