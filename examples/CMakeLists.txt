@@ -1,13 +1,24 @@
-# Each folder with a main.cpp is a program of the folder's name. nvcc compiles it if CUDA is there.
+# nvcc compiles an example if CUDA is in use.
+function(add_example name source)
+  add_executable(${name} ${ARGN})
+  target_include_directories(${name} PRIVATE .)
+  target_link_libraries(${name} PRIVATE tenweld_strict)
+  if(tenweld_has_cuda)
+    tenweld_add_as_cuda(${name} ${source})
+  else()
+    target_sources(${name} PRIVATE ${source})
+  endif()
+endfunction()
+
+# Each folder with a main.cpp is a program of the folder's name.
 file(GLOB mains CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */main.cpp)
 foreach(main IN LISTS mains)
   cmake_path(GET main PARENT_PATH example)
-  add_executable(${example})
-  target_include_directories(${example} PRIVATE .)
-  target_link_libraries(${example} PRIVATE tenweld_strict)
-  if(tenweld_has_cuda)
-    tenweld_add_as_cuda(${example} ${main})
-  else()
-    target_sources(${example} PRIVATE ${main})
-  endif()
+  add_example(${example} ${main})
 endforeach()
+
+include(${PROJECT_SOURCE_DIR}/cmake/mpi.cmake)
+if(MPI_FOUND)
+  add_example(mpi mpi/ranks.cpp EXCLUDE_FROM_ALL)
+  target_link_libraries(mpi PRIVATE MPI::MPI_CXX)
+endif()

@@ -22,3 +22,15 @@ if(tenweld_has_cuda)
   add_test(NAME interop/gpu COMMAND gpu_interop_tests)
   set_tests_properties(interop/gpu PROPERTIES LABELS "gpu;interop" SKIP_RETURN_CODE ${skipped})
 endif()
+
+# The example compares its ranks' result with that of one rank.
+include(${PROJECT_SOURCE_DIR}/cmake/mpi.cmake)
+if(MPI_FOUND)
+  set(examples ${PROJECT_SOURCE_DIR}/examples)
+  add_executable(mpi_test ${examples}/mpi/ranks.cpp)
+  target_include_directories(mpi_test PRIVATE ${examples})
+  target_link_libraries(mpi_test PRIVATE tenweld_unoptimised MPI::MPI_CXX)
+  add_test(NAME interop/mpi COMMAND ${examples}/mpi/launch ${MPIEXEC_EXECUTABLE} 2 $<TARGET_FILE:mpi_test>)
+  set_tests_properties(interop/mpi PROPERTIES LABELS interop TIMEOUT 120
+                       PASS_REGULAR_EXPRESSION "2 ranks clipped [1-9][0-9]* values; .* equal those")
+endif()
