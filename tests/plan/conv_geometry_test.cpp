@@ -76,6 +76,7 @@ TEST_CASE("channels and groups must fit", "[conv_geometry]") {
               tw::conv_transpose_shape({1, 4, 5}, {4, 2, 3}, {.layout = tw::channels_last}));
   CHECK_FAILS(tw::shape_error, "groups is 3; it must be a positive divisor of 4",
               tw::conv_transpose_shape({1, 4, 5}, {4, 2, 3}, {.groups = 3}));
+  CHECK_FAILS(tw::shape_error, "groups is 9223372036854775807", length(5, 3, {.groups = ~std::size_t{0}}));
   CHECK_FAILS(tw::shape_error, "groups is 0", length(5, 3, {.groups = 0}));
   CHECK_FAILS(tw::shape_error, "too many channels",
               tw::conv_transpose_shape({1, 0, 5}, {0, 4, 3}, {.groups = std::int64_t{1} << 62}));

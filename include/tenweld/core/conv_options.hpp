@@ -32,6 +32,15 @@ struct per_axis {
   }
 };
 
+/// An integer of any type, where braces would forbid narrowing it.
+struct any_integer {
+  std::int64_t value;
+
+  template <detail::integer Integer>
+  constexpr any_integer(Integer number) : value(detail::list_entry(number).value) {}
+  constexpr operator std::int64_t() const { return value; }
+};
+
 /// Padding that differs between the two ends of an axis.
 template <int Dims>
 struct pads {
@@ -118,7 +127,7 @@ struct conv_options {
   per_axis<Dims> stride = 1;
   conv_padding<Dims> padding = 0;
   per_axis<Dims> output_padding = 0;  ///< extra length at the end, in [0, max(stride, dilation))
-  std::int64_t groups = 1;
+  any_integer groups = 1;
   per_axis<Dims> dilation = 1;
   optional_per_axis<Dims> output_size = none;  ///< the spatial size wanted, in place of output_padding
   conv_layout layout = channels_first;

@@ -55,7 +55,7 @@ void check_packed_for(const char* op, const conv_options<Dims>& packed, const co
                                                                         : nullptr;
   if (other == nullptr) return;
   fail<shape_error>(op, "w was packed for another ", other, " (stride ", packed.stride.values, ", dilation ",
-                    packed.dilation.values, ", groups ", packed.groups,
+                    packed.dilation.values, ", groups ", packed.groups.value,
                     packed.layout == channels_first ? ", channels_first" : ", channels_last",
                     packed.precision == exact ? ", exact" : ", tf32", "); call pack_weights with these options");
 }
