@@ -7,7 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "support/conv_kernels.hpp"
 #include "support/conv_operands.hpp"
+
+TENWELD_CONV_KERNELS(template)
 
 namespace {
 

@@ -1,5 +1,6 @@
 // conv_transpose against the reference, alone and inside expressions. On a gpu each new type of expression around a
-// convolution compiles all of its kernels again, so the tests share a few.
+// convolution compiles all of its kernels again, so the tests share a few, and take double, whose kernels are the
+// smallest, where the type does not matter.
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
@@ -7,6 +8,7 @@
 #include <limits>
 #include <vector>
 
+#include "support/conv_kernels.hpp"
 #include "support/conv_operands.hpp"
 #include "support/counting_allocator.hpp"
 #include "tenweld/ops/gather.hpp"
@@ -59,8 +61,9 @@ test::placed<T> convolved(test::random_engine& random, const sample& s, bool pac
 }
 
 /// One batch, one channel, one spatial axis.
-tw::tensor<half, 3, test::device> line(const reals& values) {
-  return tw::eval(tw::reshape(test::upload(test::rounded<half>(values)), {1, 1, -1}));
+template <class T = half>
+tw::tensor<T, 3, test::device> line(const reals& values) {
+  return tw::eval(tw::reshape(test::upload(test::rounded<T>(values)), {1, 1, -1}));
 }
 
 std::vector<half> halves(const reals& values) { return test::rounded<half>(values); }
@@ -122,15 +125,21 @@ TEMPLATE_TEST_CASE("a bias, an activation and a residual follow any convolution"
     const test::five shape = s.c.y_shape();
     const test::five bias_shape{1, 1, 1, 1, shape[4]};
     const reals biases = test::small_integers(random, bias_shape);
-    const reals residuals = test::small_integers(random, shape);
+    // Some residuals repeat along the rows, or along the channels.
+    const std::int64_t kind = test::random_below(random, 4);
+    const test::five residual_shape{shape[0], shape[1], shape[2], kind == 0 ? 1 : shape[3], kind == 1 ? 1 : shape[4]};
+    const reals residuals = test::small_integers(random, residual_shape);
     reals expected = s.y;
     for (std::size_t k = 0; k < s.y.size(); ++k) {
-      expected[k] = std::max(s.y[k] + biases[k % biases.size()], 0.0) + residuals[k];
+      const auto at = static_cast<std::int64_t>(k);
+      const std::int64_t pixel = at / shape[4] / (kind == 0 ? shape[3] : 1);
+      const auto own = static_cast<std::size_t>(kind == 1 ? pixel : pixel * shape[4] + at % shape[4]);
+      expected[k] = std::max(s.y[k] + biases[k % biases.size()], 0.0) + residuals[own];
     }
     test::placed<TestType> x(random, s.c, role::activations, s.c.x_shape(), s.x);
     test::placed<TestType> w(random, s.c, role::weights, s.c.w_shape(), s.w);
     test::placed<TestType> bias(random, s.c, role::activations, bias_shape, biases);
-    test::placed<TestType> residual(random, s.c, role::activations, shape, residuals);
+    test::placed<TestType> residual(random, s.c, role::activations, residual_shape, residuals);
     test::placed<TestType> y(random, s.c, role::activations, shape, reals{});
     test::with_options(s.c, i % 4 < 2 ? tw::exact : tw::tf32, [&](const auto& options) {
       const auto sums = tw::conv_transpose(x.view(options), w.view(options), options);
@@ -152,17 +161,22 @@ TEST_CASE("a fused call writes into a channel slice, and takes no temporary of t
   const auto bias = tw::full<half>({32, 1, 1}, -6, counted);
   auto joined = tw::ones<half>({4, 40, 128, 128}, counted);
   const auto part = tw::slice(joined, range{}, range{3, 35});
+  const auto wide_x = tw::ones<double>(x.shape(), counted);
+  const auto wide_w = tw::ones<double>(w.shape(), counted);
+  auto total = tw::ones<double>(part.shape(), counted);
 
   const std::size_t before = memory.most_held = memory.held;
   tw::assign(part, tw::relu(tw::conv_transpose(x, w, options) + bias) + part);
-  part += tw::conv_transpose(x, w, options);
   CHECK(memory.most_held - before < static_cast<std::size_t>(part.size()) * sizeof(half) / 2);
+  total += tw::conv_transpose(wide_x, wide_w, options);
+  CHECK(memory.most_held - before < static_cast<std::size_t>(total.size()) * sizeof(double) / 2);
 
   reals expected(static_cast<std::size_t>(joined.size()), 1);
   for (std::size_t i = 0; i < expected.size(); ++i) {
-    if (const std::size_t channel = i / 128 / 128 % 40; channel >= 3 && channel < 35) expected[i] = 16 - 6 + 1 + 16;
+    if (const std::size_t channel = i / 128 / 128 % 40; channel >= 3 && channel < 35) expected[i] = 16 - 6 + 1;
   }
   CHECK_ELEMENTS(joined, halves(expected));
+  CHECK_ELEMENTS(total, reals(static_cast<std::size_t>(total.size()), 1 + 16));
 }
 
 TEST_CASE("an expression may name the result several times, cast it, and fill two outputs", "[conv]") {
@@ -185,11 +199,14 @@ TEST_CASE("the result serves where it cannot be fused", "[conv]") {
   CHECK_ELEMENTS(tw::sum(y), halves({333}));
   CHECK_ELEMENTS(tw::where(y > 100), {0, 0, 2, 0, 0, 4});
   CHECK_ELEMENTS(tw::gather(y, test::make({4, 0}), 2), halves({200, 1}));
-  CHECK_ELEMENTS(y + y, halves({2, 20, 204, 40, 400}));
-  CHECK_ELEMENTS(y + tw::flip(y, 2), halves({201, 30, 204, 30, 201}));
-  CHECK_ELEMENTS(y + tw::conv_transpose(line({1, 0, 3}), w), halves({2, 20, 205, 50, 500}));
   CHECK_ELEMENTS(tw::conv_transpose(y, line({1, -1})), halves({1, 9, 92, -82, 180, -200}));
   CHECK_ELEMENTS(tw::conv_transpose(x + 1, w * 2), halves({4, 46, 460, 600}));
+
+  const auto taps = line<double>({1, 10, 100});
+  const auto z = tw::conv_transpose(line<double>({1, 2}), taps, {.stride = 2});
+  CHECK_ELEMENTS(z + z, {2, 20, 204, 40, 400});
+  CHECK_ELEMENTS(z + tw::flip(z, 2), {201, 30, 204, 30, 201});
+  CHECK_ELEMENTS(z + tw::conv_transpose(line<double>({1, 0, 3}), taps), {2, 20, 205, 50, 500});
 }
 
 TEST_CASE("a convolution reads its operands when it is evaluated, and before it writes", "[conv]") {
@@ -203,10 +220,10 @@ TEST_CASE("a convolution reads its operands when it is evaluated, and before it 
   tw::assign(w, tw::conv_transpose(line({1, 2, 3}), w, {.padding = tw::same}));
   CHECK_ELEMENTS(w, halves({12, 123, 230}));
 
-  auto total = line({1, 2, 3});
-  const auto sums = tw::conv_transpose(line({1, 1}), line({10, 20}));
+  auto total = line<double>({1, 2, 3});
+  const auto sums = tw::conv_transpose(line<double>({1, 1}), line<double>({10, 20}));
   tw::assign(total, tw::flip(total, 2) + sums);
-  CHECK_ELEMENTS(total, halves({13, 32, 21}));
+  CHECK_ELEMENTS(total, {13, 32, 21});
 }
 
 TEST_CASE("the convolutions that other libraries got wrong", "[conv]") {
@@ -239,9 +256,10 @@ TEST_CASE("operands may repeat their elements, or have none", "[conv]") {
   CHECK(test::shape_of(tw::eval(tw::conv_transpose(ones({0, 2, 3}), ones({2, 5, 2})))) == test::longs{0, 5, 4});
   CHECK(test::shape_of(tw::eval(tw::conv_transpose(ones({1, 2, 3}), ones({2, 0, 2})))) == test::longs{1, 0, 4});
   CHECK_ELEMENTS(tw::conv_transpose(ones({1, 0, 2}), ones({0, 2, 2})), halves({0, 0, 0, 0, 0, 0}));
-  auto total = line({1, 2, 3});
-  total += tw::conv_transpose(ones({1, 0, 2}), tw::pack_weights(ones({0, 1, 2})));
-  CHECK_ELEMENTS(total, halves({1, 2, 3}));
+  auto total = line<double>({1, 2, 3});
+  total +=
+      tw::conv_transpose(tw::ones<double>({1, 0, 2}, device), tw::pack_weights(tw::ones<double>({0, 1, 2}, device)));
+  CHECK_ELEMENTS(total, {1, 2, 3});
 }
 
 TEST_CASE("packed weights are a copy, and fit only their own options", "[conv]") {
