@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "support/conv_kernels.hpp"
 #include "support/conv_operands.hpp"
 #include "support/counting_allocator.hpp"
 
@@ -23,6 +24,7 @@ std::size_t scratch_of_checked(const conv_case& c, int threads) {
   const reals xs = test::small_integers(random, c.x_shape());
   const reals ws = test::small_integers(random, c.w_shape());
   const reals dys = test::small_integers(random, c.y_shape());
+  const reals expected_y = test::reference_forward(c, xs, ws);
   test::placed<T> x(random, c, role::activations, c.x_shape(), xs);
   test::placed<T> w(random, c, role::weights, c.w_shape(), ws);
   test::placed<T> dy(random, c, role::activations, c.y_shape(), dys);
@@ -32,7 +34,11 @@ std::size_t scratch_of_checked(const conv_case& c, int threads) {
   const tw::cpu device{.threads = threads, .allocator = &memory};
   const auto options = test::options_of<3>(c);
   tw::assign(y.view(options), tw::conv_transpose(tw::on(x.view(options), device), w.view(options), options));
-  CHECK(y.difference_from(test::reference_forward(c, xs, ws)) == test::same);
+  CHECK(y.difference_from(expected_y) == test::same);
+  const auto packed = tw::pack_weights(w.view(options), options);
+  tw::assign(y.view(options), 0);
+  tw::assign(y.view(options), tw::conv_transpose(tw::on(x.view(options), device), packed, options));
+  CHECK(y.difference_from(expected_y) == test::same);
   std::size_t most = memory.most_held;
 
   const auto check_gradient = [&](const auto& result, role kind, const test::five& shape, const reals& expected) {
@@ -53,6 +59,25 @@ std::size_t operand_elements(const conv_case& c) {
                                   test::count_of(c.y_shape()));
 }
 
+/// One with a short input and many weights, whose tables are large for its operands.
+conv_case weighty_case(test::random_engine& random) {
+  while (true) {
+    conv_case c = test::random_case(random);
+    c.groups = test::one_of(random, {1, 1, 1, 2, 20});
+    c.in_channels = test::one_of(random, {1, 1, 2, 17, 300, 2000});
+    c.out_channels = test::one_of(random, {1, 1, 3, 17, 300, 2000});
+    for (std::size_t axis = 3 - c.dims; axis < 3; ++axis) {
+      c.axes[axis] = {test::one_of(random, {1, 2, 5}), test::one_of(random, {1, 3, 16, 61, 3000}),
+                      test::one_of(random, {1, 1, 2, 3, 16, 61})};
+      c.axes[axis].dilation = test::one_of(random, {1, 1, 1, 2, 3});
+      test::draw_padding(random, c, c.axes[axis]);
+    }
+    const std::int64_t weights = test::count_of(c.w_shape());
+    if (weights > 100'000 || test::count_of(c.y_shape()) > 100'000) continue;
+    if (test::count_of(c.x_shape()) / (c.groups * c.in_channels) * weights <= 1'000'000) return c;
+  }
+}
+
 }  // namespace
 
 TEMPLATE_TEST_CASE("a convolution's scratch stays under the size of its operands", "[conv_limits]", tw::float16,
@@ -65,6 +90,54 @@ TEMPLATE_TEST_CASE("a convolution's scratch stays under the size of its operands
     INFO(describe(c));
     CHECK(scratch_of_checked<TestType>(c, 16) < operand_elements(c) * sizeof(TestType));
   }
+}
+
+TEMPLATE_TEST_CASE("so it does where a kernel is about as large as the input", "[conv_limits]", tw::float16, float) {
+  const case_axis none{};
+  const std::vector<conv_case> cases = {
+      {2, 1, 1, 1024, 1, {none, case_axis{2, 16}, case_axis{2, 16}}},
+      {2, 1, 1, 1, 4096, {none, case_axis{1, 4}, case_axis{1, 4}}},
+      {1, 1, 1, 1, 1, {none, none, case_axis{1, 100'000}}},
+      {1, 1, 1, 1, 1, {none, none, case_axis{3, 20'000}}},
+      {2, 1, 1, 1, 1, {none, case_axis{1, 300, 300}, case_axis{2, 300, 300}}},
+      {2, 1, 1, 1, 1, {none, case_axis{2, 101, 101, 0, 0, 0, 2}, case_axis{1, 101, 101, 0, 0, 0, 2}}},
+      {2, 1, 40, 1, 1, {none, case_axis{2, 40}, case_axis{3, 40}}},
+      {2, 1, 2, 300, 17, {none, case_axis{1, 3}, case_axis{2, 3}}},
+  };
+  for (conv_case c : cases) {
+    for (const tw::conv_layout layout : {tw::channels_first, tw::channels_last}) {
+      c.layout = layout;
+      INFO(describe(c));
+      CHECK(scratch_of_checked<TestType>(c, 3) < operand_elements(c) * sizeof(TestType));
+    }
+  }
+}
+
+TEMPLATE_TEST_CASE("a tiny layer's scratch stays under 64 KiB, and any other's under its operands", "[conv_limits]",
+                   tw::float16, float) {
+  test::random_engine random(sizeof(TestType));
+  for (int i = 0; i < 100; ++i) {
+    const conv_case c = i % 4 == 0 ? test::random_case(random) : weighty_case(random);
+    INFO(describe(c));
+    CHECK(scratch_of_checked<TestType>(c, i % 3 == 0 ? 1 : 5) <
+          std::max<std::size_t>(operand_elements(c) * sizeof(TestType), 64 << 10));
+  }
+}
+
+TEST_CASE("a convolution in chunks fuses, and gives the same bits on any number of threads", "[conv_limits]") {
+  const conv_case c{3, 1, 1, 256, 1, {case_axis{}, case_axis{2, 16}, case_axis{2, 16}}};
+  test::random_engine random(32);
+  const reals xs = test::random_reals<float>(random, c.x_shape());
+  const reals ws = test::random_reals<float>(random, c.w_shape());
+  test::placed<float> x(random, c, role::activations, c.x_shape(), xs);
+  test::placed<float> w(random, c, role::weights, c.w_shape(), ws);
+  const auto options = test::options_of<3>(c);
+  const auto on = [&](int threads) {
+    return tw::conv_transpose(tw::on(x.view(options), tw::cpu{.threads = threads}), w.view(options), options);
+  };
+  const auto alone = tw::eval(on(1));
+  CHECK_ELEMENTS(on(7), tw::to_vector(alone));
+  CHECK_ELEMENTS(on(2) + alone, tw::to_vector(alone + alone));
 }
 
 TEST_CASE("a stride or dilation far beyond the kernel takes little scratch", "[conv_limits]") {

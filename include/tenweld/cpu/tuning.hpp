@@ -71,9 +71,10 @@ inline constexpr std::int64_t conv_tile_bytes = 256 << 10;        ///< a task's 
 inline constexpr std::int64_t large_conv_tile_bytes = 576 << 10;  ///< where tiles have much to read in common
 inline constexpr std::int64_t least_conv_tile_bytes = 16 << 10;
 inline constexpr std::int64_t stack_workspace_bytes = 24 << 10;
-inline constexpr std::int64_t fewest_task_outputs = 4096;  ///< smaller groups share a task
-inline constexpr std::int64_t shortest_split_step = 8;     ///< in outputs for each phase that has taps
-inline constexpr std::int64_t planar_row_start = 128;      ///< a new row costs as much as reading this many positions
+inline constexpr std::int64_t least_conv_workspace_bytes = 64 << 10;  ///< that even a tiny layer may take
+inline constexpr std::int64_t fewest_task_outputs = 4096;             ///< smaller groups share a task
+inline constexpr std::int64_t shortest_split_step = 8;                ///< in outputs for each phase that has taps
+inline constexpr std::int64_t planar_row_start = 128;  ///< a new row costs as much as reading this many positions
 inline constexpr std::int64_t interleaved_row_start = 8;
 
 // The gradient of a convolution's weights. These fix the order of its sums.

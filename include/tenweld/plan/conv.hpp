@@ -55,7 +55,8 @@ struct conv_problem {
 
   /// Of the input, the weights and the output together, which the workspace is budgeted by.
   [[nodiscard]] std::int64_t element_total() const {
-    return lesser(element_count(input_shape()), std::int64_t{1} << 56) + weight_count() + element_count(output_shape());
+    const auto capped = [](std::int64_t count) { return lesser(count, std::int64_t{1} << 40); };  // they may repeat
+    return capped(element_count(input_shape())) + capped(weight_count()) + capped(element_count(output_shape()));
   }
 
   /// The convolution that takes the gradient of the output to that of the input.
@@ -67,6 +68,14 @@ struct conv_problem {
     return result;
   }
 };
+
+/// Whether the channels lie closer together in memory than the positions do.
+inline bool has_channels_innermost(const std::int64_t* strides) {
+  for (int axis = 0; axis < spatial_axes; ++axis) {
+    if (strides[axis] != 0 && magnitude(strides[axis]) <= magnitude(strides[channel_axis])) return false;
+  }
+  return strides[channel_axis] != 0;
+}
 
 /// Strides count elements, and may be anything.
 template <class T>

@@ -5,12 +5,16 @@
 #include <cstdint>
 #include <utility>
 
+#include "tenweld/cpu/conv/chunk.hpp"
 #include "tenweld/cpu/conv/worker.hpp"
 #include "tenweld/cpu/memory.hpp"
+#include "tenweld/expr/functors.hpp"
 #include "tenweld/plan/conv.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
 namespace host::conv {
+
+inline constexpr std::int64_t offset_bytes = sizeof(std::int64_t);
 
 /// Writes where each row of each pass's panels finds its input, counted from a step's place in the patch.
 template <class S>
@@ -27,16 +31,22 @@ void write_offsets(const schedule<S>& plan, std::int64_t* offsets) {
   }
 }
 
-/// `packed` has the weights of `channels`.
+/// Whether one thread's buffers fit. More threads then change only the tiles, and so no bits.
+template <class S>
+bool fits_budget(convolution<S> given, const channel_range& channels) {
+  given.threads = 1;
+  return schedule<S>::fitted(given, channels).fits();
+}
+
+/// `packed` has the weights of `channels`. The budget is what the offsets leave.
 template <class S>
 void run_channels(const cpu& device, convolution<S> given, const channel_range& channels, const S* packed) {
-  std::int64_t offset_bytes = 0;
-  for (const pass& p : given.weights.passes) {
-    offset_bytes += given.weights.depth_of(p) * std::int64_t{sizeof(std::int64_t)};
+  const schedule<S> plan = schedule<S>::fitted(given, channels);
+  if (!plan.fits() && given.threads > 1) {
+    given.threads = 1;
+    return run_channels(device, given, channels, packed);
   }
-  given.budget -= offset_bytes;
-  const schedule<S> plan(given, channels);
-  workspace table(device, offset_bytes);
+  workspace table(device, given.weights.depth() * offset_bytes);
   auto* offsets = reinterpret_cast<std::int64_t*>(table.data());
   write_offsets(plan, offsets);
   share_tasks(device, plan.threads, plan.task_count(), plan.buffers.bytes(), plan.budget,
@@ -51,32 +61,34 @@ void run_channels(const cpu& device, convolution<S> given, const channel_range& 
               });
 }
 
-inline std::int64_t room_for_weights(std::int64_t budget) {
-  return greater(budget / 2, cpu_tuning::stack_workspace_bytes);
-}
-
-/// Packs and uses the weights a part at a time, if all at once would take too much memory.
+/// Packs and uses the weights a part at a time, if all at once would take too much memory. Says whether that fits
+/// the budget, and otherwise does nothing.
 template <class T>
-void pack_and_run(const cpu& device, convolution<compute_t<T>> given, const conv_weights<T>& w) {
+bool pack_and_run(const cpu& device, convolution<compute_t<T>> given, const conv_weights<T>& w, std::int64_t room) {
   using sum = compute_t<T>;
   const weight_layout<sum>& layout = given.weights;
   const interval all_blocks{0, layout.blocks()};
   const bool by_groups = layout.groups > 1;
   const std::int64_t units = by_groups ? layout.groups : layout.blocks();
   const std::int64_t unit_bytes = layout.size_of(by_groups ? all_blocks : interval{0, 1}) * std::int64_t{sizeof(sum)};
-  const std::int64_t parts = divide_up(units, greater<std::int64_t>(room_for_weights(given.budget) / unit_bytes, 1));
+  const std::int64_t parts = divide_up(units, greater<std::int64_t>(room / unit_bytes, 1));
   const std::int64_t length = divide_up(units, parts);
+
+  const auto channels_of = [&](std::int64_t part) {
+    const interval own = piece_of(units, length, part);
+    return by_groups ? channel_range{own, all_blocks} : channel_range{{0, 1}, own};
+  };
+  given.budget -= length * unit_bytes + weight_packer<T>::offset_count(layout) * offset_bytes;
+  if (!fits_budget(given, channels_of(0)) || (parts > 1 && !fits_budget(given, channels_of(parts - 1)))) return false;
 
   workspace memory(device, length * unit_bytes);
   auto* packed = reinterpret_cast<sum*>(memory.data());
-  given.budget -= length * unit_bytes;
   const weight_packer<T> packer(layout, given.axes, w);
   for (std::int64_t part = 0; part < parts; ++part) {
-    const interval own = piece_of(units, length, part);
-    const channel_range channels = by_groups ? channel_range{own, all_blocks} : channel_range{{0, 1}, own};
-    packer.pack(device, channels, packed);
-    run_channels(device, given, channels, packed);
+    packer.pack(device, channels_of(part), packed);
+    run_channels(device, given, channels_of(part), packed);
   }
+  return true;
 }
 
 /// Along an axis with a single input the stride makes no difference, and with one that spans the kernel no tap reads
@@ -105,21 +117,93 @@ inline bool suits_lanes_along_groups(const conv_problem& problem, const operand&
   return is_depthwise(problem) && 2 * problem.groups >= lanes && (short_rows || has_channels_innermost(output.strides));
 }
 
+/// Says whether its scratch fits the budget, and otherwise does nothing.
 template <class T>
-void run(const cpu& device, conv_problem problem, const conv_tensor<T>& x, conv_weights<T> w,
-         const erased_epilogue& epilogue) {
+bool run_within(const cpu& device, conv_problem problem, const conv_tensor<T>& x, conv_weights<T> w,
+                const erased_epilogue& epilogue, std::int64_t budget) {
   using sum = compute_t<T>;
   if (widen_free_strides(problem, w.packed != nullptr)) w.packed = nullptr;
   const bool lanes_along_groups =
       suits_lanes_along_groups(problem, epilogue.operands[0], simd::vector_bytes() / int{sizeof(sum)});
   const stepped_axes axes = axes_of(problem);
-  const std::int64_t budget = operand_bytes(problem, sizeof(T));
+  constexpr std::int64_t pass_bytes = sizeof(pass);
+  if (axes[0].live_phases() * axes[1].live_phases() * axes[2].live_phases() > budget / 4 / pass_bytes) return false;
   weight_layout<sum> layout(problem, axes, lanes_along_groups);
-  if (w.packed == nullptr) layout.fit_block_in(room_for_weights(budget));
+  const std::int64_t room_for_weights = budget / 2;
+  if (w.packed == nullptr) layout.fit_block_in(room_for_weights);
+  budget -= layout.depth() * offset_bytes + static_cast<std::int64_t>(layout.passes.capacity()) * pass_bytes;
   const convolution<sum> given{axes, layout, input_tensor(x), epilogue, threads_for_products(device, problem), budget};
-  if (w.packed == nullptr) return pack_and_run(device, given, w);
-  run_channels(device, given, {{0, layout.groups}, {0, layout.blocks()}},
-               reinterpret_cast<const sum*>(first_line(w.packed)));
+  if (w.packed == nullptr) return pack_and_run(device, given, w, room_for_weights);
+  const channel_range all{{0, layout.groups}, {0, layout.blocks()}};
+  if (!fits_budget(given, all)) return false;
+  run_channels(device, given, all, reinterpret_cast<const sum*>(first_line(w.packed)));
+  return true;
+}
+
+/// Adds up the chunks of the weights in a buffer of sums, for one box of the results at a time.
+template <class T>
+struct chunked_convolution {
+  using sum = compute_t<T>;
+  static constexpr std::int64_t size = sizeof(sum);
+
+  const cpu& device;
+  const conv_problem& whole;
+  const conv_tensor<T>& x;
+  const conv_weights<T>& w;
+  const erased_epilogue& epilogue;
+  std::int64_t budget;
+
+  void run() const {
+    const chunk all(whole);
+    const std::int64_t capacity = lesser(all.result_count(), budget / 4 / size);
+    workspace memory(device, capacity * size);
+    finish(all, reinterpret_cast<sum*>(memory.data()), capacity);
+  }
+
+ private:
+  void finish(chunk own, sum* buffer, std::int64_t capacity) const {
+    if (own.result_count() > capacity) {
+      const chunk second = own.halve_results();
+      finish(own, buffer, capacity);
+      return finish(second, buffer, capacity);
+    }
+    const interval channels = own.output_channels(whole);
+    const bool channels_innermost = has_channels_innermost(epilogue.operands[0].strides);
+    const auto sums = sums_view<sum>::dense(buffer, own.positions, channels.size(), channels_innermost);
+    clear_sums(buffer, own.positions, channels.size());
+    add(own, sums, channels.begin, budget - capacity * size);
+    epilogue.run(sums, own.positions, channels);
+  }
+
+  /// A single weight always fits.
+  void add(chunk own, const sums_view<sum>& sums, std::int64_t first_channel, std::int64_t room) const {
+    if (!own.trim(whole)) return;
+    const conv_problem part = own.part_of(whole);
+    conv_weights<T> weights = w;
+    weights.data += own.offset_in(w);
+    weights.packed = nullptr;
+
+    using adding = program<call<sum, add_op, input<sum>, input<sum>>>;
+    const adding code{};
+    operand operands[3] = {};
+    operands[0] = operands[1] = sums.operand_at(own.positions, part.output_shape());
+    const std::int64_t skipped = own.output_channels(whole).begin - first_channel;
+    operands[0].data = operands[1].data += skipped * sums.channel_pitch * size;
+    const erased_epilogue onto_sums(conv_epilogue<adding, 2>{code, operands});
+    if (run_within(device, part, own.input_in(whole, x), weights, onto_sums, room)) return;
+
+    const chunk second = own.halve_weights();
+    add(own, sums, first_channel, room);
+    add(second, sums, first_channel, room);
+  }
+};
+
+template <class T>
+void run(const cpu& device, const conv_problem& problem, const conv_tensor<T>& x, const conv_weights<T>& w,
+         const erased_epilogue& epilogue) {
+  const std::int64_t budget = workspace_budget(problem, sizeof(T));
+  if (run_within(device, problem, x, w, epilogue, budget)) return;
+  chunked_convolution<T>{device, problem, x, w, epilogue, budget}.run();
 }
 
 }  // namespace host::conv

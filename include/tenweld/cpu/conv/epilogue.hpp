@@ -37,6 +37,11 @@ struct sums_view {
     for (int i = 0; i < position_axes; ++i) offset += (positions[i].begin - first[i]) * pitches[i];
     return data + offset;
   }
+
+  [[nodiscard]] operand operand_at(const box& positions, const shape_t<conv_rank>& shape) const {
+    const shape_t<conv_rank> strides{pitches[3], channel_pitch, pitches[2], pitches[1], pitches[0]};
+    return make_operand(start_of(positions), sizeof(S), shape, strides);
+  }
 };
 
 template <class S>
@@ -73,13 +78,11 @@ struct erased_epilogue {
   /// The first channel of `sums` is the first of `channels`.
   template <class S>
   void run(const sums_view<S>& sums, const box& positions, interval channels) const {
-    const counts& pitches = sums.pitches;
-    const shape_t<conv_rank> sum_strides{pitches[3], sums.channel_pitch, pitches[2], pitches[1], pitches[0]};
     operand table[max_operands];
     shape_t<conv_rank> shape{};
     for (int k = 0; k < operand_count; ++k) {  // the first is an output
       if (is_sum(k)) {
-        table[k].set(sums.start_of(positions), sizeof(S), shape, sum_strides);
+        table[k] = sums.operand_at(positions, shape);
       } else {
         shape = cut_to(table[k] = operands[k], positions, channels);
       }

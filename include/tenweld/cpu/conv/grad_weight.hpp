@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "tenweld/cpu/conv/chunk.hpp"
 #include "tenweld/cpu/conv/patch.hpp"
 #include "tenweld/cpu/conv/products.hpp"
 #include "tenweld/cpu/conv/tiling.hpp"
@@ -15,20 +16,27 @@
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
 namespace host::conv {
 
+/// Where the sums go. Its elements are as large as the input's, and its strides count them.
+struct gradient_result {
+  std::byte* data;
+  const std::int64_t* tap_strides;
+  std::int64_t in_stride;
+  std::int64_t out_stride;
+  converter to_elements;
+};
+
 /// A task sums one block of the weights over one part of the tiles. The parts depend on the problem alone, and are
 /// added in order, so the thread count changes no bits.
 template <class S>
 class weight_gradient {
  public:
-  /// `result` has elements of the size of those of `in`, which `to_elements` converts to.
-  weight_gradient(const conv_problem& problem, const input_tensor& in, const input_tensor& out, void* result,
-                  converter to_elements)
+  weight_gradient(const conv_problem& problem, const input_tensor& in, const input_tensor& out,
+                  const gradient_result& result, std::int64_t budget)
       : axes_(axes_of(problem)),
         in_(in),
         out_(out),
-        result_(static_cast<std::byte*>(result)),
-        to_elements_(to_elements),
-        budget_(operand_bytes(problem, in.element_size)),
+        result_(result),
+        budget_(budget),
         taps_(problem.taps()),
         form_(form_for(problem)),
         multiply_(form_),
@@ -55,7 +63,8 @@ class weight_gradient {
     sums_size_ = in_is_innermost ? out_block_ * out_pitch_ : in_block_ * in_pitch_;
   }
 
-  void run(const cpu& device, int threads) {
+  /// Says whether its scratch fits the budget, and otherwise does nothing.
+  bool run(const cpu& device, int threads) {
     const std::int64_t blocks = groups_ * in_blocks() * out_blocks();
     const std::int64_t most_parts =
         lesser(cpu_tuning::gradient_tasks / blocks, budget_ / 4 / (blocks * sums_size_ * size));
@@ -63,6 +72,7 @@ class weight_gradient {
     const std::int64_t parts = divide_up(tiles_.count(), part_length);
     const std::int64_t shared_bytes = parts == 1 ? 0 : blocks * parts * sums_size_ * size;
     const auto own_sums = buffers_.add<S>(parts == 1 ? sums_size_ : 0);
+    if (shared_bytes + buffers_.bytes() > budget_) return false;
     workspace memory(device, shared_bytes);
     auto* partial_sums = reinterpret_cast<S*>(memory.data());
 
@@ -75,7 +85,7 @@ class weight_gradient {
                     if (parts == 1) store(own, sums);
                   }
                 });
-    if (parts == 1) return;
+    if (parts == 1) return true;
     parallel_for(device, blocks, parts * sums_size_ * size * cpu_tuning::picoseconds_per_byte, 1,
                  [&](std::int64_t begin, std::int64_t end) {
                    for (std::int64_t i = begin; i < end; ++i) {
@@ -84,6 +94,7 @@ class weight_gradient {
                      store(block_at(i), total);
                    }
                  });
+    return true;
   }
 
  private:
@@ -210,19 +221,20 @@ class weight_gradient {
 
   void store(const block& own, const S* sums) const {
     const std::int64_t first =
-        ((own.group * out_channels_ + own.outputs.begin) * in_channels_ + own.inputs.begin) * taps_;
-    box_copy(result_ + first * in_.element_size, static_cast<std::size_t>(in_.element_size), sums, size)
-        .axis(taps_, 1, tap_pitch_)
-        .axis(own.inputs.size(), taps_, in_pitch_)
-        .axis(own.outputs.size(), in_channels_ * taps_, out_pitch_)
-        .run(to_elements_);
+        (own.group * out_channels_ + own.outputs.begin) * result_.out_stride + own.inputs.begin * result_.in_stride;
+    box_copy copy(result_.data + first * in_.element_size, static_cast<std::size_t>(in_.element_size), sums, size);
+    std::int64_t pitch = tap_pitch_;
+    for (int i = 0; i < spatial_axes; pitch *= axes_[i++].kernel)
+      copy.axis(axes_[i].kernel, result_.tap_strides[i], pitch);
+    copy.axis(own.inputs.size(), result_.in_stride, in_pitch_)
+        .axis(own.outputs.size(), result_.out_stride, out_pitch_)
+        .run(result_.to_elements);
   }
 
   stepped_axes axes_;
   input_tensor in_;
   input_tensor out_;
-  std::byte* result_;
-  converter to_elements_;
+  gradient_result result_;
   std::int64_t budget_;
   std::int64_t taps_;
   lanes_along form_;
@@ -246,6 +258,30 @@ class weight_gradient {
   buffer_list::entry<place> places_buffer_{};
 };
 
+/// Halves the chunk until its scratch fits, as that of a single weight always does. `result` is row-major.
+template <class T>
+void sum_gradient(const cpu& device, const conv_problem& whole, chunk own, const conv_tensor<T>& in,
+                  const conv_tensor<T>& out, T* result) {
+  const std::int64_t width = whole.axes[0].kernel;
+  const std::int64_t row = whole.in_channels * whole.taps();
+  const conv_weights<T> all{
+      result, {1, width, width * whole.axes[1].kernel}, whole.taps(), row, whole.out_channels * row, nullptr};
+  const gradient_result target{reinterpret_cast<std::byte*>(result + own.offset_in(all)), all.tap_strides,
+                               all.in_stride, all.out_stride, &convert<T, compute_t<T>>};
+  const conv_problem part = own.part_of(whole);
+  const conv_tensor<T> own_in = own.input_in(whole, in);
+  conv_tensor<T> own_out = out;
+  own_out.data += own.output_channels(whole).begin * out.strides[channel_axis];
+  if (weight_gradient<compute_t<T>>(part, input_tensor(own_in), input_tensor(own_out), target,
+                                    workspace_budget(whole, sizeof(T)))
+          .run(device, threads_for_products(device, part))) {
+    return;
+  }
+  const chunk second = own.halve_weights();
+  sum_gradient(device, whole, own, in, out, result);
+  sum_gradient(device, whole, second, in, out, result);
+}
+
 }  // namespace host::conv
 
 /// For an ordinary convolution from `in` to `out`, of which nothing is empty, writes the sums of their products to
@@ -253,9 +289,7 @@ class weight_gradient {
 template <class T>
 void run_conv_grad_weight(const char* /*op*/, const cpu& device, const conv_problem& problem, const conv_tensor<T>& in,
                           const conv_tensor<T>& out, T* result) {
-  using namespace host::conv;
-  weight_gradient<compute_t<T>>(problem, input_tensor(in), input_tensor(out), result, &convert<T, compute_t<T>>)
-      .run(device, threads_for_products(device, problem));
+  host::conv::sum_gradient(device, problem, host::conv::chunk(problem), in, out, result);
 }
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl

@@ -34,14 +34,6 @@ struct input_tensor {
   }
 };
 
-/// Whether the channels lie closer together in memory than the positions do.
-inline bool has_channels_innermost(const std::int64_t* strides) {
-  for (int axis = 0; axis < spatial_axes; ++axis) {
-    if (strides[axis] != 0 && magnitude(strides[axis]) <= magnitude(strides[channel_axis])) return false;
-  }
-  return strides[channel_axis] != 0;
-}
-
 /// An axis of the patch has segments, each of `length` inputs that are `spacing` apart. Tap k reads segment
 /// `k % segments`. Taps whose inputs would leave gaps, as with a large stride or dilation, get segments of their own.
 struct patch_axis {

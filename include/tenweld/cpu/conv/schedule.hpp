@@ -53,14 +53,14 @@ struct schedule : convolution<S> {
   buffer_list::entry<S> ordered_buffer{};  ///< the sums in the output's order
   buffer_list::entry<place> places_buffer{};
 
-  schedule(const convolution<S>& given, const channel_range& range)
+  schedule(const convolution<S>& given, const channel_range& range, std::int64_t most_tile_bytes)
       : convolution<S>(given),
         channels(range),
         planar(weights.form == lanes_along::patch),
         writes_channels_innermost(has_channels_innermost(given.epilogue.operands[0].strides)),
         weights_stay_in_cache(weights.size_of(range.blocks) * size <= cpu_tuning::cached_weight_bytes),
         groups_per_task(fewest_groups()),
-        tiles(choose_tiles()),
+        tiles(choose_tiles(most_tile_bytes)),
         blocks_per_task(choose_blocks()),
         patch(axes, tiles.most_steps(), patch_channels(), planar),
         plane_size(patch_layout<S>::spread(patch.segment_size + line_bytes / size)) {
@@ -77,6 +77,19 @@ struct schedule : convolution<S> {
     const std::int64_t row_places = planar ? divide_up(steps[0], simd::vector_bytes() / size) : steps[0];
     places_buffer = buffers.add<place>(product(steps) / steps[0] * row_places + most_places);
   }
+
+  /// Tiles are cut by an estimate, so they shrink until the buffers really fit, or until they cannot.
+  static schedule fitted(const convolution<S>& given, const channel_range& range) {
+    for (std::int64_t most = cpu_tuning::large_conv_tile_bytes;;) {
+      const schedule plan(given, range, most);
+      if (plan.fits()) return plan;
+      const double estimate = plan.tiles.bytes();
+      if (estimate > static_cast<double>(most) || most < cpu_tuning::least_conv_tile_bytes / 2) return plan;
+      most = static_cast<std::int64_t>(estimate / 2);
+    }
+  }
+
+  [[nodiscard]] bool fits() const { return buffers.bytes() <= this->budget; }
 
   [[nodiscard]] std::int64_t task_count() const { return tiles.count() * group_pieces() * block_pieces(); }
 
@@ -135,7 +148,7 @@ struct schedule : convolution<S> {
     return lesser(divide_up(wanted, weights.out_channels), channels.groups.size());
   }
 
-  [[nodiscard]] tiling choose_tiles() const {
+  [[nodiscard]] tiling choose_tiles(std::int64_t most_bytes) const {
     std::int64_t phases = 1;
 
     for (int i = 0; i < position_axes; ++i) phases *= axes[i].live_phases();
@@ -147,8 +160,8 @@ struct schedule : convolution<S> {
     // A large tile has less to read twice: of the weights, and of the inputs that it shares with its neighbours.
     const bool reads_much_twice = !weights_stay_in_cache || patch_channels() > phases * sum_channels();
     const std::int64_t in_cache = reads_much_twice ? cpu_tuning::large_conv_tile_bytes : cpu_tuning::conv_tile_bytes;
-    std::int64_t allowed =
-        lesser(in_cache, greater(this->budget / this->threads * 3 / 4, cpu_tuning::least_conv_tile_bytes));
+    std::int64_t allowed = lesser(lesser(in_cache, most_bytes),
+                                  greater(this->budget / this->threads * 3 / 4, cpu_tuning::least_conv_tile_bytes));
     while (true) {
       const tiling result(axes, costs, allowed);
       const bool enough = result.count() * group_pieces() * channels.blocks.size() >= tasks_wanted();

@@ -69,6 +69,13 @@ struct weight_layout {
   [[nodiscard]] interval channels_of(std::int64_t block) const { return piece_of(out_channels, block_channels, block); }
   [[nodiscard]] std::int64_t depth_of(const pass& p) const { return in_channels * product(p.taps); }
 
+  /// Of all passes.
+  [[nodiscard]] std::int64_t depth() const {
+    std::int64_t rows = 0;
+    for (const pass& p : passes) rows += depth_of(p);
+    return rows;
+  }
+
   [[nodiscard]] std::int64_t block_size(std::int64_t channels) const {
     std::int64_t size = 0;
     for (const pass& p : passes) size += depth_of(p) * multiply.padded(product(p.phases) * channels);
@@ -114,6 +121,7 @@ class weight_packer {
 
   weight_packer(const weight_layout<sum>& layout, const stepped_axes& axes, const conv_weights<T>& w)
       : layout_(layout), w_(w), out_stride_(layout.form == lanes_along::both ? w.group_stride : w.out_stride) {
+    offsets_.reserve(static_cast<std::size_t>(offset_count(layout)));
     for (const pass& p : layout.passes) {
       for_each_index(p.phases, [&](const counts& phase) {
         std::int64_t offset = 0;
@@ -126,6 +134,12 @@ class weight_packer {
         offsets_.push_back(offset);
       });
     }
+  }
+
+  static std::int64_t offset_count(const weight_layout<sum>& layout) {
+    std::int64_t count = 0;
+    for (const pass& p : layout.passes) count += product(p.phases) + product(p.taps);
+    return count;
   }
 
   void pack(const cpu& device, const channel_range& range, sum* packed) const {

@@ -15,11 +15,9 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv {
 
-/// The bytes of the input, the weights and the output together, which the scratch memory should stay under.
-inline std::int64_t operand_bytes(const conv_problem& problem, std::int64_t element_size) {
-  const auto capped = [](std::int64_t count) { return lesser(count, std::int64_t{1} << 40); };
-  return element_size * (capped(element_count(problem.input_shape())) + capped(problem.weight_count()) +
-                         capped(element_count(problem.output_shape())));
+/// Scratch stays under the size of the input, the weights and the output together. This leaves room to align it.
+inline std::int64_t workspace_budget(const conv_problem& problem, std::int64_t element_size) {
+  return greater(problem.element_total() * element_size, cpu_tuning::least_conv_workspace_bytes) - 8 * line_bytes;
 }
 
 /// The first cache line that starts at `memory` or after it.
@@ -89,7 +87,8 @@ inline int threads_for_products(const cpu& device, const conv_problem& problem) 
   const shape_t<conv_rank> short_side = problem.transposed ? problem.input_shape() : problem.output_shape();
   const std::int64_t picoseconds = problem.weight_count() / short_side[1] * cpu_tuning::picoseconds_per_product;
   const int by_products = threads_for(device, element_count(short_side), picoseconds);
-  const int by_bytes = threads_for(device, operand_bytes(problem, sizeof(float)), 2 * cpu_tuning::picoseconds_per_byte);
+  const int by_bytes =
+      threads_for(device, problem.element_total() * std::int64_t{sizeof(float)}, 2 * cpu_tuning::picoseconds_per_byte);
   return greater(by_products, by_bytes);
 }
 
