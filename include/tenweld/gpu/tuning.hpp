@@ -36,9 +36,11 @@ inline constexpr int conv_multiprocessor_bytes = 224 << 10;  ///< two or four bl
 inline constexpr int conv_least_wide_memory = 96 << 10;
 inline constexpr std::int64_t conv_least_wide_tiles = 128;
 inline constexpr int conv_readers_to_copy_input = 2;
-inline constexpr int conv_finished_runs = 4;  ///< that a thread has in flight
+inline constexpr int conv_window_channels = 4;  ///< an input with no more is gathered by windows
+inline constexpr int conv_finished_runs = 4;    ///< that a thread has in flight
 
 inline constexpr int gradient_narrow_stage_bytes = 25 << 10;
+inline constexpr int gradient_readers_to_copy = 6;
 
 // Sorting.
 inline constexpr std::int64_t longest_counted_row = 96;  ///< up to here, compare every pair of keys

@@ -53,6 +53,7 @@ struct conv_product {
   int patch_pixels = 0;
   int patch_start = 0;  ///< in a stage, in bytes
   int stage_bytes = 0;
+  int reader_table_bytes = 0;
   bool vectors = false;  ///< whether results may be written several at a time
 
   [[nodiscard]] int column_tiles() const {

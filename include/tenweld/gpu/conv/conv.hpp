@@ -33,6 +33,22 @@ bool suits_tiles(const conv_problem& problem, const conv_weights<T>& w) {
   return suits && weight_cells(problem, w).size() <= max_kernel_steps;
 }
 
+/// Gives `w` the strides of the convolution over windows, if its channels and taps make one axis.
+template <class T>
+bool merge_taps_into_channels(const conv_problem& problem, conv_weights<T>& w) {
+  std::int64_t step = 0;
+  std::int64_t merged = 1;
+  for (int i = 0; i <= spatial_axes; ++i) {
+    const std::int64_t extent = i < spatial_axes ? problem.axes[i].kernel : problem.in_channels;
+    const std::int64_t stride = i < spatial_axes ? w.tap_strides[i] : w.in_stride;
+    if (merged == 1) step = stride;
+    if (extent > 1 && stride != merged * step) return false;
+    merged *= extent;
+  }
+  w.in_stride = step;
+  return true;
+}
+
 template <class T>
 storage_ptr<gpu> pack_for(const char* op, const gpu& device, const conv_problem& problem, const conv_weights<T>& w,
                           bool tiles) {
@@ -56,19 +72,23 @@ void run_conv(const char* op, const gpu& device, const conv_problem& problem, co
               const conv_weights<T>& w, const Epilogue& epilogue) {
   using finisher = simt::finisher<compute_t<T>, Epilogue>;
   bool tiles = simt::suits_tiles(problem, w);
+  bool by_windows = false;
   std::int64_t spare_bytes = problem.element_total() * std::int64_t{sizeof(T)};
   storage_ptr<gpu> packed;
   if (w.packed == nullptr) {
-    const std::int64_t padded_bytes = simt::weight_cells(problem, w).size() * cell_bytes;
+    conv_weights<T> merged = w;
+    by_windows = tiles && simt::window_shape::repays(problem, x) && simt::merge_taps_into_channels(problem, merged);
+    const conv_problem summed = by_windows ? simt::over_windows(problem) : problem;
+    const std::int64_t padded_bytes = simt::weight_cells(summed, merged).size() * cell_bytes;
     tiles = tiles && padded_bytes < spare_bytes;
     spare_bytes -= padded_bytes;
-    packed = simt::pack_for(op, device, problem, w, tiles);
+    packed = simt::pack_for(op, device, tiles ? summed : problem, tiles ? merged : w, tiles);
   }
   const void* weights = packed ? packed->data() : w.packed;
   for_each_conv_piece({problem}, simt::max_conv_piece, [&](const conv_piece& piece) {
     const finisher results(epilogue, piece);
     if (!tiles) return simt::launch_direct_conv(op, device, piece, x, weights, results);
-    simt::tiled_conv_launcher<T, finisher>(op, device, piece, results).run(x, weights, spare_bytes);
+    simt::tiled_conv_launcher<T, finisher>(op, device, piece, by_windows, results).run(x, weights, spare_bytes);
   });
 }
 

@@ -178,13 +178,20 @@ TENWELD_DEVICE void finish_channels(const Finisher& results, const Sum* sums, co
     runs[j / Length].put(j % Length, bit_cast<unsigned_of_size<sizeof(Sum)>>(sums[j]));
     live[j / Length] = at[channel_axis] + j < channels;
   }
-  results.finish(runs, live, channel_axis, [&](int k, int i) {
-    std::int64_t offset = i * Length * results.tensors[k].strides[channel_axis];
+  std::int64_t firsts[Finisher::tensor_count];
 #pragma unroll
-    for (int axis = 0; axis < conv_rank; ++axis) {
-      offset += static_cast<std::uint32_t>(at[axis]) * results.tensors[k].strides[axis];
-    }
-    return offset;
+  for (int k = 0; k < Finisher::tensor_count; ++k) {
+    const auto along = [&](int axis) {
+      return static_cast<std::uint32_t>(at[axis]) * results.tensors[k].strides[axis];
+    };
+    firsts[k] = along(channel_axis);
+    if (!results.is_per_channel(k)) firsts[k] += along(0) + along(1) + along(2) + along(batch_axis);
+    asm("" : "+l"(firsts[k]));  // or the compiler works it out again for each run
+  }
+  // Past the last channel, the sums repeat it. Whole runs never go that far.
+  const int last = Finisher::computes && Length == 1 ? channels - 1 - at[channel_axis] : direct_channels;
+  results.finish(runs, live, channel_axis, [&](int k, int i) {
+    return firsts[k] + static_cast<std::uint32_t>(lesser(i * Length, last)) * results.tensors[k].strides[channel_axis];
   });
 }
 
@@ -254,7 +261,7 @@ void launch_direct_conv(const char* op, const gpu& device, const conv_piece& pie
   conv.all_channels = static_cast<int>(channels);
   conv.threads = static_cast<std::uint32_t>(threads);
   conv.transposed = problem.transposed;
-  conv.channels_inner = results.has_channels_inner();
+  conv.channels_inner = has_channels_innermost(results.tensors[0].strides);
   conv.w_in_runs = channels % direct_channels == 0;
   conv.x_in_runs = conv.w_in_runs && problem.in_channels == 1 && problem.out_channels == 1 &&
                    cell_source::of(x, piece.in_start, channels).piece_bytes >= direct_channels * int{sizeof(T)};

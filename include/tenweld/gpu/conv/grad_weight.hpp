@@ -30,13 +30,18 @@ void run_gradient(const char* op, const gpu& device, const conv_problem& problem
   std::int64_t parts = 0;
   for_each_piece([&](const conv_piece& /*piece*/, const gradient_geometry& shape) { parts += shape.parts; });
 
-  const auto memory = allocate(device, parts == 1 ? 0 : static_cast<std::size_t>(parts * size) * sizeof(sum));
-  const gradient_target<T> whole{result, memory ? static_cast<sum*>(memory->data()) : nullptr, divider(problem.taps()),
-                                 divider(problem.in_channels), static_cast<std::uint32_t>(size)};
+  const std::int64_t parts_bytes = parts == 1 ? 0 : parts * size * std::int64_t{sizeof(sum)};
+  const auto memory = allocate(device, static_cast<std::size_t>(parts_bytes));
+  const gradient_target<T> whole{result, memory ? static_cast<sum*>(memory->data()) : nullptr,
+                                 divider(plan.summed().taps()), divider(plan.summed().in_channels),
+                                 static_cast<std::uint32_t>(size)};
   gradient_target<T> target = whole;
   for_each_piece([&](const conv_piece& piece, const gradient_geometry& shape) {
-    plan.run(op, device, shape, cell_source::of(in, piece.in_start, problem.in_channels),
-             cell_source::of(out, piece.out_start, problem.out_channels), target);
+    plan.run(op, device,
+             {piece.problem, shape, cell_source::of(in, piece.in_start, problem.in_channels),
+              cell_source::of(out, piece.out_start, problem.out_channels),
+              problem.element_total() * std::int64_t{sizeof(T)} - parts_bytes - 1},
+             target);
     if (memory) target.parts += shape.parts * size;
   });
   if (!memory) return;
@@ -55,7 +60,8 @@ void run_conv_grad_weight(const char* op, const gpu& device, const conv_problem&
                           const conv_tensor<T>& out, T* result) {
   simt::check_weight_count(op, problem);
   if (simt::has_wide_groups(problem)) {
-    return simt::run_gradient(op, device, problem, in, out, result, simt::tiled_gradient_plan<T>(op, device, problem));
+    const simt::tiled_gradient_plan<T> plan(op, device, problem, simt::window_shape::repays(problem, in));
+    return simt::run_gradient(op, device, problem, in, out, result, plan);
   }
   simt::run_gradient(op, device, problem, in, out, result,
                      simt::direct_gradient_plan<T>(problem, in.strides[channel_axis] == 1));

@@ -90,7 +90,7 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads)
 template <class T>
 class direct_gradient_plan {
  public:
-  direct_gradient_plan(const conv_problem& problem, bool channels_inner) {
+  direct_gradient_plan(const conv_problem& problem, bool channels_inner) : problem_(problem) {
     job_.pairs = static_cast<std::uint32_t>(problem.weight_count() / problem.taps());
     job_.pair_bits = channels_inner ? log2_above(static_cast<int>(lesser(job_.pairs, 32U))) : 0;
     job_.tap_tiles = divider(divide_up(problem.taps(), direct_gradient_taps));
@@ -104,16 +104,18 @@ class direct_gradient_plan {
   /// Several times what fits, since nothing here is costly to start.
   [[nodiscard]] int resident_blocks() const { return 16; }
 
-  void run(const char* op, const gpu& device, const gradient_geometry& shape, const cell_source& in,
-           const cell_source& out, const gradient_target<T>& target) {
-    job_.shape = shape;
-    job_.in = in;
-    job_.out = out;
-    launch(op, device, &direct_gradient_kernel<T>, {blocks_per_part() * shape.parts, gpu_tuning::block_threads}, job_,
-           target);
+  [[nodiscard]] const conv_problem& summed() const { return problem_; }
+
+  void run(const char* op, const gpu& device, const gradient_piece& piece, const gradient_target<T>& target) {
+    job_.shape = piece.shape;
+    job_.in = piece.in;
+    job_.out = piece.out;
+    launch(op, device, &direct_gradient_kernel<T>, {blocks_per_part() * piece.shape.parts, gpu_tuning::block_threads},
+           job_, target);
   }
 
  private:
+  const conv_problem& problem_;
   direct_gradient job_{};
 };
 

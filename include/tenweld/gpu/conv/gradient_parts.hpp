@@ -109,6 +109,15 @@ struct gradient_geometry {
   }
 };
 
+/// What one launch sums.
+struct gradient_piece {
+  const conv_problem& problem;
+  gradient_geometry shape;
+  cell_source in;
+  cell_source out;
+  std::int64_t spare_bytes;  ///< for copies of those two
+};
+
 /// Parts are [part][row][tap][channel], which the kernels write in whole sectors. The result is [row][channel][tap].
 template <class T>
 struct gradient_target {

@@ -3,7 +3,9 @@
 #pragma once
 
 #include "tenweld/gpu/conv/gradient_parts.hpp"
+#include "tenweld/gpu/conv/repack.hpp"
 #include "tenweld/gpu/conv/warpgroup_gradient.hpp"
+#include "tenweld/gpu/conv/windows.hpp"
 #include "tenweld/gpu/tuning.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -23,6 +25,7 @@ struct tiled_gradient {
   gradient_geometry shape;
   cell_source in;
   cell_source out;
+  window_shape window;
   divider units_per_tap;
   int column_units;  ///< of all tiles
   int warps_across;
@@ -93,11 +96,16 @@ __global__ void __launch_bounds__(gradient_threads, Kind::wide ? 2 : 4)
   auto* const pixels = reinterpret_cast<gradient_pixel*>(gradient_memory);
   auto* const taps = reinterpret_cast<gradient_tap*>(pixels + 2 * stage_pixels);
   std::byte* const stages = gradient_memory + job.table_bytes;
-  if (thread < column_units) {
+  const bool by_windows = !Kind::wide && job.window.size != 0;
+  auto* const elements = reinterpret_cast<window_element*>(taps);
+  const int paired_units = (column_units + 1) & ~1;
+  if (by_windows) {
+    job.window.list(elements, first_column_unit * per_unit, paired_units * per_unit);
+  } else if (thread < column_units) {
     auto tap = static_cast<std::uint32_t>(first_column_unit + thread);
     const auto unit = static_cast<int>(job.units_per_tap.split(tap));
     gradient_tap own = job.shape.locate_tap(tap, job.in.strides);
-    own.offset += group * job.in.group_stride + unit * job.in.unit_stride;
+    own.offset += group * job.in.group_stride + job.in.offset_of(unit * per_unit);
     own.channels = job.in.channels - unit * per_unit;
     taps[thread] = own;
   }
@@ -115,14 +123,23 @@ __global__ void __launch_bounds__(gradient_threads, Kind::wide ? 2 : 4)
     std::byte* rows = stages + slot * stage_bytes;
     stage_cells<T, copy_batch, Kind::wide>(job.out, {rows, plane_unit_bits, stage_pixels, row_units}, [&](int index) {
       const int unit = first_row_unit + index;
-      return output_unit{job.out.data + group * job.out.group_stride + unit * job.out.unit_stride,
+      return output_unit{job.out.data + group * job.out.group_stride + job.out.offset_of(unit * per_unit),
                          job.out.channels - unit * per_unit, own};
     });
-    stage_cells<T, copy_batch, Kind::wide>(
-        job.in, {rows + row_planes * plane_bytes, plane_unit_bits, stage_pixels, column_units}, [&](int index) {
-          const gradient_tap tap = taps[index];
-          return input_unit{job.in.data + tap.offset, tap.channels, tap, own, &job.shape};
-        });
+    std::byte* columns = rows + row_planes * plane_bytes;
+    if (by_windows) {
+      gather_windows<T>(elements, {columns, plane_unit_bits, stage_pixels, paired_units}, [&](int index) {
+        const gradient_pixel pixel = own[index];
+        return window_pixel{job.in.data + group * job.in.group_stride + pixel.in_offset,
+                            job.window.places_outside(pixel.at)};
+      });
+    } else {
+      stage_cells<T, copy_batch, Kind::wide>(
+          job.in, {columns, plane_unit_bits, stage_pixels, column_units}, [&](int index) {
+            const gradient_tap tap = taps[index];
+            return input_unit{job.in.data + tap.offset, tap.channels, tap, own, &job.shape};
+          });
+    }
     locate_next_stage();
   };
 
@@ -161,7 +178,9 @@ __global__ void __launch_bounds__(gradient_threads, Kind::wide ? 2 : 4)
 template <class T>
 class tiled_gradient_plan {
  public:
-  tiled_gradient_plan(const char* op, const gpu& device, const conv_problem& problem) : problem_(problem) {
+  tiled_gradient_plan(const char* op, const gpu& device, const conv_problem& given, bool by_windows)
+      : by_windows_(by_windows), problem_(by_windows ? over_windows(given) : given) {
+    const conv_problem& problem = problem_;
     const std::int64_t units_per_tap = divide_up(problem.in_channels, per_unit);
     job_.units_per_tap = divider(units_per_tap);
     job_.column_units = static_cast<int>(units_per_tap * problem.taps());
@@ -177,7 +196,7 @@ class tiled_gradient_plan {
     for (int across = 2; across <= 4; across *= 2) {
       if (narrow_area(across) < narrow_area(job_.warps_across)) job_.warps_across = across;
     }
-    wide_ = sizeof(T) < 8 && limit >= gpu_tuning::conv_multiprocessor_bytes / 2 && columns > 96 &&
+    wide_ = sizeof(T) < 8 && !by_windows && limit >= gpu_tuning::conv_multiprocessor_bytes / 2 && columns > 96 &&
             4 * area(128, 128) <= 5 * narrow_area(job_.warps_across);
     if (wide_) job_.warps_across = 2;
 
@@ -201,8 +220,8 @@ class tiled_gradient_plan {
     }
     const int most_bytes = lesser(gpu_tuning::gradient_narrow_stage_bytes, (limit - 8192) / pipeline_stages);
     while (!wide_ && stage_bytes() > most_bytes && job_.stage_pixels > greater(2 * per_unit, 8)) job_.stage_pixels /= 2;
-    const int tables =
-        2 * job_.stage_pixels * int{sizeof(gradient_pixel)} + job_.tile_column_units * int{sizeof(gradient_tap)};
+    const int unit_table_bytes = by_windows ? per_unit * int{sizeof(window_element)} : int{sizeof(gradient_tap)};
+    const int tables = 2 * job_.stage_pixels * int{sizeof(gradient_pixel)} + job_.tile_column_units * unit_table_bytes;
     job_.table_bytes = divide_up(tables, 1024) * 1024;  // wgmma undoes the shuffle by the address
     resident_ = lesser(wide_ ? 2 : 4, greater(limit / (shared_bytes() + 512), 1));
   }
@@ -212,11 +231,25 @@ class tiled_gradient_plan {
   }
   [[nodiscard]] int resident_blocks() const { return resident_; }
 
-  void run(const char* op, const gpu& device, const gradient_geometry& shape, const cell_source& in,
-           const cell_source& out, const gradient_target<T>& target) {
-    job_.shape = shape;
-    job_.in = in;
-    job_.out = out;
+  /// The problem whose weights the kernel's sums are laid out as.
+  [[nodiscard]] const conv_problem& summed() const { return problem_; }
+
+  void run(const char* op, const gpu& device, const gradient_piece& piece, const gradient_target<T>& target) {
+    const gradient_geometry& shape = job_.shape = piece.shape;
+    job_.in = piece.in;
+    job_.out = piece.out;
+    // An operand that many tiles would have to gather is first put into whole cells.
+    std::int64_t spare_bytes = piece.spare_bytes;
+    const auto copy_if_repaid = [&](cell_source& x, const shape_t<conv_rank>& extents, std::int64_t readers) {
+      const bool repaid = x.piece_bytes < cell_bytes && readers >= gpu_tuning::gradient_readers_to_copy;
+      return repaid ? copy_into_cells<T>(op, device, x, extents, spare_bytes) : nullptr;
+    };
+    std::int64_t input_readers = by_windows_ ? 0 : job_.row_tiles.divisor() * problem_.taps();
+    for (const conv_axis& axis : problem_.axes) input_readers /= axis.stride;
+    const auto out_copy = copy_if_repaid(job_.out, piece.problem.output_shape(), job_.column_tiles.divisor());
+    const auto in_copy = copy_if_repaid(job_.in, piece.problem.input_shape(), input_readers);
+    if (by_windows_) job_.window = window_shape::of(piece.problem, piece.in);
+    job_.in.channels = static_cast<int>(problem_.in_channels);
     auto* kernel = kernel_for<false>();
     if constexpr (std::same_as<T, float>) kernel = problem_.tf32 ? kernel_for<true>() : kernel;
     launch(op, device, kernel,
@@ -238,7 +271,8 @@ class tiled_gradient_plan {
   }
   [[nodiscard]] int shared_bytes() const { return job_.table_bytes + pipeline_stages * stage_bytes(); }
 
-  const conv_problem& problem_;
+  bool by_windows_;
+  conv_problem problem_;
   tiled_gradient job_{};
   bool wide_ = false;
   int resident_ = 1;

@@ -89,6 +89,40 @@ storage_ptr<gpu> repack(const char* op, const gpu& device, const T* source, cons
   return copy;
 }
 
+/// Points `x`, which has this shape, at a copy in whole cells with its channels inner, if that fits in `spare_bytes`.
+template <class T>
+storage_ptr<gpu> copy_into_cells(const char* op, const gpu& device, cell_source& x, const shape_t<conv_rank>& shape,
+                                 std::int64_t& spare_bytes) {
+  constexpr std::int64_t size = sizeof(T);
+  const auto [batch, all_channels, depth, height, width] = shape;
+  const std::int64_t channel = x.strides[channel_axis] / size;
+  const std::int64_t groups = all_channels / x.channels;
+  const std::int64_t units = 2 * divide_up(x.channels, 2 * cell_length<T>);
+  const std::int64_t pixel = groups * units;
+  const std::int64_t row = pixel * width;
+  const std::int64_t plane = row * height;
+  // Neighbouring threads write the two cells of a sector, and then read neighbouring pixels.
+  const repacking order{{{2, cell_length<T> * channel, 1, cell_length<T>},
+                         {width, x.strides[0] / size, pixel},
+                         {height, x.strides[1] / size, row},
+                         {depth, x.strides[2] / size, plane},
+                         {units / 2, 2 * cell_length<T> * channel, 2, 2 * cell_length<T>},
+                         {groups, x.group_stride / size, units},
+                         {batch, x.strides[batch_axis] / size, plane * depth}},
+                        channel,
+                        x.channels,
+                        false};
+  if (order.size() == 0 || order.size() > lesser(spare_bytes / cell_bytes, max_kernel_steps)) return nullptr;
+  spare_bytes -= order.size() * cell_bytes;
+  auto copy = repack<cell_length<T>>(op, device, reinterpret_cast<const T*>(x.data), order);
+  x = {.data = static_cast<const std::byte*>(copy->data()),
+       .strides = {pixel * cell_bytes, row * cell_bytes, plane * cell_bytes, size, plane * depth * cell_bytes},
+       .group_stride = units * cell_bytes,
+       .channels = x.channels,
+       .piece_bytes = cell_bytes};
+  return copy;
+}
+
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt
 
 #endif

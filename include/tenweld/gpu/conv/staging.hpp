@@ -34,7 +34,6 @@ TENWELD_GENERIC int log2_above(int count) {
 struct cell_source {
   const std::byte* data;
   std::int64_t strides[conv_rank];
-  std::int64_t unit_stride;
   std::int64_t group_stride;
   int channels;     ///< of one group
   int piece_bytes;  ///< the most that one copy can take, or 0 if the channels must be gathered
@@ -51,13 +50,17 @@ struct cell_source {
       if (axis != channel_axis) misaligned |= source.strides[axis];
     }
     misaligned |= reinterpret_cast<std::intptr_t>(source.data);
-    source.unit_stride = cell_length<T> * source.strides[channel_axis];
     source.group_stride = channels * source.strides[channel_axis];
     source.channels = static_cast<int>(channels);
     if (x.strides[channel_axis] == 1 && misaligned % 4 == 0) {
       source.piece_bytes = static_cast<int>(misaligned & -misaligned);
     }
     return source;
+  }
+
+  /// From a group's first channel to this one.
+  [[nodiscard]] TENWELD_DEVICE std::int64_t offset_of(int channel) const {
+    return static_cast<unsigned>(channel) * strides[channel_axis];
   }
 };
 

@@ -1,7 +1,7 @@
 // Which part of a convolution a block computes. See plan/conv_tiles.hpp for the terms.
 #pragma once
 
-#include "tenweld/gpu/conv/staging.hpp"
+#include "tenweld/gpu/conv/windows.hpp"
 #include "tenweld/plan/conv_tiles.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -28,6 +28,7 @@ struct tiled_conv {
   int units;  ///< an even number
   bool channels_inner;
   cell_source x;
+  window_shape window;
   const std::byte* weights;  ///< cells, as [group][tap][unit][output channel]
 };
 

@@ -18,15 +18,25 @@ struct alignas(16) stage_header {
 };
 static_assert(sizeof(stage_header) <= stage_header_bytes);
 
-/// What is the same for all stages of a tap group. The offset of each pixel of the patch follows it.
+/// What is the same for all stages of a tap group. The offset of each pixel of the patch follows it, or else
+/// the pixels and the elements of the windows.
 struct alignas(16) tap_group_tables {
   int weight_rows[2 * max_stage_steps];  ///< for each step and unit, in cells
 
   /// With room for the offsets that `stage_cells` reads past the last.
-  TENWELD_HOST_DEVICE static int bytes_for(int pixels, int threads) {
-    return (int{sizeof(tap_group_tables)} + 8 * pixels + 12 * threads + 127) & ~127;
+  static int bytes_for(int pixels, int threads) { return with_following(8 * pixels + 12 * threads); }
+  static int bytes_for_windows(int elements, int threads) {
+    return with_following(threads * int{sizeof(window_pixel)} + elements * int{sizeof(window_element)});
   }
+
   TENWELD_DEVICE std::int64_t* pixel_offsets() { return reinterpret_cast<std::int64_t*>(this + 1); }
+  TENWELD_DEVICE window_pixel* window_pixels() { return reinterpret_cast<window_pixel*>(this + 1); }
+  TENWELD_DEVICE window_element* window_elements() {
+    return reinterpret_cast<window_element*>(window_pixels() + blockDim.x);
+  }
+
+ private:
+  static int with_following(int bytes) { return (int{sizeof(tap_group_tables)} + bytes + 127) & ~127; }
 };
 
 template <class T, bool Wide>
@@ -105,10 +115,13 @@ class tile_reader {
     if (keeps_steps()) locate_step(first_taps, counts);
 #pragma unroll 1
     for (unsigned pixel = threadIdx.x; pixel < static_cast<unsigned>(tile_.product.patch_pixels); pixel += blockDim.x) {
-      tables_->pixel_offsets()[pixel] = locate_pixel(pixel, first_taps);
+      locate_pixel(pixel, first_taps);
     }
+    if (has_windows()) tile_.conv.window.list(tables_->window_elements(), 0, tile_.conv.units * cell_length<T>);
     __syncthreads();
   }
+
+  [[nodiscard]] TENWELD_DEVICE bool has_windows() const { return !Wide && tile_.conv.window.size != 0; }
 
   /// Each lane of the last warp, which has the fewest pixels to locate, keeps one step.
   TENWELD_DEVICE static bool keeps_steps() { return warp_index() == warp_count() - 1; }
@@ -132,20 +145,28 @@ class tile_reader {
     tables_->weight_rows[2 * lane_index() + 1] = (tap * conv.units + 2 * pair + 1) * conv.out_channels;
   }
 
-  [[nodiscard]] TENWELD_DEVICE std::int64_t locate_pixel(std::uint32_t rest, const int* first_taps) const {
+  TENWELD_DEVICE void locate_pixel(std::uint32_t pixel, const int* first_taps) const {
     const tiled_conv& conv = tile_.conv;
+    std::uint32_t rest = pixel;
     std::int64_t offset = tile_.group * conv.x.group_stride;
-    bool exists = true;
+    int at[spatial_axes];
+    bool within = true;
 #pragma unroll
     for (int i = 0; i < spatial_axes; ++i) {
       const tiled_band& axis = tile_.product.axes[i];
       const int position = tile_.first_row[i] + static_cast<int>(axis.patch.split(rest));
-      const int at = axis.in_first + position * axis.in_step + first_taps[i] * axis.tap_step;
-      exists = exists && at >= 0 && at < conv.in[i];
-      offset += at * conv.x.strides[i];
+      at[i] = axis.in_first + position * axis.in_step + first_taps[i] * axis.tap_step;
+      within = within && at[i] >= 0 && at[i] < conv.in[i];
+      offset += at[i] * conv.x.strides[i];
     }
     const int sample = tile_.first_row[spatial_axes] + static_cast<int>(rest);
-    return exists && sample < conv.batch ? offset + sample * conv.x.strides[batch_axis] : no_pixel;
+    offset += sample * conv.x.strides[batch_axis];
+    if (has_windows()) {
+      tables_->window_pixels()[pixel] = {conv.x.data + offset,
+                                         sample < conv.batch ? conv.window.places_outside(at) : ~0U};
+    } else {
+      tables_->pixel_offsets()[pixel] = within && sample < conv.batch ? offset : no_pixel;
+    }
   }
 
   /// A thread keeps to one column.
@@ -169,10 +190,14 @@ class tile_reader {
 
   TENWELD_DEVICE void stage_patch(std::byte* target, int units) const {
     const cell_source& x = tile_.conv.x;
-    stage_cells<T, 4, Wide>(x, {target, layout_.unit_bits, layout_.patch_pixels, units}, [&](int index) {
-      const auto unit = static_cast<unsigned>(first_unit_ + index);
-      return patch_unit{x.data + unit * x.unit_stride, x.channels - static_cast<int>(unit) * cell_length<T>,
-                        tables_->pixel_offsets()};
+    const cell_grid grid{target, layout_.unit_bits, layout_.patch_pixels, units};
+    if (has_windows()) {
+      return gather_windows<T>(tables_->window_elements() + first_unit_ * cell_length<T>, grid,
+                               [&](int pixel) { return tables_->window_pixels()[pixel]; });
+    }
+    stage_cells<T, 4, Wide>(x, grid, [&](int index) {
+      const int channel = (first_unit_ + index) * cell_length<T>;
+      return patch_unit{x.data + x.offset_of(channel), x.channels - channel, tables_->pixel_offsets()};
     });
   }
 

@@ -35,7 +35,8 @@ struct sum_lines {
 
 /// Each row and column has an entry in the tables. A result's offset is the sum of those of its row and its column, and
 /// it exists unless their masks share a bit: a column has one for its phase on each axis, and a row one for each phase
-/// that is cropped there.
+/// that is cropped there. An input that is per channel has its values in place of its offsets: one for each column if
+/// channels are inner, and otherwise a run of the same for each line.
 template <class Sum, class Finisher>
 class tile_writer {
  public:
@@ -62,9 +63,51 @@ class tile_writer {
     if (static_cast<int>(threadIdx.x) < tile_.product.padded_columns()) describe_column(static_cast<int>(threadIdx.x));
   }
 
-  /// Takes a warp's sums.
+  /// Takes a warp's sums, and says whether this thread's row or column lacks any result.
   template <class Product>
-  TENWELD_DEVICE void gather(const Product& product) const {
+  [[nodiscard]] TENWELD_DEVICE bool gather(const Product& product) const {
+    const auto index = static_cast<int>(threadIdx.x);
+    const bool absent = index < tile_.product.columns && (masks_[rows() + index] & absent_column) != 0;
+    // The entry of a line's first column is a multiple of the fold.
+    auto line = static_cast<std::uint32_t>(index);
+    const bool is_first = lines_.fold == 0 || tile_.product.axes[0].by_tile_phases.split(line) == 0;
+    std::uint32_t rest = line;
+    const int channel = first_channel() + static_cast<int>(tile_.product.by_tile_channels.split(rest));
+    results_.read_channel(
+        channel, index < tile_.product.columns && !absent && is_first, [&] { put_in_lines(product); },
+        [&](int k, auto bits) {
+          using line_run = run<sizeof(bits), Finisher::length>;
+          if (lines_.fold == 0) {
+            reinterpret_cast<decltype(bits)*>(channel_values(k))[index] = bits;
+          } else {
+            *reinterpret_cast<line_run*>(channel_values(k) + line * line_value_bytes) = line_run::repeating(bits);
+          }
+        });
+    return absent || masks_[index] != absent_column;
+  }
+
+  /// `has_gaps` is whether `gather` said so to any thread.
+  TENWELD_DEVICE void write(bool has_gaps) const {
+    if (tile_.product.vectors) return write_lines<Finisher::length>(has_gaps);
+    write_lines<1>(has_gaps);
+  }
+
+ private:
+  static constexpr std::uint32_t absent_column = 1U << 31;
+  static constexpr int line_value_bytes = 16;
+
+  TENWELD_DEVICE static int rows() { return static_cast<int>(blockDim.x); }
+  TENWELD_DEVICE static int first_bit(int axis) { return axis == 0 ? 0 : axis == 1 ? 16 : 24; }
+
+  [[nodiscard]] TENWELD_DEVICE int first_channel() const {
+    return tile_.group * tile_.conv.out_channels + tile_.first_column[spatial_axes];
+  }
+  [[nodiscard]] TENWELD_DEVICE std::byte* channel_values(int k) const {
+    return reinterpret_cast<std::byte*>(offsets_ + k * entries_);
+  }
+
+  template <class Product>
+  TENWELD_DEVICE void put_in_lines(const Product& product) const {
     constexpr int lane_rows = std::extent_v<decltype(product.sums), 0>;
     constexpr int lane_columns = std::extent_v<decltype(product.sums), 1>;
     constexpr int together = Product::columns_together;
@@ -103,21 +146,11 @@ class tile_writer {
     });
   }
 
-  TENWELD_DEVICE void write() const {
-    if (tile_.product.vectors) return write_lines<Finisher::length>();
-    write_lines<1>();
-  }
-
- private:
-  static constexpr std::uint32_t absent_column = 1U << 31;
-
-  TENWELD_DEVICE static int rows() { return static_cast<int>(blockDim.x); }
-  TENWELD_DEVICE static int first_bit(int axis) { return axis == 0 ? 0 : axis == 1 ? 16 : 24; }
-
   TENWELD_DEVICE void describe(int entry, const int (&at)[conv_rank], std::uint32_t mask) const {
     masks_[entry] = mask;
 #pragma unroll
     for (int k = 0; k < Finisher::tensor_count; ++k) {
+      if (results_.is_per_channel(k)) continue;
       std::int64_t offset = 0;
 #pragma unroll
       for (int axis = 0; axis < conv_rank; ++axis) offset += at[axis] * results_.tensors[k].strides[axis];
@@ -141,7 +174,7 @@ class tile_writer {
         if (own < 0 || own >= tile_.conv.out[i]) mask |= 1U << (first_bit(i) + phase);
       }
     }
-    at[channel_axis] = tile_.group * tile_.conv.out_channels + tile_.first_column[spatial_axes];
+    at[channel_axis] = first_channel();
     at[batch_axis] = tile_.first_row[spatial_axes] + row.at[spatial_axes];
     describe(index, at, mask);
   }
@@ -168,7 +201,7 @@ class tile_writer {
 
   /// A thread keeps its place along the lines, and goes through them.
   template <int Length>
-  TENWELD_DEVICE void write_lines() const {
+  TENWELD_DEVICE void write_lines(bool has_gaps) const {
     constexpr int batch = gpu_tuning::conv_finished_runs;
     using sum_run = run<sizeof(Sum), Length>;
     const int fold = lines_.fold;
@@ -181,6 +214,8 @@ class tile_writer {
           static_cast<int>(tile_.product.axes[0].by_tile_phases.quotient(static_cast<std::uint32_t>(place)));
       const int own_entry = fold == 0 ? rows() + place : row;
       const int first_entry = fold == 0 ? 0 : rows() + place - row * fold;
+      const int own_value = fold == 0 ? place : 0;
+      const int value_pitch = fold == 0 ? 0 : line_value_bytes;
       const std::uint32_t own_mask = masks_[own_entry];
       std::int64_t own_offsets[Finisher::tensor_count];
 #pragma unroll
@@ -188,18 +223,33 @@ class tile_writer {
 
 #pragma unroll 1
       for (int first = static_cast<int>(threadIdx.x) >> place_bits; first < lines_.count; first += batch * line_step) {
-        sum_run sums[batch];
+        int lines[batch];
         bool live[batch];
-        int entries[batch];
+        const auto entry_of = [&](int line) { return first_entry + line * greater(fold, 1); };
 #pragma unroll
         for (int i = 0; i < batch; ++i) {
-          const int line = lesser(first + i * line_step, lines_.count - 1);
-          entries[i] = first_entry + line * greater(fold, 1);
-          sums[i] = *reinterpret_cast<const sum_run*>(sums_ + line * lines_.pitch + place);
-          live[i] = (masks_[entries[i]] & own_mask) == 0 && first + i * line_step < lines_.count;
+          lines[i] = lesser(first + i * line_step, lines_.count - 1);
+          live[i] = first + i * line_step < lines_.count;
         }
-        results_.finish(sums, live, fold == 0 ? channel_axis : 0,
-                        [&](int k, int i) { return own_offsets[k] + offsets_[k * entries_ + entries[i]]; });
+        if (has_gaps) {
+          int live_line = -1;
+#pragma unroll
+          for (int i = 0; i < batch; ++i) {
+            live[i] &= (masks_[entry_of(lines[i])] & own_mask) == 0;
+            if (live[i]) live_line = lines[i];
+          }
+          if (Finisher::computes && live_line < 0) continue;
+#pragma unroll
+          for (int i = 0; i < batch; ++i) lines[i] = Finisher::computes && !live[i] ? live_line : lines[i];
+        }
+        sum_run sums[batch];
+#pragma unroll
+        for (int i = 0; i < batch; ++i)
+          sums[i] = *reinterpret_cast<const sum_run*>(sums_ + lines[i] * lines_.pitch + place);
+        results_.finish(
+            sums, live, fold == 0 ? channel_axis : 0,
+            [&](int k, int i) { return own_offsets[k] + offsets_[k * entries_ + entry_of(lines[i])]; },
+            [&](int k, int i, int size) { return channel_values(k) + own_value * size + lines[i] * value_pitch; });
       }
     }
   }

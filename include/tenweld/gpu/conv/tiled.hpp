@@ -28,8 +28,7 @@ __global__ void __launch_bounds__(Kind::wide ? 128 : 256, 2)
   const conv_product& shape = tile.product;
   std::byte* const reader_tables =
       conv_memory + writer_type::table_bytes(static_cast<int>(blockDim.x), Kind::tile_columns);
-  std::byte* const stages =
-      reader_tables + tap_group_tables::bytes_for(shape.patch_pixels, static_cast<int>(blockDim.x));
+  std::byte* const stages = reader_tables + shape.reader_table_bytes;
   const auto writer = [&] { return writer_type(tile, results, conv_memory, reader_tables); };
   const stage_layout layout(shape);
   tile_reader<typename Kind::element, Kind::wide> reader(tile, layout, reader_tables);
@@ -40,9 +39,8 @@ __global__ void __launch_bounds__(Kind::wide ? 128 : 256, 2)
 
   product.finish();
   __syncthreads();
-  writer().gather(product);
-  __syncthreads();
-  writer().write();
+  const bool has_gaps = __syncthreads_or(writer().gather(product) ? 1 : 0) != 0;
+  writer().write(has_gaps);
 }
 
 /// Of the input channels of one group, rounded up to whole steps.
@@ -72,15 +70,23 @@ repacking weight_cells(const conv_problem& problem, const conv_weights<T>& w) {
 template <class T, class Finisher>
 class tiled_conv_launcher {
  public:
-  tiled_conv_launcher(const char* op, const gpu& device, const conv_piece& piece, const Finisher& results)
-      : op_(op), device_(device), piece_(piece), problem_(piece.problem), results_(results) {}
+  tiled_conv_launcher(const char* op, const gpu& device, const conv_piece& piece, bool by_windows,
+                      const Finisher& results)
+      : op_(op),
+        device_(device),
+        piece_(piece),
+        by_windows_(by_windows),
+        problem_(by_windows ? over_windows(piece.problem) : piece.problem),
+        results_(results) {}
 
   /// `spare_bytes` may go to a copy of the input.
   void run(const conv_tensor<T>& x, const void* weights, std::int64_t spare_bytes) {
     spare_bytes_ = spare_bytes;
-    conv_.x = cell_source::of(x, piece_.in_start, problem_.in_channels);
+    conv_.x = cell_source::of(x, piece_.in_start, piece_.problem.in_channels);
+    if (by_windows_) conv_.window = window_shape::of(piece_.problem, conv_.x);
+    conv_.x.channels = static_cast<int>(problem_.in_channels);
     conv_.weights = static_cast<const std::byte*>(weights);
-    conv_.channels_inner = results_.has_channels_inner();
+    conv_.channels_inner = has_channels_innermost(results_.tensors[0].strides);
     conv_.batch = static_cast<int>(problem_.batch);
     conv_.out_channels = static_cast<int>(problem_.out_channels);
     conv_.units = static_cast<int>(units_of<T>(problem_));
@@ -100,7 +106,8 @@ class tiled_conv_launcher {
   void choose_width() {
     auto products = products_of(problem_, problem_.out_channels >= gpu_tuning::conv_separate_channels);
     if constexpr (sizeof(T) < 8) {
-      if (repays_wide_tiles(products)) return launch_all<product_kind<T, Tf32, true>>(std::move(products));
+      if (!by_windows_ && repays_wide_tiles(products))
+        return launch_all<product_kind<T, Tf32, true>>(std::move(products));
     }
     launch_all<product_kind<T, Tf32, false>>(std::move(products));
   }
@@ -158,7 +165,10 @@ class tiled_conv_launcher {
         conv_product& product = conv_.products[i] = tiling.products[first + static_cast<std::size_t>(i)];
         product.first_column_tile = std::exchange(column_tiles, column_tiles + product.column_tiles());
         product.vectors = allows_runs(product, tiling.box);
-        const int staged = tap_group_tables::bytes_for(product.patch_pixels, rows) +
+        product.reader_table_bytes = by_windows_
+                                         ? tap_group_tables::bytes_for_windows(conv_.units * cell_length<T>, rows)
+                                         : tap_group_tables::bytes_for(product.patch_pixels, rows);
+        const int staged = product.reader_table_bytes +
                            lesser(product.tap_groups * product.chunks, pipeline_stages) * product.stage_bytes;
         const int sums = sum_lines(product, rows, conv_.channels_inner).size() * int{sizeof(compute_t<T>)};
         shared_bytes = largest(shared_bytes, table_bytes + staged, table_bytes + sums);
@@ -183,42 +193,17 @@ class tiled_conv_launcher {
 
   /// An input that several tiles would have to gather is first put into whole cells, with its channels inner.
   storage_ptr<gpu> copy_input_if_repaid(const conv_tiling& tiling) {
-    cell_source& x = conv_.x;
     std::int64_t readers = 0;
     for (const conv_product& product : tiling.products) readers += product.tap_groups != 0 ? product.column_tiles() : 0;
-    if (x.piece_bytes != 0 || readers < gpu_tuning::conv_readers_to_copy_input) return nullptr;
-    constexpr std::int64_t size = sizeof(T);
-    const std::int64_t channel = x.strides[channel_axis] / size;
-    const std::int64_t units = conv_.units;
-    const std::int64_t pixel = problem_.groups * units;
-    const std::int64_t row = pixel * conv_.in[0];
-    const std::int64_t plane = row * conv_.in[1];
-    // Neighbouring threads write the two cells of a sector, and then read neighbouring pixels.
-    const repacking order{{{2, cell_length<T> * channel, 1, cell_length<T>},
-                           {conv_.in[0], x.strides[0] / size, pixel},
-                           {conv_.in[1], x.strides[1] / size, row},
-                           {conv_.in[2], x.strides[2] / size, plane},
-                           {units / 2, 2 * cell_length<T> * channel, 2, 2 * cell_length<T>},
-                           {problem_.groups, x.group_stride / size, units},
-                           {problem_.batch, x.strides[batch_axis] / size, plane * conv_.in[2]}},
-                          channel,
-                          problem_.in_channels,
-                          false};
-    if (order.size() == 0 || order.size() > lesser(spare_bytes_ / cell_bytes, max_kernel_steps)) return nullptr;
-    auto copy = repack<cell_length<T>>(op_, device_, reinterpret_cast<const T*>(x.data), order);
-    x = {.data = static_cast<const std::byte*>(copy->data()),
-         .strides = {pixel * cell_bytes, row * cell_bytes, plane * cell_bytes, size, plane * conv_.in[2] * cell_bytes},
-         .unit_stride = cell_bytes,
-         .group_stride = units * cell_bytes,
-         .channels = x.channels,
-         .piece_bytes = cell_bytes};
-    return copy;
+    if (by_windows_ || conv_.x.piece_bytes != 0 || readers < gpu_tuning::conv_readers_to_copy_input) return nullptr;
+    return copy_into_cells<T>(op_, device_, conv_.x, problem_.input_shape(), spare_bytes_);
   }
 
   const char* op_;
   gpu device_;
   const conv_piece& piece_;
-  const conv_problem& problem_;
+  bool by_windows_;
+  conv_problem problem_;
   const Finisher& results_;
   std::int64_t spare_bytes_ = 0;
   tiled_conv conv_{};
