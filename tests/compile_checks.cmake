@@ -27,9 +27,9 @@ file(GLOB public_headers CONFIGURE_DEPENDS RELATIVE ${include_dir}/tenweld
      ${include_dir}/tenweld/*.hpp ${include_dir}/tenweld/interop/*.hpp)
 set(host_headers ${public_headers})
 list(REMOVE_ITEM host_headers interop/cub.hpp interop/half.hpp interop/thrust.hpp)
-# tests/interop gives these to nvcc, which is slow to take them one by one.
+# nvcc is slow to take these one by one. tests/interop includes them, and first those that no other check takes alone.
 set(cuda_headers ${public_headers})
-list(FILTER cuda_headers EXCLUDE REGEX "interop/(dlpack|iterator|mdspan|print|span)")
+list(FILTER cuda_headers EXCLUDE REGEX "interop/(dlpack|half|iterator|mdspan|print|span|thrust)")
 
 find_program(TENWELD_GCC NAMES g++-12 g++ DOC "The g++ that checks the headers")
 find_program(TENWELD_CLANG NAMES clang++-14 clang++ DOC "The clang that checks the headers")

@@ -1,4 +1,8 @@
 // Interop without nvcc. Cases whose library is not installed are left out.
+#if __has_include(<cuda_fp16.h>)
+#include "tenweld/interop/half.hpp"  // first, to show that it stands alone
+#endif
+
 #include "interop/cases/iterator.hpp"
 #include "interop/cases/print.hpp"
 #include "interop/cases/span.hpp"

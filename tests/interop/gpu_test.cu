@@ -1,4 +1,6 @@
 // Interop on the GPU.
+#include "tenweld/interop/thrust.hpp"  // first, to show that it stands alone
+//
 #include "interop/cases/device_memory.hpp"
 #include "interop/cases/thrust.hpp"
 
