@@ -4,6 +4,8 @@
 #include "support/tensors.hpp"
 #include "tenweld/conv.hpp"
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are keywords and types
+
 // For T, with the sums stored as Stored.
 #define TENWELD_CONV_STORED_AS(prefix, T, Stored)                                                    \
   prefix void run_conv(const char*, const test::device&, const conv_problem&, const conv_tensor<T>&, \
@@ -25,5 +27,7 @@
   TENWELD_CONV_STORED_AS(prefix, float16, float)              \
   TENWELD_CONV_STORED_AS(prefix, bfloat16, float)             \
   }
+
+// NOLINTEND(bugprone-macro-parentheses)
 
 TENWELD_CONV_KERNELS(extern template)
