@@ -29,6 +29,15 @@
 // Arithmetic that is written once, for a SIMD pack on the CPU and a single lane on the GPU.
 #define TENWELD_GENERIC TENWELD_HOST_DEVICE TENWELD_INLINE
 
+// Without exceptions, what is tried runs and nothing is caught.
+#if defined(__cpp_exceptions)
+#define TENWELD_TRY try
+#define TENWELD_CATCH(what) catch (what)
+#else
+#define TENWELD_TRY if (true)
+#define TENWELD_CATCH(what) else
+#endif
+
 // std::forward for an `auto&&` parameter.
 #define TENWELD_FORWARD(x) static_cast<decltype(x)&&>(x)
 

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
+#include <cstdlib>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -69,7 +71,24 @@ class device_error : public error {
   bool fatal_;
 };
 
+/// Gets each error of a program that is built without exceptions. It must not return.
+using error_handler = void (*)(const error&);
+
 namespace detail {
+
+inline std::atomic<error_handler> installed_handler = nullptr;
+
+/// Throws. Without exceptions it calls the handler, and if that returns or is null, prints the message and aborts.
+template <std::derived_from<error> Error>
+[[noreturn]] void raise_error(const Error& failure) {
+#if defined(__cpp_exceptions)
+  throw failure;
+#else
+  if (const error_handler handler = installed_handler) handler(failure);
+  static_cast<void>(std::fprintf(stderr, "%s\n", failure.what()));
+  std::abort();
+#endif
+}
 
 /// A borrowed list of extents, strides or axes. It lets code that is no template take any rank.
 class int_list {
@@ -126,8 +145,12 @@ std::string describe(std::string_view op, const Parts&... parts) {
 
 template <std::derived_from<error> Error, class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(std::string_view op, const Parts&... parts) {
-  throw Error(describe(op, parts...));
+  raise_error(Error(describe(op, parts...)));
 }
 
 }  // namespace detail
+
+/// Returns the handler that it replaces. A program that has exceptions never calls one.
+inline error_handler set_error_handler(error_handler handler) { return detail::installed_handler.exchange(handler); }
+
 }  // namespace tenweld::inline v1

@@ -1,6 +1,7 @@
 // Host storage.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -98,11 +99,14 @@ class host_storage final : public storage<cpu> {
         block_(allocator_ != nullptr ? host_block{allocator_->allocate(bytes, nullptr), bytes}
                                      : host_heap::instance().allocate(bytes)) {
     if (block_.data == nullptr) {
-      fail<out_of_memory>("allocate", "the cpu has no room for ", bytes, " bytes; free some tensors or work in pieces");
+      fail<out_of_memory>("allocate", "the cpu has no room for ", bytes, " bytes, and tensors hold ", held.load(),
+                          "; free some or work in pieces");
     }
+    held.fetch_add(block_.bytes, std::memory_order_relaxed);
   }
 
   ~host_storage() override {
+    held.fetch_sub(block_.bytes, std::memory_order_relaxed);
     if (allocator_ != nullptr) {
       allocator_->deallocate(block_.data, block_.bytes, nullptr);
     } else {
@@ -123,6 +127,7 @@ class host_storage final : public storage<cpu> {
   void share_with(const cpu& /*device*/) override {}
 
  private:
+  static inline std::atomic<std::size_t> held = 0;
   allocator* allocator_;
   host_block block_;
 };

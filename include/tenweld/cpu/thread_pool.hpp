@@ -58,9 +58,10 @@ class job {
         run_([](const void* erased, std::int64_t index) { (*static_cast<const Task*>(erased))(index); }) {}
 
   void work() noexcept {
-    try {
+    TENWELD_TRY {
       for (std::int64_t index = next_++; index < count_; index = next_++) run_(task_, index);
-    } catch (...) {
+    }
+    TENWELD_CATCH(...) {
       next_ = count_;
       if (!failed_.exchange(true)) failure_ = std::current_exception();
     }

@@ -266,7 +266,7 @@ std::int64_t compact(const char* op, const gpu& device, loop& nest, const Progra
                      const MakeSink& make_sink) {
   const device_scope scope(op, device);
   refuse_capture(op, device);
-  const awaited_count total(op);
+  awaited_count total(op);
   simt::compaction_plan plan(op, device, nest, nest.size(), type_list<simt::writer<decltype(make_sink(0))>>{}, false);
   if (plan.is_one_tile()) {  // room for every step costs less than a second launch
     compact_into(op, device, nest, condition, nest.size(), make_sink(nest.size()), {total.place()});

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "tenweld/core/index_check.hpp"
-#include "tenweld/gpu/runtime.hpp"
+#include "tenweld/core/shape.hpp"
+#include "tenweld/gpu/streams.hpp"
 #include "tenweld/gpu/tuning.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -10,9 +11,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <forward_list>
+#include <memory>
 #include <mutex>
 #include <new>
 #include <utility>
+#include <vector>
 
 namespace tenweld::inline v1::detail {
 
@@ -34,11 +37,15 @@ class mailbox {
   mailbox(const mailbox&) = delete;
   mailbox& operator=(const mailbox&) = delete;
   ~mailbox() {
+    if (slot_ == nullptr) return;
     const std::lock_guard lock(free_lock);
     slot_->next = std::exchange(free_slots, slot_);
   }
 
   [[nodiscard]] std::int64_t* words() const { return slot_->words; }
+
+  /// Never lends the words again.
+  void abandon() { slot_ = nullptr; }
 
  private:
   struct slot {
@@ -100,11 +107,18 @@ inline void wait_for(const char* op, const gpu& device) {
 class awaited_count {
  public:
   explicit awaited_count(const char* op) : memory_(op) { word() = -1; }
+  awaited_count(const awaited_count&) = delete;
+  awaited_count& operator=(const awaited_count&) = delete;
+  /// After a failed wait the kernel may yet write, and must not answer another op.
+  ~awaited_count() {
+    if (is_queued_ && word() < 0) memory_.abandon();
+  }
 
   [[nodiscard]] std::int64_t* place() const { return memory_.words(); }
 
   /// Watches for it a little while, which is quicker than waiting for the kernel to end. Throws as `wait_for` does.
-  [[nodiscard]] std::int64_t get(const char* op, const gpu& device) const {
+  [[nodiscard]] std::int64_t get(const char* op, const gpu& device) {
+    is_queued_ = true;
     const bool may_fault = index_faults::of(op, device, false) != nullptr;
     for (int poll = 0; !may_fault && poll < gpu_tuning::polls_before_waiting; ++poll) {
       if (const std::int64_t count = word(); count >= 0) return count;
@@ -117,6 +131,7 @@ class awaited_count {
   [[nodiscard]] volatile std::int64_t& word() const { return *place(); }
 
   mailbox memory_;
+  bool is_queued_ = false;
 };
 
 inline void queue_copy(const char* op, const gpu& device, void* target, const void* source, std::size_t bytes) {
@@ -130,6 +145,21 @@ inline void copy_and_wait(const char* op, const gpu& device, void* target, const
   refuse_capture(op, device);
   queue_copy(op, device, target, source, bytes);
   wait_for(op, device);
+}
+
+/// Copies a table from the host, which may then drop it. Does not wait, and can be captured.
+inline void queue_upload(const char* op, const gpu& device, void* target, const void* source, std::size_t bytes) {
+  const device_scope scope(op, device);
+  const auto* from = static_cast<const std::byte*>(source);
+  if (const capture current = capture_of(op, device.stream); current.graph != nullptr) {
+    const auto kept = std::make_shared<const std::vector<std::byte>>(from, from + bytes);
+    check(op, "lending a table to the graph", keep_with_graph(current.graph, kept));
+    return queue_copy(op, device, target, kept->data(), bytes);
+  }
+  constexpr std::size_t longest_unwaited = 64 << 10;  // CUDA may wait for the stream to copy more pageable memory
+  for (std::size_t done = 0; done < bytes; done += longest_unwaited) {
+    queue_copy(op, device, static_cast<std::byte*>(target) + done, from + done, lesser(bytes - done, longest_unwaited));
+  }
 }
 
 inline void queue_zeroing(const char* op, const gpu& device, void* target, std::size_t bytes) {

@@ -3,7 +3,7 @@
 
 #include "tenweld/gpu/host_link.hpp"
 #include "tenweld/gpu/pool.hpp"
-#include "tenweld/gpu/runtime.hpp"
+#include "tenweld/gpu/streams.hpp"
 #include "tenweld/memory/storage.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -32,14 +32,22 @@ class device_storage final : public storage<gpu> {
     pool_ = &device_pool::of(device.ordinal);
     const capture current = capture_of("allocate", device.stream);
     data_ = current.under_way ? pool_->allocate_now(bytes) : pool_->allocate(bytes, device.stream);
-    if (current.under_way) lend_to(current.graph);
+    if (current.under_way) check("capture", "lending memory to the graph", lend_to(current.graph));
   }
 
   /// Stays quiet: it may run after a fatal error, or after the runtime has unloaded.
   ~device_storage() override {
-    try {
-      release();
-    } catch (...) {  // NOLINT(bugprone-empty-catch): leaking is safer than freeing what may be in use
+    const device_scope scope(home_);
+    const outside_capture allowed;
+    const cudaStream_t home = home_thread_ == thread_serial() ? home_.stream : from_any_thread(home_.stream);
+    // Where the streams cannot be ordered, only an idle device makes the memory safe to use again.
+    const bool is_ordered = scope.status() == cudaSuccess && order_free(home);
+    if (!is_ordered) handled(cudaDeviceSynchronize());
+    if (pool_ == nullptr) {
+      home_.allocator->deallocate(data_, bytes_, home);
+    } else if (!loan_ && !(is_ordered && succeeded(cudaFreeAsync(data_, home)))) {
+      if (is_ordered) handled(cudaStreamSynchronize(home));
+      pool_->retire(data_);
     }
   }
 
@@ -64,42 +72,38 @@ class device_storage final : public storage<gpu> {
 
  private:
   /// Puts off the free until `graph`, if any, and its executables are destroyed.
-  void lend_to(cudaGraph_t graph) {
+  cudaError_t lend_to(cudaGraph_t graph) {
     if (!loan_) loan_ = std::shared_ptr<void>(data_, [pool = pool_](void* data) { pool->retire(data); });
-    if (graph == nullptr) return;
-    auto share = std::make_unique<std::shared_ptr<void>>(loan_);
-    const auto drop = [](void* held) { delete static_cast<std::shared_ptr<void>*>(held); };
-    cudaUserObject_t object = nullptr;
-    check("capture", "cudaUserObjectCreate",
-          cudaUserObjectCreate(&object, share.get(), drop, 1, cudaUserObjectNoDestructorSync));
-    static_cast<void>(share.release());  // NOLINT(bugprone-unused-return-value): the user object owns it now
-    check("capture", "cudaGraphRetainUserObject", cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove));
+    return graph != nullptr ? keep_with_graph(graph, loan_) : cudaSuccess;
   }
 
-  void release() {
-    const device_scope scope("free", home_);
-    const outside_capture allowed;
-    const auto on_stream = [&](cudaStream_t stream) { return gpu{home_.ordinal, stream}; };
-    const cudaStream_t home = home_thread_ == thread_serial() ? home_.stream : from_any_thread(home_.stream);
-    // Whether the stream can be waited on now; if it is being captured, its graph holds the memory instead.
-    const auto is_live = [&](cudaStream_t stream) {
-      const capture current = pool_ != nullptr ? capture_of("free", stream) : capture{};
-      if (current.under_way) lend_to(current.graph);
-      return !current.under_way;
+  /// Has the stream that frees the memory follow all that used it. If one is being captured, its graph holds the memory
+  /// instead, and the legacy stream frees it later. False if a call failed.
+  bool order_free(cudaStream_t home) {
+    bool ordered = true;
+    const auto capture_on = [&](cudaStream_t stream) {
+      capture found;
+      ordered = succeeded(find_capture(stream, found)) && ordered;
+      return found;
     };
-    std::erase_if(guests_, [&](cudaStream_t guest) { return !is_live(guest); });
-    if (is_live(home) && loan_) guests_.push_back(home);
+    const auto went_to_graph = [&](cudaStream_t stream) {
+      const capture found = pool_ != nullptr ? capture_on(stream) : capture{};
+      if (found.under_way) ordered = succeeded(lend_to(found.graph)) && ordered;
+      return found.under_way;
+    };
+    std::erase_if(guests_, went_to_graph);
+    if (!went_to_graph(home) && loan_) guests_.push_back(from_any_thread(home));
     const cudaStream_t freeing = loan_ ? cudaStreamLegacy : home;
-    const bool can_queue = !loan_ || !capture_of("free", freeing).under_way;
     for (const cudaStream_t guest : guests_) {
-      can_queue ? order_after("free", on_stream(freeing), on_stream(guest))
-                : check("free", "cudaStreamSynchronize", cudaStreamSynchronize(guest));
+      if (guest == freeing) continue;
+      const capture earlier = capture_on(guest);
+      if (may_follow(capture_on(freeing), earlier)) {
+        ordered = succeeded(link_streams({home_.ordinal, freeing}, {home_.ordinal, guest})) && ordered;
+      } else if (!earlier.under_way) {
+        ordered = succeeded(cudaStreamSynchronize(guest)) && ordered;
+      }
     }
-    if (pool_ == nullptr) {
-      home_.allocator->deallocate(data_, bytes_, home);
-    } else if (!loan_) {
-      check("free", "cudaFreeAsync", cudaFreeAsync(data_, home));
-    }
+    return ordered;
   }
 
   gpu home_;

@@ -1,7 +1,7 @@
 // Each GPU's private stream-ordered memory pool. It reserves nothing up front, and keeps freed memory until trimmed.
 #pragma once
 
-#include "tenweld/gpu/runtime.hpp"
+#include "tenweld/gpu/streams.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -36,24 +36,23 @@ class device_pool {
     properties.location = {cudaMemLocationTypeDevice, ordinal};
     check("allocate", "cudaMemPoolCreate", cudaMemPoolCreate(&pool_, &properties));
     std::uint64_t keep_all = highest<std::uint64_t>;  // by default it would hand memory back at every wait
-    check("allocate", "cudaMemPoolSetAttribute",
-          cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &keep_all));
+    const cudaError_t status = cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &keep_all);
+    if (status != cudaSuccess) handled(cudaMemPoolDestroy(pool_));
+    check("allocate", "cudaMemPoolSetAttribute", status);
   }
 
   /// Memory for work queued on `stream` from now on. Waits only to retry before it throws out_of_memory.
   void* allocate(std::size_t bytes, cudaStream_t stream) {
     free_retired();
     void* data = nullptr;
-    cudaError_t status = cudaMallocFromPoolAsync(&data, bytes, pool_, stream);
+    cudaError_t status = handled(cudaMallocFromPoolAsync(&data, bytes, pool_, stream));
     if (status == cudaErrorMemoryAllocation) {
-      static_cast<void>(cudaGetLastError());
       trim(stream);
-      status = cudaMallocFromPoolAsync(&data, bytes, pool_, stream);
+      status = handled(cudaMallocFromPoolAsync(&data, bytes, pool_, stream));
     }
     if (status == cudaErrorMemoryAllocation) {
-      static_cast<void>(cudaGetLastError());
       std::uint64_t held = 0;
-      static_cast<void>(cudaMemPoolGetAttribute(pool_, cudaMemPoolAttrUsedMemCurrent, &held));
+      handled(cudaMemPoolGetAttribute(pool_, cudaMemPoolAttrUsedMemCurrent, &held));
       fail<out_of_memory>("allocate", "gpu ", ordinal_, " has no room for ", bytes, " bytes, and tensors hold ", held,
                           "; free some or work in pieces");
     }
@@ -68,7 +67,9 @@ class device_pool {
       check("allocate", "cudaStreamCreate", cudaStreamCreateWithFlags(&own_stream_, cudaStreamNonBlocking));
     }
     void* data = allocate(bytes, own_stream_);
-    check("allocate", "cudaStreamSynchronize", cudaStreamSynchronize(own_stream_));
+    const cudaError_t status = cudaStreamSynchronize(own_stream_);
+    if (status != cudaSuccess) handled(cudaFreeAsync(data, own_stream_));
+    check("allocate", "cudaStreamSynchronize", status);
     return data;
   }
 
@@ -89,14 +90,20 @@ class device_pool {
  private:
   bool free_retired() {
     if (!has_retired_ || capture_of("allocate", cudaStreamLegacy).under_way) return false;
-    std::vector<void*> blocks;
-    {
-      const std::lock_guard guard(retired_lock_);
-      blocks.swap(retired_);
-      has_retired_ = false;
+    while (void* data = take_retired()) {
+      const cudaError_t status = cudaFreeAsync(data, cudaStreamLegacy);
+      if (status != cudaSuccess) retire(data);
+      check("allocate", "cudaFreeAsync", status);
     }
-    for (void* data : blocks) check("allocate", "cudaFreeAsync", cudaFreeAsync(data, cudaStreamLegacy));
     return true;
+  }
+
+  void* take_retired() {
+    const std::lock_guard guard(retired_lock_);
+    void* data = retired_.empty() ? nullptr : retired_.back();
+    if (data != nullptr) retired_.pop_back();
+    has_retired_ = !retired_.empty();
+    return data;
   }
 
   int ordinal_;

@@ -24,15 +24,6 @@ inline int (*gpu_counter)() = nullptr;
 
 namespace tenweld::inline v1::detail {
 
-inline int count_gpus() {
-  int count = 0;
-  if (cudaGetDeviceCount(&count) == cudaSuccess) return count;
-  static_cast<void>(cudaGetLastError());
-  return 0;
-}
-
-inline const bool gpu_counter_is_set = (gpu_counter = &count_gpus, true);
-
 /// Whether the context is lost until the process restarts.
 inline bool is_fatal(cudaError_t status) {
   const int code = status;
@@ -59,112 +50,74 @@ inline const char* advice_for(cudaError_t status) {
   }
 }
 
-/// Throws device_error unless `status`, the result of `call`, is success.
-inline void check(const char* op, const char* call, cudaError_t status) {
-  if (status == cudaSuccess) return;
-  static_cast<void>(cudaGetLastError());  // it is reported here, and must not fail an unrelated call later
-  throw device_error(describe(op, call, " failed with ", cudaGetErrorName(status), " (", cudaGetErrorString(status),
-                              ")", advice_for(status)),
-                     status, is_fatal(status));
+/// A failed call also becomes the thread's last error, where it would fail an unrelated call later.
+inline cudaError_t handled(cudaError_t status) {
+  if (status != cudaSuccess) static_cast<void>(cudaGetLastError());
+  return status;
 }
 
-/// Makes a GPU current for a scope.
+inline bool succeeded(cudaError_t status) { return handled(status) == cudaSuccess; }
+
+/// Throws device_error unless `status`, the result of `call`, is success.
+inline void check(const char* op, const char* call, cudaError_t status) {
+  if (succeeded(status)) return;
+  raise_error(device_error(describe(op, call, " failed with ", cudaGetErrorName(status), " (",
+                                    cudaGetErrorString(status), ")", advice_for(status)),
+                           status, is_fatal(status)));
+}
+
+inline int count_gpus() {
+  int count = 0;
+  return succeeded(cudaGetDeviceCount(&count)) ? count : 0;
+}
+
+inline const bool gpu_counter_is_set = (gpu_counter = &count_gpus, true);
+
+/// Whether the process has a context on a GPU; true if that cannot be told. Asking creates none.
+inline bool has_context(int ordinal) {
+  using query = int (*)(int device, unsigned* flags, int* active);
+  static std::atomic<void*> known = nullptr;
+  void* entry = known;
+  if (entry == nullptr) {
+    constexpr const char* name = "cuDevicePrimaryCtxGetState";
+#if CUDART_VERSION >= 12050
+    if (!succeeded(cudaGetDriverEntryPointByVersion(name, &entry, 12000, cudaEnableDefault))) return true;
+#else
+    if (!succeeded(cudaGetDriverEntryPoint(name, &entry, cudaEnableDefault))) return true;
+#endif
+    known = entry;
+  }
+  unsigned flags = 0;
+  int active = 0;
+  return entry == nullptr || reinterpret_cast<query>(entry)(ordinal, &flags, &active) != 0 || active != 0;
+}
+
+/// Makes a GPU current for a scope. It does not go back to one that was never used, since that would create a context.
 class device_scope {
  public:
-  device_scope(const char* op, const gpu& device) {
-    check(op, "cudaGetDevice", cudaGetDevice(&previous_));
-    if (previous_ == device.ordinal) return;
-    check(op, ("selecting gpu " + std::to_string(device.ordinal)).c_str(), cudaSetDevice(device.ordinal));
-    switched_ = true;
+  /// For destructors: see `status`.
+  explicit device_scope(const gpu& device) : status_(handled(cudaGetDevice(&previous_))) {
+    if (status_ != cudaSuccess || previous_ == device.ordinal) return;
+    status_ = handled(cudaSetDevice(device.ordinal));
+    goes_back_ = status_ == cudaSuccess && has_context(previous_);
+  }
+  /// Throws device_error.
+  device_scope(const char* op, const gpu& device) : device_scope(device) {
+    if (status_ != cudaSuccess) check(op, ("selecting gpu " + std::to_string(device.ordinal)).c_str(), status_);
   }
   device_scope(const device_scope&) = delete;
   device_scope& operator=(const device_scope&) = delete;
   ~device_scope() {
-    if (switched_) static_cast<void>(cudaSetDevice(previous_));
+    if (goes_back_) handled(cudaSetDevice(previous_));
   }
+
+  [[nodiscard]] cudaError_t status() const { return status_; }
 
  private:
   int previous_ = 0;
-  bool switched_ = false;
+  cudaError_t status_;
+  bool goes_back_ = false;
 };
-
-/// For a scope, lets this thread manage memory although a capture is under way.
-class outside_capture {
- public:
-  outside_capture() { static_cast<void>(cudaThreadExchangeStreamCaptureMode(&mode_)); }
-  outside_capture(const outside_capture&) = delete;
-  outside_capture& operator=(const outside_capture&) = delete;
-  ~outside_capture() { static_cast<void>(cudaThreadExchangeStreamCaptureMode(&mode_)); }
-
- private:
-  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
-};
-
-/// What a stream is being captured into.
-struct capture {
-  bool under_way = false;       ///< work on the stream would be captured, or would spoil a capture
-  cudaGraph_t graph = nullptr;  ///< null unless it would be captured
-};
-
-inline capture capture_of(const char* op, cudaStream_t stream) {
-  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-  cudaGraph_t graph = nullptr;
-  const cudaError_t result = cudaStreamGetCaptureInfo(stream, &status, nullptr, &graph);
-  if (result == cudaErrorStreamCaptureImplicit) {
-    static_cast<void>(cudaGetLastError());
-    return {true, nullptr};
-  }
-  check(op, "cudaStreamGetCaptureInfo", result);
-  return {status != cudaStreamCaptureStatusNone, status == cudaStreamCaptureStatusActive ? graph : nullptr};
-}
-
-/// Throws state_error, and leaves the capture usable, if an op that must wait is being captured.
-inline void refuse_capture(const char* op, const gpu& device) {
-  if (capture_of(op, device.stream).under_way) {
-    fail<state_error>(op,
-                      "this waits for the GPU, which a CUDA graph cannot do; call it outside the capture, or use an ",
-                      "_into form");
-  }
-}
-
-/// cudaStreamPerThread names another stream on each thread, but the legacy stream follows them all.
-inline cudaStream_t from_any_thread(cudaStream_t stream) {
-  return stream == cudaStreamPerThread ? cudaStreamLegacy : stream;
-}
-
-/// Unlike a thread's id, this is never given to another thread.
-inline std::uint64_t thread_serial() {
-  static std::atomic<std::uint64_t> last = 0;
-  thread_local const std::uint64_t own = ++last;
-  return own;
-}
-
-/// Makes work queued on `later` from now on follow the work queued on `earlier` so far. The host does not wait.
-/// Throws state_error, and leaves the capture usable, where that would tie a graph to work outside it.
-inline void order_after(const char* op, const gpu& later, const gpu& earlier) {
-  if (later.ordinal == earlier.ordinal && later.stream == from_any_thread(earlier.stream)) return;
-  const auto capture_on = [op](const gpu& device) {
-    const device_scope scope(op, device);
-    return capture_of(op, device.stream);
-  };
-  const capture before = capture_on(earlier);
-  const capture after = capture_on(later);
-  if (before.graph == nullptr ? before.under_way || after.under_way : after.under_way && after.graph != before.graph) {
-    fail<state_error>(op,
-                      "a CUDA graph cannot follow a stream outside its capture; call on(x, device) before capturing");
-  }
-  cudaEvent_t event = nullptr;
-  cudaError_t status = cudaSuccess;
-  {
-    const device_scope scope(op, earlier);
-    check(op, "cudaEventCreate", cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
-    status = cudaEventRecord(event, before.under_way ? earlier.stream : from_any_thread(earlier.stream));
-  }
-  const device_scope scope(op, later);
-  if (status == cudaSuccess) status = cudaStreamWaitEvent(later.stream, event);
-  static_cast<void>(cudaEventDestroy(event));
-  check(op, "ordering two streams", status);
-}
 
 /// Asks the driver until it has answered once.
 template <cudaDeviceAttr Attribute>
