@@ -8,5 +8,6 @@
 #include "tenweld/ops/concat.hpp"
 #include "tenweld/ops/create.hpp"
 #include "tenweld/ops/devices.hpp"
+#include "tenweld/ops/mirrored.hpp"
 #include "tenweld/ops/transfer.hpp"
 #include "tenweld/ops/views.hpp"

@@ -6,4 +6,5 @@
 #include "tenweld/math.hpp"
 #include "tenweld/npy.hpp"
 #include "tenweld/tensor.hpp"
+#include "tenweld/tensor_array.hpp"
 #include "tenweld/where.hpp"

@@ -8,6 +8,7 @@
 
 #include "gpu/plain_file.hpp"
 #include "gpu/support.hpp"
+#include "support/counting_allocator.hpp"
 #include "support/layouts.hpp"
 #include "tenweld/ops/reduce.hpp"
 #include "tenweld/where.hpp"
@@ -22,23 +23,6 @@ __global__ void spin(long long cycles) {
 }
 
 void delay(const tw::gpu& device) { spin<<<1, 1, 0, device.stream>>>(50'000'000); }
-
-struct counting_allocator : tw::allocator {
-  std::size_t held = 0;
-  std::size_t most_held = 0;
-  int calls = 0;
-
-  void* allocate(std::size_t bytes, cudaStream_t stream) override {
-    void* memory = nullptr;
-    ++calls;
-    most_held = std::max(most_held, held += bytes);
-    return cudaMallocAsync(&memory, bytes, stream) == cudaSuccess ? memory : nullptr;
-  }
-  void deallocate(void* pointer, std::size_t bytes, cudaStream_t stream) override {
-    held -= bytes;
-    cudaFreeAsync(pointer, stream);
-  }
-};
 
 }  // namespace
 
@@ -103,7 +87,7 @@ TEST_CASE("threads on cudaStreamPerThread do not see each other's data", "[strea
 }
 
 TEST_CASE("the caller's allocator serves results and scratch, and an assignment needs neither", "[streams]") {
-  counting_allocator memory;
+  test::counting_allocator memory;
   const test::stream own;
   const tw::gpu device{.stream = own.device().stream, .allocator = &memory};
   {

@@ -2,6 +2,9 @@
 
 #include <cuda_runtime.h>
 
+#include <cstddef>
+#include <vector>
+
 #include "support/tensors.hpp"
 
 namespace test {
@@ -28,6 +31,7 @@ class graph {
     REQUIRE(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeGlobal) == cudaSuccess);
     CHECK_NOTHROW(queue());
     REQUIRE(cudaStreamEndCapture(stream_, &captured) == cudaSuccess);
+    kernels_ = count_kernels(captured);
     REQUIRE(cudaGraphInstantiate(&executable_, captured) == cudaSuccess);
     REQUIRE(cudaGraphDestroy(captured) == cudaSuccess);
   }
@@ -37,7 +41,23 @@ class graph {
 
   void replay() const { REQUIRE(cudaGraphLaunch(executable_, stream_) == cudaSuccess); }
 
+  [[nodiscard]] int kernels() const { return kernels_; }
+
  private:
+  static int count_kernels(cudaGraph_t captured) {
+    std::size_t count = 0;
+    REQUIRE(cudaGraphGetNodes(captured, nullptr, &count) == cudaSuccess);
+    std::vector<cudaGraphNode_t> nodes(count);
+    if (count != 0) REQUIRE(cudaGraphGetNodes(captured, nodes.data(), &count) == cudaSuccess);
+    int kernels = 0;
+    for (const cudaGraphNode_t node : nodes) {
+      cudaGraphNodeType type{};
+      kernels += cudaGraphNodeGetType(node, &type) == cudaSuccess && type == cudaGraphNodeTypeKernel ? 1 : 0;
+    }
+    return kernels;
+  }
+
+  int kernels_ = 0;
   cudaStream_t stream_;
   cudaGraphExec_t executable_ = nullptr;
 };

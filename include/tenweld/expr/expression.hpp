@@ -162,6 +162,19 @@ void append_leaves([[maybe_unused]] const char* op, [[maybe_unused]] X&& x,
   }
 }
 
+/// Roughly how many elements stay in memory only because `x` reads them.
+template <lazy X>
+std::int64_t temporary_elements(const X& x) {
+  std::int64_t elements = 0;
+  for (const auto& own : x.leaves()) {
+    long holders = own.owner.use_count();
+    if (holders == 0 || holders > std::ssize(x.leaves())) continue;
+    for (const auto& other : x.leaves()) holders -= other.owner == own.owner ? 1 : 0;
+    elements += holders == 0 ? x.size() : 0;
+  }
+  return elements;
+}
+
 /// The expression of `term`, whose inputs are those of `xs` in order. Throws shape_error unless they broadcast.
 template <class Term, class... Xs>
 [[gnu::flatten]] auto make_expression(const char* op, const Term& term, Xs&&... xs) {

@@ -43,6 +43,11 @@ auto recipes_in() {
   }
 }
 
+template <class X>
+inline constexpr bool has_pending_inputs = []<class... Recipes>(type_list<Recipes...>) {
+  return (!std::is_void_v<Recipes> || ...);
+}(decltype(recipes_in<X>()){});
+
 template <class... Inputs>
 constexpr bool gathers(type_list<Inputs...> /*inputs*/) {
   return (std::same_as<Inputs, address_input> || ...);

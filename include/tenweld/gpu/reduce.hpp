@@ -39,6 +39,17 @@ TENWELD_DEVICE typename Reducer::state join_group(typename Reducer::state total,
   return total;
 }
 
+/// As `join_group`, where a group of more than a warp is the whole block.
+template <class Reducer>
+TENWELD_DEVICE typename Reducer::state join_group_or_block(typename Reducer::state total, std::uint32_t size) {
+  __shared__ typename Reducer::state warp_totals[warp_size];
+  total = join_group<Reducer>(total, lesser<std::uint32_t>(size, warp_size));
+  if (size <= warp_size) return total;
+  if (lane_index() == 0) warp_totals[warp_index()] = total;
+  __syncthreads();
+  return join_group<Reducer>(lane_index() < warp_count() ? warp_totals[lane_index()] : Reducer::identity(), warp_size);
+}
+
 template <class Reducer, class Program>
 __global__ void __launch_bounds__(gpu_tuning::block_threads)
     reduce_along_kernel(const __grid_constant__ evaluator<Program> values, const __grid_constant__ line_piece piece,
@@ -147,7 +158,6 @@ template <class Reducer>
 __global__ void __launch_bounds__(1024)
     join_parts_kernel(const __grid_constant__ line_piece piece, std::uint32_t group_size, const part_sink<Reducer> sink,
                       typename Reducer::state* carry) {
-  __shared__ typename Reducer::state warp_totals[warp_size];
   const std::uint32_t line = (blockIdx.x * blockDim.x + threadIdx.x) / group_size;
   const std::uint32_t member = threadIdx.x % group_size;
   const std::uint32_t parts = piece.parts.divisor();
@@ -156,13 +166,7 @@ __global__ void __launch_bounds__(1024)
   for (std::uint32_t part = member; line < piece.count && part < parts; part += group_size) {
     total = Reducer::join(total, sink.states[line * parts + part]);
   }
-  total = join_group<Reducer>(total, lesser<std::uint32_t>(group_size, warp_size));
-  if (group_size > warp_size) {
-    if (lane_index() == 0) warp_totals[warp_index()] = total;
-    __syncthreads();
-    total =
-        join_group<Reducer>(lane_index() < warp_count() ? warp_totals[lane_index()] : Reducer::identity(), warp_size);
-  }
+  total = join_group_or_block<Reducer>(total, group_size);
   if (line >= piece.count || member != 0) return;
   if (piece.first_index != 0) total = Reducer::join(*carry, total);
   if (carry != nullptr) *carry = total;

@@ -28,6 +28,11 @@ inline constexpr int line_runs = 4;
 inline constexpr std::int64_t warps_to_fill_device = 8192;
 inline constexpr std::int64_t least_scan_warps = 1024;  ///< with fewer, cutting lines is worth reading them twice
 
+// Batches of rows.
+inline constexpr int batch_parameter_bytes = 3840;            ///< a table up to this size travels with the launch
+inline constexpr std::int64_t batch_steps_per_launch = 8192;  ///< a block reduces these in the time of a launch
+inline constexpr std::int64_t batch_threads_to_fill_device = 1 << 16;
+
 // Convolutions.
 inline constexpr std::int64_t conv_thin_group = 4;  ///< groups with no more channels than this skip the matrix product
 inline constexpr std::int64_t conv_separate_channels = 96;  ///< enough to fill a tile with one phase

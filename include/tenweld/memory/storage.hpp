@@ -17,7 +17,11 @@ class storage {
   storage& operator=(const storage&) = delete;
   virtual ~storage() = default;
 
+  /// Null while the elements are deferred: see core/backlog.hpp.
   [[nodiscard]] virtual void* data() const noexcept = 0;
+
+  /// `data()`, once any deferred elements are computed.
+  virtual void* settle() { return data(); }
 
   /// New, unfilled storage on `device`.
   [[nodiscard]] virtual std::shared_ptr<storage> allocate_another(const Device& device, std::size_t bytes) const = 0;

@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "tenweld/core/backlog.hpp"
 #include "tenweld/memory/concepts.hpp"
 #include "tenweld/memory/storage.hpp"
 #include "tenweld/memory/view.hpp"
@@ -53,6 +54,7 @@ class tensor : public detail::stored_base {
   tensor& operator=(const tensor& other) {
     if (this == &other) return *this;
     if (other.owner() && fits(other)) {
+      detail::backlog::catch_up();
       copy_elements(other);
     } else {
       elements_.rebind(tensor(other).elements_);
@@ -98,26 +100,35 @@ class tensor : public detail::stored_base {
   [[nodiscard]] const shape_t<Rank>& shape() const noexcept { return elements_.shape(); }
   [[nodiscard]] const shape_t<Rank>& strides() const noexcept { return elements_.strides(); }
   [[nodiscard]] std::int64_t size() const noexcept { return elements_.size(); }
-  [[nodiscard]] T* data() noexcept { return elements_.data(); }
-  [[nodiscard]] const T* data() const noexcept { return elements_.data(); }
+  [[nodiscard]] T* data() { return first(); }
+  [[nodiscard]] const T* data() const { return first(); }
   [[nodiscard]] const Device& device() const noexcept { return elements_.device(); }
   [[nodiscard]] const detail::storage_ptr<Device>& owner() const noexcept { return elements_.owner(); }
-  void check_has_elements(const char* op) const { elements_.check_has_elements(op); }
+  void check_has_elements(const char* op) const {
+    if (!owner()) elements_.check_has_elements(op);
+  }
 
   /// Negative indices count from the end. Throws index_error.
   template <detail::integer... Indices>
   T& operator()(Indices... indices) {
-    return elements_(indices...);
+    check_has_elements("operator()");
+    return first()[elements_.offset_of(indices...)];
   }
   template <detail::integer... Indices>
   const T& operator()(Indices... indices) const {
-    return elements_(indices...);
+    check_has_elements("operator()");
+    return first()[elements_.offset_of(indices...)];
   }
 
-  operator view<T, Rank, Device>() { return elements_; }
-  operator view<const T, Rank, Device>() const { return elements_; }
+  operator view<T, Rank, Device>() { return {first(), shape(), strides(), device(), owner()}; }
+  operator view<const T, Rank, Device>() const { return {first(), shape(), strides(), device(), owner()}; }
 
  private:
+  /// Inside a map_fn, the result of a reduction has no address until one is asked for.
+  [[nodiscard]] T* first() const {
+    return elements_.data() != nullptr || !owner() ? elements_.data() : static_cast<T*>(owner()->settle());
+  }
+
   [[nodiscard]] std::size_t bytes() const { return static_cast<std::size_t>(size()) * sizeof(T); }
 
   template <class Source>

@@ -80,18 +80,24 @@ class view : public detail::stored_base {
   /// Negative indices count from the end. Throws index_error.
   template <detail::integer... Indices>
   T& operator()(Indices... indices) const {
+    check_has_elements("operator()");
+    return data_[offset_of(indices...)];
+  }
+
+  /// From `data()` to the element that `operator()` gives.
+  template <detail::integer... Indices>
+  [[nodiscard]] std::int64_t offset_of(Indices... indices) const {
     constexpr bool on_cpu = std::same_as<Device, cpu>;
     constexpr bool one_index_per_axis = sizeof...(Indices) == Rank;
     static_assert(on_cpu, "tenweld: the host cannot read gpu memory. Use item(slice(x, i, j)) or to(x, cpu{}).");
     static_assert(one_index_per_axis, "tenweld: x(i, j) takes one index for each axis. Use slice(x, i) for fewer.");
-    check_has_elements("operator()");
     const std::array<std::int64_t, sizeof...(Indices)> chosen{detail::list_entry(indices).value...};
     std::int64_t offset = 0;
     for (std::size_t axis = 0; axis != chosen.size(); ++axis) {
       offset +=
           detail::resolve_index("operator()", chosen[axis], static_cast<int>(axis), shape_[axis]) * strides_[axis];
     }
-    return data_[offset];
+    return offset;
   }
 
   /// A shape of rank 0 cannot say that there is no element, so this throws state_error if there is none.

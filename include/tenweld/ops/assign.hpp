@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "tenweld/core/backlog.hpp"
+#include "tenweld/core/tracing.hpp"
 #include "tenweld/cpu/elementwise.hpp"
 #include "tenweld/cpu/memory.hpp"
 #include "tenweld/expr/conversions.hpp"
@@ -95,6 +97,7 @@ struct region {
   region(const char* op, const X& x)
       : only(make_operand(x.data(), sizeof(value_t<X>), x.shape(), x.strides())), nest(x.shape(), &only, 1, 1) {
     x.check_has_elements(op);
+    backlog::catch_up();
     if (nest.size() != 0) check_outputs_distinct(op, nest, x.shape());
   }
   region(const region&) = delete;
@@ -122,8 +125,8 @@ constexpr bool can_assign() {
 
 /// `sources` has one entry for each of `destinations`.
 template <int... Ks, class... Destinations, class... Sources>
-void assign_each(const char* op, const indexed_tuple<indices<Ks...>, Destinations...>& destinations,
-                 const Sources&... sources) {
+void evaluate_each(const char* op, const indexed_tuple<indices<Ks...>, Destinations...>& destinations,
+                   const Sources&... sources) {
   if constexpr ((can_assign<Destinations, Sources>() && ...) && on_one_device<Destinations..., Sources...>()) {
     const auto device = device_for(op, item_at<Ks>(destinations)..., sources...);
     if constexpr (can_compute<std::remove_const_t<decltype(device)>>()) {
@@ -134,6 +137,7 @@ void assign_each(const char* op, const indexed_tuple<indices<Ks...>, Destination
       }
       (check_broadcasts_to(op, shape_of(sources), shapes[0]), ...);
 
+      const traced_op trace(op);
       const program<decltype(store_term<value_t<Destinations>>(sources))...> code{
           {{store_term<value_t<Destinations>>(sources)}...}};
       operand table[decltype(code)::operand_count];
@@ -146,6 +150,19 @@ void assign_each(const char* op, const indexed_tuple<indices<Ks...>, Destination
       run_program(op, device, shapes[0], table, code);
     }
   }
+}
+
+/// For elements that the caller can reach, and that deferred work may therefore read.
+template <class Destinations, class... Sources>
+void assign_each(const char* op, const Destinations& destinations, const Sources&... sources) {
+  backlog::catch_up();
+  evaluate_each(op, destinations, sources...);
+}
+
+/// For elements that nothing has read yet.
+template <stored Destination, operand_like Source>
+void initialize(const char* op, Destination&& destination, const Source& source) {
+  evaluate_each(op, tuple<Destination&>{{destination}}, source);
 }
 
 }  // namespace impl
@@ -177,7 +194,7 @@ void assign(const output_set<Views...>& destinations, const Sources&... sources)
 template <element T, tensor_like Source>
 auto eval_as(std::type_identity<T> /*type*/, const Source& source) {
   auto result = impl::uninitialized<T, Source::rank>("eval", source.shape(), source.device());
-  assign(result, source);
+  impl::initialize("eval", result, source);
   return result;
 }
 

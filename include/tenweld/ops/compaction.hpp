@@ -27,7 +27,8 @@ class condition_loop {
   using program_type = program<decltype(stored_as<bool>(term_of(std::declval<Condition>())))>;
 
   condition_loop(const char* op, const Condition& condition, const Values&... values)
-      : op_(op),
+      : trace_(op),
+        op_(op),
         code_{{{stored_as<bool>(term_of(condition))}}},
         nest_(condition.shape(), table_, operand_count, 1),
         unfinished_(condition) {
@@ -79,6 +80,7 @@ class condition_loop {
  private:
   static constexpr int operand_count = program_type::operand_count + int{sizeof...(Values)};
 
+  traced_op trace_;
   const char* op_;
   program_type code_;
   operand table_[operand_count];

@@ -35,7 +35,9 @@ auto concat(detail::list_entry axis, const First& first, const Rest&... rest) {
         "concat", shape, impl::device_for("concat", first, rest...));
     std::int64_t start = 0;
     const auto append = [&](const auto& part) {
-      assign(impl::reindexed<rank>(result, detail::plan_narrow(shape, along, start, part.shape()[joined])), part);
+      impl::initialize("concat",
+                       impl::reindexed<rank>(result, detail::plan_narrow(shape, along, start, part.shape()[joined])),
+                       part);
       start += part.shape()[joined];
     };
     (append(first), ..., append(rest));

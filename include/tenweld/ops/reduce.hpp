@@ -6,38 +6,16 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "tenweld/cpu/reduce.hpp"
 #include "tenweld/cpu/scan.hpp"
 #include "tenweld/expr/reducers.hpp"
-#include "tenweld/gpu/reduce.hpp"
 #include "tenweld/gpu/scan.hpp"
 #include "tenweld/ops/create.hpp"
+#include "tenweld/ops/reduction.hpp"
 #include "tenweld/ops/views.hpp"
 #include "tenweld/plan/lines.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG {
 namespace impl {
-
-/// A loop over one output and the inputs of `x`.
-template <tensor_like X>
-struct operand_loop {
-  static constexpr int count = 1 + decltype(term_of(std::declval<X>()))::inputs::size;
-  static_assert(count <= max_operands, "tenweld: too many tensors in one expression. eval() a part.");
-
-  operand table[count];
-  loop nest;
-  pending_inputs<device_t<X>, X> unfinished;
-
-  operand_loop(const char* op, const operand& output, const X& x) : nest(x.shape(), table, count, 1), unfinished(x) {
-    table[0] = output;
-    operand* next = table + 1;
-    append_operands(op, x, next);
-    unfinished.compute(op, x.device(), table + 1);
-  }
-  operand_loop(const operand_loop&) = delete;
-  operand_loop& operator=(const operand_loop&) = delete;
-  ~operand_loop() = default;
-};
 
 /// What a reduction asks of its operand.
 enum class reads : std::uint8_t {
@@ -60,34 +38,16 @@ auto reduce(const char* op, const X& x, unsigned axes) {
                         " is empty, and nothing has no extreme; check size() first");
     }
   }
-  auto result = uninitialized<T, Rank>(op, shape, x.device());
+  using result = tensor<T, Rank, device_t<X>>;
   if constexpr (can_compute<device_t<X>>()) {
-    if (x.size() == 0) {
-      assign(result, Reducer::finish(Reducer::identity(), 0));
-      return result;
-    }
+    if (x.size() == 0) return full<T>(shape, Reducer::finish(Reducer::identity(), 0), x.device());
+    check_shape(op, shape, sizeof(T));
     const auto term = stored_as<std::conditional_t<What == reads::truths, bool, value_t<X>>>(term_of(x));
-    operand_loop<X> all(op, spread_over(make_operand(result.data(), sizeof(T), shape, result.strides()), axes, X::rank),
-                        x);
-    const lines arranged = arrange_lines(all.nest, axes, largest_input(all.nest), Reducer::ordered);
-
-    // The lines follow the operand's memory order. Where that is not the result's, a copy puts them in place.
-    operand pair[2];
-    loop placing = loop_over_lines(all.nest, arranged, pair);
-    const auto unplaced =
-        allocate(x.device(), is_dense(pair[0], placing) ? 0 : static_cast<std::size_t>(arranged.count) * sizeof(T));
-    reduce_lines<Reducer>(op, x.device(), all.nest, arranged, term,
-                          unplaced ? static_cast<T*>(unplaced->data()) : result.data());
-    if constexpr (Rank > 1) {
-      if (unplaced) {
-        pair[1] = dense_operand(unplaced->data(), sizeof(T), placing);
-        follow_memory_order(placing, pair[0]);
-        merge_axes(placing);
-        run_elementwise(op, x.device(), placing, program<copy_term<T>>{});
-      }
-    }
+    using work = reduction<Reducer, Rank, decltype(make_expression(op, term, x))>;
+    return result(start_reduction(work{op, make_expression(op, term, x), axes, shape}), shape, x.device());
+  } else {
+    return result();
   }
-  return result;
 }
 
 template <class Reducer, reads What, tensor_like X, std::size_t Count>
@@ -170,6 +130,7 @@ template <tensor_like X>
   auto result = impl::uninitialized<T, X::rank>(op, x.shape(), x.device());
   if constexpr (impl::has_an_axis<X::rank>() && impl::can_compute<device_t<X>>()) {
     if (x.size() == 0) return result;
+    const detail::traced_op trace(op);
     impl::operand_loop<X> all(op, detail::make_operand(result.data(), sizeof(T), result.shape(), result.strides()), x);
     const detail::lines arranged = detail::arrange_lines(all.nest, 1U << along, all.table[0], true);
     impl::scan_lines<impl::summing<T>>(op, x.device(), all.nest, arranged, impl::stored_as<T>(impl::term_of(x)));

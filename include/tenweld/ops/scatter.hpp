@@ -122,6 +122,7 @@ void scatter(const char* op, Destination& destination, const Indices& indices, c
   const auto device = device_for(op, destination, indices, values);
   check_shape(op, value_shape);
   check_broadcasts_to(op, shape_of(values), value_shape);
+  const traced_op trace(op);
   const region written(op, view(destination));
   const std::int64_t length = element_count({value_shape.data() + axis, end - axis});
   const scatter_shape shape = plan_scatter(op, destination.shape(), axis, length, indices.size() == length);

@@ -48,6 +48,7 @@ auto first_in_order(const char* op, const X& x, int axis, sort_order order, std:
   auto result = uninitialized<std::int64_t, X::rank>(op, shape, x.device());
   if (result.size() == 0) return result;
 
+  const traced_op trace(op);
   const auto term = make_call<key>(key_op(order == descending), term_of(x));
   const auto keys = eval(make_expression(op, term, with_axis_last(x, axis)));
   sort_rows(op, x.device(), key_rows<key>{keys.data(), keys.size() / length, length, key_op::bits},

@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 #include <vector>
 
@@ -41,6 +42,7 @@ template <class Destination, class Source>
 void transfer(const char* op, Destination& destination, const Source& source) {
   const auto bytes = static_cast<std::size_t>(source.size()) * sizeof(value_t<Source>);
   if (bytes == 0) return;
+  const traced_op trace(op);
   if constexpr (std::same_as<device_t<Destination>, cpu>) {
     copy_and_wait(op, source.device(), destination.data(), source.data(), bytes);
   } else if constexpr (std::same_as<device_t<Source>, cpu>) {
@@ -62,17 +64,23 @@ bool same_place([[maybe_unused]] const A& a, [[maybe_unused]] const B& b) {
   }
 }
 
+/// Fills row-major memory that nothing has read yet, on any device.
+template <stored Destination, tensor_like Source>
+void initialize_from(const char* op, Destination&& destination, const Source& source) {
+  if constexpr (located_on<Destination, cpu> && located_on<Source, cpu>) {
+    initialize(op, destination, source);
+  } else if constexpr (can_compute<device_t<Destination>>() && can_compute<device_t<Source>>()) {
+    transfer(op, destination, row_major(op, source));
+  }
+}
+
 }  // namespace impl
 
 /// A new tensor of the elements on `device`.
 template <tensor_like Source, device_tag Device>
 auto to(const Source& source, const Device& device) {
   auto result = impl::uninitialized<value_t<Source>, Source::rank>("to", source.shape(), device);
-  if constexpr (std::same_as<Device, cpu> && std::same_as<device_t<Source>, cpu>) {
-    assign(result, source);
-  } else if constexpr (impl::can_compute<Device>() && impl::can_compute<device_t<Source>>()) {
-    impl::transfer("to", result, impl::row_major("to", source));
-  }
+  impl::initialize_from("to", result, source);
   return result;
 }
 
@@ -83,6 +91,7 @@ void copy(Destination&& destination, const Source& source) {
   if constexpr (impl::can_assign<Destination, Source>()) {
     detail::check_broadcasts_to("copy", source.shape(), destination.shape());
     destination.check_has_elements("copy");
+    detail::backlog::catch_up();
     if constexpr (std::same_as<Device, device_t<Source>>) {
       if (impl::same_place(destination.device(), source.device())) return assign(destination, source);
     }
@@ -108,7 +117,7 @@ std::vector<value_t<Source>> to_vector(const Source& source) {
   } else {
     detail::check_shape("to_vector", source.shape(), sizeof(T));
     std::vector<T> values(static_cast<std::size_t>(source.size()));
-    copy(wrap(values.data(), source.shape(), cpu{}), source);
+    impl::initialize_from("to_vector", wrap(values.data(), source.shape(), cpu{}), source);
     return values;
   }
 }
@@ -121,7 +130,12 @@ value_t<Source> item(const Source& source) {
                               " elements, not 1; slice it, or use to_vector");
   }
   value_t<Source> value{};
-  copy(wrap(&value, source.shape(), cpu{}), source);
+  if constexpr (stored<Source> && impl::located_on<Source, cpu>) {
+    source.check_has_elements("item");
+    std::memcpy(&value, source.data(), sizeof(value));
+  } else {
+    impl::initialize_from("item", wrap(&value, source.shape(), cpu{}), source);
+  }
   return value;
 }
 

@@ -56,6 +56,21 @@ std::array<std::int64_t, Rank> row_major_strides(const std::array<std::int64_t, 
   return strides;
 }
 
+template <std::size_t Rank>
+std::array<std::int64_t, Rank + 1> with_first(std::int64_t first, const std::array<std::int64_t, Rank>& rest) {
+  std::array<std::int64_t, Rank + 1> all{first};
+  for (std::size_t axis = 0; axis != Rank; ++axis) all[axis + 1] = rest[axis];
+  return all;
+}
+
+template <std::size_t Rank>
+  requires(Rank > 0)
+std::array<std::int64_t, Rank - 1> without_first(const std::array<std::int64_t, Rank>& all) {
+  std::array<std::int64_t, Rank - 1> rest{};
+  for (std::size_t axis = 1; axis != Rank; ++axis) rest[axis - 1] = all[axis];
+  return rest;
+}
+
 /// Whether the elements lie in row-major order with no gaps.
 inline bool is_row_major(int_list shape, int_list strides) {
   std::int64_t expected = 1;

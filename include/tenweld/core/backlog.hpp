@@ -1,0 +1,64 @@
+// Work that a map_fn has put off, so as to run all its rows at once.
+#pragma once
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "tenweld/core/config.hpp"
+
+namespace tenweld::inline v1::detail {
+
+/// A result that is computed when it is first needed.
+class deferred {
+ public:
+  virtual ~deferred() = default;
+
+  /// Computes it, unless that has been done, and returns its address.
+  virtual void* settle() = 0;
+};
+
+/// Lives on the stack of a map_fn. Those of nested maps form a chain.
+class backlog {
+ public:
+  backlog(const backlog&) = delete;
+  backlog& operator=(const backlog&) = delete;
+
+  /// Null unless this thread is inside a map_fn's functor.
+  static backlog* current() { return innermost; }
+
+  /// Runs all that this thread has put off. Whatever may change elements that already exist calls this first.
+  static void catch_up() {
+    for (backlog* each = innermost; each != nullptr; each = each->outer_) each->run();
+  }
+
+  void remember(std::weak_ptr<deferred> result) { results_.push_back(std::move(result)); }
+
+ protected:
+  backlog() : outer_(std::exchange(innermost, this)) {}
+  virtual ~backlog() { innermost = outer_; }
+
+  /// Runs the rows, and then each other result that someone still holds. If that throws, they stay put off.
+  void run() {
+    const pause ops_run_at_once;
+    run_rows();
+    for (const std::weak_ptr<deferred>& result : results_) {
+      if (const auto held = result.lock()) held->settle();
+    }
+    results_.clear();
+  }
+
+ private:
+  struct pause {
+    backlog* paused = std::exchange(innermost, nullptr);
+    ~pause() { innermost = paused; }
+  };
+
+  virtual void run_rows() = 0;
+
+  static inline thread_local backlog* innermost = nullptr;
+  backlog* outer_;
+  std::vector<std::weak_ptr<deferred>> results_;
+};
+
+}  // namespace tenweld::inline v1::detail

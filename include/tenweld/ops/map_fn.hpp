@@ -1,0 +1,168 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "tenweld/core/backlog.hpp"
+#include "tenweld/memory/deferred_storage.hpp"
+#include "tenweld/ops/assignment_batch.hpp"
+#include "tenweld/ops/rows.hpp"
+#include "tenweld/ops/transfer.hpp"
+
+namespace tenweld::inline v1::inline TENWELD_CONFIG {
+namespace impl {
+
+/// Stacks rows of type Row, and computes them as late as it may.
+template <tensor_like Row>
+class row_stack final : backlog {
+  using T = value_t<Row>;
+  using Device = device_t<Row>;
+  using request = typename deferred_storage<Device>::request;
+
+ public:
+  explicit row_stack(std::int64_t count) : count_(count), assignments_(op) {}
+
+  /// Throws shape_error or state_error unless the row's shape and stream are those of the first.
+  void add(const Row& row) {
+    T* const target = place_for(row);
+    if constexpr (has_pending_inputs<Row>) {
+      initialize(op, view<T, Row::rank, Device>(target, shape_, row_major_strides(shape_), stacked_.device()), row);
+    } else {
+      const auto& x = as_expression(op, row);
+      const std::int64_t temporaries = stored<Row> ? 0 : temporary_elements(x);
+      assignments_.add(target, x);
+      hold(temporaries);
+    }
+  }
+
+  /// A tensor that nothing else can reach may be a reduction that has yet to run.
+  void add(Row&& row)
+    requires is_tensor<Row>
+  {
+    if (!row.owner() || row.owner()->data() != nullptr) {
+      add(row);
+      return hold(row.size());
+    }
+    reductions_.push_back({std::static_pointer_cast<deferred_storage<Device>>(row.owner()), place_for(row)});
+    row = Row();
+    hold(reductions_.back().result->elements_kept_alive());
+  }
+
+  tensor<T, Row::rank + 1, Device> finish() {
+    run();
+    return std::move(stacked_);
+  }
+
+ private:
+  static constexpr const char* op = "map_fn";
+  static constexpr std::int64_t most_held_elements = std::int64_t{1} << 26;
+
+  T* place_for(const Row& row) {
+    if (added_ == 0) {
+      shape_ = row.shape();
+      stacked_ = uninitialized<T, Row::rank + 1>(op, with_first(count_, shape_), row.device());
+      if constexpr (!is_tensor<Row>)
+        assignments_.reserve(static_cast<std::size_t>(lesser<std::int64_t>(count_, 1 << 16)));
+    }
+    if (!same_values(row.shape(), shape_)) {
+      fail<shape_error>(op, "row ", added_, " gave shape ", row.shape(), " and row 0 gave ", shape_,
+                        "; return one shape, or write the rows to a ragged tensor_array");
+    }
+    common_device(op, stacked_.device(), row.device());
+    return stacked_.data() + added_++ * element_count(shape_);
+  }
+
+  /// Rows that wait keep the functor's temporaries alive, so they do not wait for ever.
+  void hold(std::int64_t elements) {
+    held_elements_ += elements;
+    if (held_elements_ > most_held_elements) run();
+  }
+
+  void run_rows() override {
+    if constexpr (!has_pending_inputs<Row>) assignments_.run(stacked_.device());
+    for (std::size_t begin = 0, end = 0; begin < reductions_.size(); begin = end) {
+      const auto kind = reductions_[begin].result->batch_kind();
+      while (end < reductions_.size() && reductions_[end].result->batch_kind() == kind) ++end;
+      kind(stacked_.device(), &reductions_[begin], end - begin);
+    }
+    reductions_.clear();
+    held_elements_ = 0;
+  }
+
+  std::int64_t count_;
+  std::int64_t added_ = 0;
+  std::int64_t held_elements_ = 0;
+  shape_t<Row::rank> shape_{};
+  tensor<T, Row::rank + 1, Device> stacked_;
+  assignment_batch<T, std::remove_cvref_t<decltype(as_expression(op, std::declval<Row>()))>> assignments_;
+  std::vector<request> reductions_;
+};
+
+template <operand_like Result, class Device>
+decltype(auto) as_row(Result&& result, [[maybe_unused]] const Device& device) {
+  if constexpr (number<Result>) {
+    return as_expression("map_fn", result, device);
+  } else {
+    return TENWELD_FORWARD(result);
+  }
+}
+
+/// The first of `devices` that has this type, or else the default.
+template <class Device, class... Devices>
+Device first_of_type(const Devices&... devices) {
+  Device found{};
+  [[maybe_unused]] const bool any = ([&] {
+    if constexpr (std::same_as<Devices, Device>) found = devices;
+    return std::same_as<Devices, Device>;
+  }() || ...);
+  return found;
+}
+
+template <class F, class... Views>
+auto map_rows(F& f, const Views&... xs) {
+  const std::int64_t counts[] = {xs.shape()[0]...};
+  for (const std::int64_t count : counts) {
+    if (count == counts[0]) continue;
+    fail<shape_error>("map_fn", "the tensors have ", int_list(counts, sizeof...(xs)), " rows; they need equally many");
+  }
+  const auto& home = first_device(xs...);
+  return [&](const rows_of<Views>&... rows) {
+    using Result = decltype(f(rows[0]...));
+    constexpr bool returns_a_value = operand_like<Result>;
+    static_assert(returns_a_value,
+                  "tenweld: map_fn's functor must return a tensor, a view, an expression or a number. For effects, "
+                  "use a plain loop.");
+    if constexpr (returns_a_value) {
+      using Row = std::remove_cvref_t<decltype(as_row(std::declval<Result>(), home))>;
+      using Device = device_t<Row>;
+      if constexpr (can_compute<Device>()) {
+        if (counts[0] == 0) {
+          return uninitialized<value_t<Row>, Row::rank + 1>("map_fn", {}, first_of_type<Device>(xs.device()...));
+        }
+        row_stack<Row> stack(counts[0]);
+        for (std::int64_t i = 0; i < counts[0]; ++i) stack.add(as_row(f(rows[i]...), home));
+        return stack.finish();
+      }
+    }
+  }(rows_of<Views>(xs)...);
+}
+
+}  // namespace impl
+
+/// Calls `f` on the host with a view of each `xs[i]`, in order, and stacks what it returns. The tensors may be on
+/// different devices; the result is where `f`'s are. With no rows, every extent of it is 0.
+///
+/// Expressions, views and reductions that `f` returns are evaluated together, in one launch, so `f` must not change
+/// what they read. Throws shape_error unless the tensors have equally many rows and the results have one shape.
+template <class F, tensor_like... Xs>
+  requires(sizeof...(Xs) > 0)
+auto map_fn(F&& f, Xs&&... xs) {
+  if constexpr (impl::have_rows<Xs...>()) return impl::map_rows(f, impl::in_storage(xs)...);
+}
+
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG

@@ -1,0 +1,20 @@
+// The device under test, with a stream of its own where it has streams.
+#pragma once
+
+#include "support/device.hpp"
+
+#if defined(TENWELD_TEST_ON_GPU)
+#include "gpu/support.hpp"
+#endif
+
+namespace test {
+
+#if defined(TENWELD_TEST_ON_GPU)
+using own_device = stream;
+#else
+struct own_device {
+  [[nodiscard]] static tenweld::cpu device() { return {}; }
+};
+#endif
+
+}  // namespace test
