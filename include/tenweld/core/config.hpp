@@ -59,9 +59,17 @@
 #define TENWELD_CONFIG_ISA _base
 #endif
 
+#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#define TENWELD_FAST_MATH 1
+#define TENWELD_CONFIG_MATH _fast
+#else
+#define TENWELD_FAST_MATH 0
+#define TENWELD_CONFIG_MATH _exact
+#endif
+
 #define TENWELD_JOIN_TOKENS(a, b) a##b
 #define TENWELD_JOIN(a, b) TENWELD_JOIN_TOKENS(a, b)
-#define TENWELD_CONFIG TENWELD_JOIN(TENWELD_CONFIG_COMPILER, TENWELD_CONFIG_ISA)
+#define TENWELD_CONFIG TENWELD_JOIN(TENWELD_JOIN(TENWELD_CONFIG_COMPILER, TENWELD_CONFIG_ISA), TENWELD_CONFIG_MATH)
 
 // tenweld::detail holds plain data and logic; tenweld::impl, which sees it, holds what depends on the configuration.
 namespace tenweld::inline v1 {

@@ -46,10 +46,19 @@ template <class T>
 inline constexpr T lowest = std::numeric_limits<T>::lowest();
 template <class T>
 inline constexpr T highest = std::numeric_limits<T>::max();
-template <class T>
-inline constexpr T infinity = std::numeric_limits<T>::infinity();
-template <class T>
-inline constexpr T not_a_number = std::numeric_limits<T>::quiet_NaN();
+
+/// A float with greater bits, but for its sign, is NaN.
+template <floating T>
+inline constexpr auto infinity_bits = static_cast<unsigned_of_size<sizeof(T)>>(std::same_as<T, float16> ? 0x7c00
+                                                                               : sizeof(T) == 2         ? 0x7f80
+                                                                               : sizeof(T) == 4         ? 0x7f80'0000
+                                                                                                : 0x7ffULL << 52);
+
+/// Right even under -ffast-math.
+template <std::floating_point T>
+TENWELD_HOST_DEVICE constexpr bool has_nan_bits(T x) {
+  return bit_cast<unsigned_of_size<sizeof(T)>>(x) << 1 > infinity_bits<T> << 1;
+}
 
 /// NumPy's name for the type.
 template <element T>

@@ -23,6 +23,15 @@ TENWELD_GENERIC X all_of(int value) {
   return X(static_cast<typename X::element>(value));
 }
 
+template <class X>
+TENWELD_GENERIC auto is_finite(const X& x) {
+  if constexpr (real_lanes<X>) {
+    return abs(x) <= X(highest<typename X::element>);
+  } else {
+    return typename X::template with<bool>(true);
+  }
+}
+
 // An op's base says what it computes in (`operand`) and gives (`result`) when its operands promote to T.
 
 /// Keeps the type. bool is computed as 0 or 1, so that `+` is "or" and `*` is "and".
@@ -130,8 +139,8 @@ TENWELD_BINARY_OP(less_equal_op, predicate, a <= b);
 TENWELD_BINARY_OP(greater_op, predicate, a > b);
 TENWELD_BINARY_OP(greater_equal_op, predicate, a >= b);
 TENWELD_UNARY_OP(isnan_op, predicate, x != x);
-TENWELD_UNARY_OP(isfinite_op, predicate, x - x == all_of<X>(0));
-TENWELD_UNARY_OP(isinf_op, predicate, (x == x) & !isfinite_op{}(x));
+TENWELD_UNARY_OP(isfinite_op, predicate, is_finite(x));
+TENWELD_UNARY_OP(isinf_op, predicate, (x == x) & !is_finite(x));
 
 // These pass NaN on.
 TENWELD_BINARY_OP(minimum_op, bounding, select((a < b) | (a != a), a, b));

@@ -41,9 +41,10 @@ constexpr T saturated(Number value) {
   } else if constexpr (std::integral<Number>) {
     return holds<T>(value) ? static_cast<T>(value) : is_negative(value) ? lowest<T> : highest<T>;
   } else {
+    if (has_nan_bits(static_cast<double>(value))) return T{0};
     if (value >= static_cast<Number>(highest<T>)) return highest<T>;
     if (value <= static_cast<Number>(lowest<T>)) return lowest<T>;
-    return __builtin_isnan(value) ? T{0} : static_cast<T>(value);
+    return static_cast<T>(value);
   }
 }
 

@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "tenweld/core/elements.hpp"
+#include "tenweld/core/non_finite.hpp"
 #include "tenweld/expr/promotion.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
@@ -75,10 +76,9 @@ struct finding {
 
   TENWELD_GENERIC static bool beats(item x, item best) {
     // No short circuits, so that loops over this vectorise.
-    // NOLINTNEXTLINE(misc-redundant-expression): best == best is false for NaN
-    const bool beatable = best == best;
-    return static_cast<bool>(static_cast<int>(!(Which == extreme::greatest ? x <= best : x >= best)) &
-                             static_cast<int>(beatable));
+    const bool wins = !(Which == extreme::greatest ? x <= best : x >= best);
+    const bool wins_as_nan = TENWELD_FAST_MATH && is_not_a_number(x);  // which the comparison then cannot tell
+    return static_cast<bool>((int{wins} | int{wins_as_nan}) & int{!is_not_a_number(best)});
   }
 
   TENWELD_GENERIC static state identity() {

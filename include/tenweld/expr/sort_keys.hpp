@@ -44,7 +44,7 @@ class sort_key_op {
 
   template <class Keys>
   TENWELD_GENERIC static Keys from_float_bits(const Keys& pattern) {
-    constexpr key infinite = bit_cast<word>(static_cast<T>(infinity<float>));
+    constexpr key infinite = infinity_bits<T>;
     const Keys size = pattern & key{sign - 1};
     const Keys ordered = select(pattern == size, Keys(sign) + size, Keys(sign) - size);
     return select(size > infinite, Keys(last), ordered);

@@ -37,18 +37,11 @@ class device_storage final : public storage<gpu> {
 
   /// Stays quiet: it may run after a fatal error, or after the runtime has unloaded.
   ~device_storage() override {
-    const device_scope scope(home_);
-    const outside_capture allowed;
-    const cudaStream_t home = home_thread_ == thread_serial() ? home_.stream : from_any_thread(home_.stream);
-    // Where the streams cannot be ordered, only an idle device makes the memory safe to use again.
-    const bool is_ordered = scope.status() == cudaSuccess && order_free(home);
-    if (!is_ordered) handled(cudaDeviceSynchronize());
-    if (pool_ == nullptr) {
-      home_.allocator->deallocate(data_, bytes_, home);
-    } else if (!loan_ && !(is_ordered && succeeded(cudaFreeAsync(data_, home)))) {
-      if (is_ordered) handled(cudaStreamSynchronize(home));
-      pool_->retire(data_);
+    // The last resort would spoil a capture, so a passing failure gets a second try first.
+    for (int attempt = 0; attempt < 2; ++attempt) {
+      if (free_in_order()) return;
     }
+    free_when_idle();
   }
 
   [[nodiscard]] void* data() const noexcept override { return data_; }
@@ -77,6 +70,27 @@ class device_storage final : public storage<gpu> {
     return graph != nullptr ? keep_with_graph(graph, loan_) : cudaSuccess;
   }
 
+  [[nodiscard]] cudaStream_t home_stream() const {
+    return home_thread_ == thread_serial() ? home_.stream : from_any_thread(home_.stream);
+  }
+
+  /// False if a call failed, and the memory is still held.
+  bool free_in_order() {
+    const device_scope scope(home_);
+    const outside_capture allowed;
+    if (scope.status() != cudaSuccess || !order_free(home_stream())) return false;
+    if (pool_ == nullptr) home_.allocator->deallocate(data_, bytes_, home_stream());
+    return pool_ == nullptr || loan_ || succeeded(cudaFreeAsync(data_, home_stream()));
+  }
+
+  /// If even the wait fails, the context is gone, and nothing uses the memory.
+  void free_when_idle() {
+    const device_scope scope(home_);
+    handled(cudaDeviceSynchronize());
+    if (pool_ == nullptr) home_.allocator->deallocate(data_, bytes_, home_stream());
+    if (pool_ != nullptr && !loan_) pool_->retire(data_);
+  }
+
   /// Has the stream that frees the memory follow all that used it. If one is being captured, its graph holds the memory
   /// instead, and the legacy stream frees it later. False if a call failed.
   bool order_free(cudaStream_t home) {
@@ -89,10 +103,12 @@ class device_storage final : public storage<gpu> {
     const auto went_to_graph = [&](cudaStream_t stream) {
       const capture found = pool_ != nullptr ? capture_on(stream) : capture{};
       if (found.under_way) ordered = succeeded(lend_to(found.graph)) && ordered;
-      return found.under_way;
+      return found.under_way && ordered;
     };
     std::erase_if(guests_, went_to_graph);
-    if (!went_to_graph(home) && loan_) guests_.push_back(from_any_thread(home));
+    const bool home_is_live = !went_to_graph(home);
+    if (!ordered) return false;
+    if (home_is_live && loan_) guests_.push_back(from_any_thread(home));
     const cudaStream_t freeing = loan_ ? cudaStreamLegacy : home;
     for (const cudaStream_t guest : guests_) {
       if (guest == freeing) continue;

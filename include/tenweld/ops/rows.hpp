@@ -34,20 +34,23 @@ class rows_of {
   using row = view<std::remove_pointer_t<decltype(std::declval<View>().data())>, View::rank - 1, device_t<View>>;
 
   explicit rows_of(View all)
-      : all_(std::move(all)), shape_(without_first(all_.shape())), strides_(without_first(all_.strides())) {}
+      : all_(std::move(all)),
+        shape_(without_first(all_.shape())),
+        strides_(without_first(all_.strides())),
+        step_(all_.size() == 0 ? 0 : all_.strides()[0]) {}
 
   [[nodiscard]] std::int64_t count() const { return all_.shape()[0]; }
 
   // NOLINTNEXTLINE(readability-const-return-type): a functor's `auto&` binds only to a const temporary
   const row operator[](std::int64_t i) const {
-    return {all_.size() == 0 ? all_.data() : all_.data() + i * all_.strides()[0], shape_, strides_, all_.device(),
-            all_.owner()};
+    return {all_.data() + i * step_, shape_, strides_, all_.device(), all_.owner()};
   }
 
  private:
   View all_;
   shape_t<row::rank> shape_;
   shape_t<row::rank> strides_;
+  std::int64_t step_;
 };
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl

@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "tenweld/core/elements.hpp"
+#include "tenweld/core/non_finite.hpp"
 #include "tenweld/cpu/simd/vector.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simd {
@@ -113,6 +114,9 @@ struct pack {
   }
 
  private:
+  template <class, class>
+  friend struct pack;
+
   using bits = reg<unsigned_of_size<sizeof(T)>, Lanes::count>;
   using ring = std::conditional_t<std::integral<T>, bits, reg_type>;  // where overflow is defined
 
@@ -127,8 +131,27 @@ struct pack {
   template <relation Relation>
   TENWELD_INLINE static with<bool> compare(const pack& a, const pack& b) {
     using isa = typename Lanes::isa;
-    const auto mask = isa::template compare<Relation>(a.value, b.value);
-    return with<bool>(isa::template resize<typename Lanes::mask_lane>(mask));
+    if constexpr (std::floating_point<T> && TENWELD_FAST_MATH) {
+      return compare_bits<Relation>(a, b);
+    } else {
+      const auto mask = isa::template compare<Relation>(a.value, b.value);
+      return with<bool>(isa::template resize<typename Lanes::mask_lane>(mask));
+    }
+  }
+
+  /// Compares floats as integers, where no assumption about NaN, infinity or denormals applies.
+  template <relation Relation>
+  TENWELD_INLINE static with<bool> compare_bits(const pack& a, const pack& b) {
+    using word = signed_of_size<sizeof(T)>;
+    using words = with<word>;
+    const words x(words::reg_type::load(Lanes::isa::opaque(a.value).lane));
+    const words y(words::reg_type::load(Lanes::isa::opaque(b.value).lane));
+    const words x_size = x & highest<word>;
+    const words y_size = y & highest<word>;
+    const words infinite = static_cast<word>(infinity_bits<T>);
+    return (x_size <= infinite) & (y_size <= infinite) &
+           words::template compare<Relation>(select(x < word{0}, -x_size, x_size),
+                                             select(y < word{0}, -y_size, y_size));
   }
 };
 

@@ -57,7 +57,7 @@ std::string scalar_text(T element) {
 
 template <floating T>
 bool needs_exponents(const std::vector<double>& values) {
-  double least = infinity<double>;
+  double least = highest<double>;
   double most = 0;
   for (const double value : values) {
     if (!std::isfinite(value) || value == 0) continue;

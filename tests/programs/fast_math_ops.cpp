@@ -1,0 +1,37 @@
+#include "fast_math.hpp"
+#include "tenweld/ops/reduce.hpp"
+#include "tenweld/where.hpp"
+
+namespace tw = tenweld;
+
+#if defined(__FAST_MATH__)
+op_results with_fast_math(const std::vector<float>& values) {
+#else
+op_results with_exact_math(const std::vector<float>& values) {
+#endif
+  const auto x = tw::wrap(values.data(), {values.size()}, tw::cpu{});
+  const auto y = tw::flip(x, 0);
+  const auto floats = [](const auto& result) { return tw::to_vector(tw::cast<float>(result)); };
+  return {{"exp", floats(tw::exp(x))},
+          {"expm1", floats(tw::expm1(x))},
+          {"log", floats(tw::log(tw::abs(x)))},
+          {"log1p", floats(tw::log1p(tw::abs(x)))},
+          {"pow", floats(tw::pow(tw::abs(x), y * 0.125F))},
+          {"sin", floats(tw::sin(x))},
+          {"tanh", floats(tw::tanh(x))},
+          {"gelu", floats(tw::gelu(tw::abs(x)))},
+          {"rsqrt", floats(tw::rsqrt(tw::abs(x)))},
+          {"round", floats(tw::round(x))},
+          {"floor_mod", floats(tw::floor_mod(x, y))},
+          {"divide", floats(x / y)},
+          {"maximum", floats(tw::maximum(x, y))},
+          {"isnan", floats(tw::isnan(x))},
+          {"isinf", floats(tw::isinf(x))},
+          {"to int", floats(tw::cast<int>(x))},
+          {"to float16", floats(tw::cast<tw::float16>(x))},
+          {"to bfloat16", floats(tw::cast<tw::bfloat16>(x))},
+          {"flatnonzero", floats(tw::flatnonzero(x))},
+          {"sum", floats(tw::sum(x))},
+          {"max", floats(tw::max(x))},
+          {"argmin", floats(tw::argmin(x))}};
+}

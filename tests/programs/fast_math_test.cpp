@@ -1,0 +1,49 @@
+// Ops that are compiled with -ffast-math, against the same without it, in one program.
+#include "fast_math.hpp"
+
+#include <cmath>
+#include <cstddef>
+#include <limits>
+#include <random>
+
+#include "support/catch.hpp"
+
+namespace {
+
+bool is_close(float got, float expected) {
+  constexpr float four_ulp = 4 * std::numeric_limits<float>::epsilon();
+  return got == expected || (std::isnan(got) && std::isnan(expected)) ||
+         (std::isfinite(expected) && std::abs(got - expected) <= four_ulp * std::abs(expected));
+}
+
+void check_agreement(const std::vector<float>& x) {
+  const op_results fast = with_fast_math(x);
+  for (const auto& [name, expected] : with_exact_math(x)) {
+    const std::vector<float>& got = fast.at(name);
+    std::size_t i = 0;
+    while (i < got.size() && i < expected.size() && is_close(got[i], expected[i])) ++i;
+    INFO(name << " of " << x[i % x.size()] << " and " << x[x.size() - 1 - i % x.size()] << " gave "
+              << got[i % got.size()]);
+    CHECK((i == got.size() && i == expected.size()));
+  }
+}
+
+}  // namespace
+
+TEST_CASE("-ffast-math does not change results", "[fast_math]") {
+  std::mt19937 random(1);
+  std::vector<float> x(20'000);
+  for (float& value : x) {
+    value = std::ldexp(std::uniform_real_distribution<float>(-1, 1)(random), static_cast<int>(random() % 24) - 17);
+  }
+  check_agreement(x);
+}
+
+TEST_CASE("-ffast-math does not lose NaN or the infinities", "[fast_math]") {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  const std::vector<float> specials{1.5F, -3, 0, infinity, -infinity, std::nanf(""), 1e30F, 200, -200};
+  std::vector<float> x;
+  for (const float value : specials) x.insert(x.end(), specials.size(), value);
+  for (std::size_t i = 0; i < specials.size(); ++i) x.insert(x.end(), specials.begin(), specials.end());
+  check_agreement(x);
+}
