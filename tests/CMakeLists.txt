@@ -1,4 +1,5 @@
 tenweld_require(Catch2 https://github.com/catchorg/Catch2/archive/refs/tags/v3.8.1.tar.gz)
+include(joined.cmake)
 
 set(skipped 77)  # What a test program exits with when this machine cannot run it.
 
@@ -7,11 +8,13 @@ target_include_directories(tenweld_test_main PUBLIC .)
 target_link_libraries(tenweld_test_main PUBLIC Catch2::Catch2)
 target_compile_features(tenweld_test_main PUBLIC cxx_std_20)
 
-file(GLOB host_tests CONFIGURE_DEPENDS core/*_test.cpp plan/*_test.cpp cpu/*_test.cpp io/*_test.cpp)
-file(GLOB generic_tests CONFIGURE_DEPENDS ops/*_test.cpp)
-file(GLOB gpu_tests CONFIGURE_DEPENDS gpu/*_test.cu gpu/*.cpp)
+file(GLOB host_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+     core/*_test.cpp plan/*_test.cpp cpu/*_test.cpp io/*_test.cpp)
+file(GLOB generic_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ops/*_test.cpp)
+file(GLOB gpu_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} gpu/*_test.cu)
 
-add_executable(cpu_tests support/needs_simd_level.cpp ${host_tests} ${generic_tests})
+add_executable(cpu_tests support/needs_simd_level.cpp)
+add_test_files(cpu_tests cpp ${host_tests} ${generic_tests})
 target_link_libraries(cpu_tests PRIVATE tenweld_strict tenweld_test_main)
 foreach(level baseline avx2 avx512)
   add_test(NAME cpu/${level} COMMAND cpu_tests)
@@ -19,10 +22,20 @@ foreach(level baseline avx2 avx512)
 endforeach()
 
 if(tenweld_has_cuda)
-  add_executable(gpu_tests support/needs_gpu.cu ${gpu_tests})
-  tenweld_add_as_cuda(gpu_tests ${generic_tests})
-  target_compile_definitions(gpu_tests PRIVATE TENWELD_TEST_ON_GPU)
-  target_link_libraries(gpu_tests PRIVATE tenweld_strict tenweld_test_main)
+  # What cannot run here need not be optimised, and compiles in under half the time.
+  option(TENWELD_OPTIMISE_GPU_TESTS "Optimise the gpu tests; the default is on where there is a GPU" ${tenweld_found_gpu})
+  add_library(tenweld_gpu_test INTERFACE)
+  target_compile_definitions(tenweld_gpu_test INTERFACE TENWELD_TEST_ON_GPU)
+  if(TENWELD_OPTIMISE_GPU_TESTS OR CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 13)
+    target_link_libraries(tenweld_gpu_test INTERFACE tenweld_strict tenweld_test_main)
+  else()
+    target_link_libraries(tenweld_gpu_test INTERFACE tenweld_unoptimised tenweld_test_main)
+    target_compile_options(tenweld_gpu_test INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:--Ofast-compile=max>)
+  endif()
+
+  add_executable(gpu_tests support/needs_gpu.cu gpu/plain_file.cpp)
+  add_test_files(gpu_tests cu ${gpu_tests} ${generic_tests})
+  target_link_libraries(gpu_tests PRIVATE tenweld_gpu_test)
   add_test(NAME gpu COMMAND gpu_tests)
   set_tests_properties(gpu PROPERTIES LABELS gpu SKIP_RETURN_CODE ${skipped})
 
@@ -30,11 +43,16 @@ if(tenweld_has_cuda)
   if(CMAKE_CUDA_ARCHITECTURES STREQUAL 90)
     add_executable(wgmma_tests support/needs_gpu.cu gpu/conv_wide_test.cu)
     set_target_properties(wgmma_tests PROPERTIES CUDA_ARCHITECTURES 90a)
-    target_compile_definitions(wgmma_tests PRIVATE TENWELD_TEST_ON_GPU)
-    target_link_libraries(wgmma_tests PRIVATE tenweld_strict tenweld_test_main)
+    target_link_libraries(wgmma_tests PRIVATE tenweld_gpu_test)
     add_test(NAME gpu/wgmma COMMAND wgmma_tests)
     set_tests_properties(gpu/wgmma PROPERTIES LABELS gpu SKIP_RETURN_CODE ${skipped})
   endif()
 endif()
 
 include(compile_checks.cmake)
+
+file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
+list(TRANSFORM folders REPLACE "/CMakeLists.txt$" "")
+foreach(folder IN LISTS folders)
+  add_subdirectory(${folder})
+endforeach()

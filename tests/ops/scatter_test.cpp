@@ -11,12 +11,9 @@
 
 #include "support/catch.hpp"
 #include "support/device.hpp"
+#include "support/own_device.hpp"
 #include "support/tensors.hpp"
 #include "tenweld/axes.hpp"
-
-#if defined(TENWELD_TEST_ON_GPU)
-#include "gpu/support.hpp"
-#endif
 
 namespace {
 
