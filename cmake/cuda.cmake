@@ -14,14 +14,16 @@ if(NOT nvcc_banner MATCHES "release ([0-9]+)" OR CMAKE_MATCH_1 LESS 12)
   return()
 endif()
 
+execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader OUTPUT_VARIABLE capabilities ERROR_QUIET)
+set(tenweld_found_gpu OFF)
+set(architecture 90)
+if(capabilities MATCHES "^([0-9]+)\\.([0-9])")
+  set(tenweld_found_gpu ON)
+  set(architecture ${CMAKE_MATCH_1}${CMAKE_MATCH_2})
+endif()
+
 # One architecture, since each costs a whole compilation: that of the first GPU, or the one that tenweld is tuned on.
 if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
-                  OUTPUT_VARIABLE capabilities ERROR_QUIET)
-  set(architecture 90)
-  if(capabilities MATCHES "^([0-9]+)\\.([0-9])")
-    set(architecture ${CMAKE_MATCH_1}${CMAKE_MATCH_2})
-  endif()
   if(architecture EQUAL 90 AND TENWELD_BUILD_BENCHMARKS)
     set(architecture 90a)
   endif()

@@ -26,7 +26,7 @@ endfunction()
 file(GLOB public_headers CONFIGURE_DEPENDS RELATIVE ${include_dir}/tenweld
      ${include_dir}/tenweld/*.hpp ${include_dir}/tenweld/interop/*.hpp)
 set(host_headers ${public_headers})
-list(REMOVE_ITEM host_headers interop/cub.hpp interop/half.hpp interop/thrust.hpp)
+list(REMOVE_ITEM host_headers interop/cub.hpp interop/half.hpp interop/nvtx.hpp interop/thrust.hpp)
 # nvcc is slow to take these one by one. tests/interop includes them, and first those that no other check takes alone.
 set(cuda_headers ${public_headers})
 list(FILTER cuda_headers EXCLUDE REGEX "interop/(dlpack|half|iterator|mdspan|print|span|thrust)")

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <initializer_list>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -107,45 +108,71 @@ class int_list {
   int size_;
 };
 
-inline void append(std::string& message, std::string_view text) { message += text; }
-
-template <std::integral Integer>
-void append(std::string& message, Integer number) {
-  message += std::to_string(number);
-}
-
 struct address {
   const void* pointer;
 };
 
-inline void append(std::string& message, address value) {
-  std::array<char, 24> text{};
-  static_cast<void>(std::snprintf(text.data(), text.size(), "0x%zx", reinterpret_cast<std::size_t>(value.pointer)));
-  message += text.data();
-}
+/// Borrowed text, an integer, an address or a shape. Messages are put together by one function, which keeps the many
+/// places that can fail cheap to compile.
+class message_part {
+ public:
+  message_part(std::string_view text) : kind_(kind::text), pointer_(text.data()), number_(std::ssize(text)) {}
+  message_part(const char* text) : message_part(std::string_view(text)) {}
+  message_part(const std::string& text) : message_part(std::string_view(text)) {}
+  message_part(address value) : kind_(kind::address), pointer_(value.pointer) {}
+  message_part(int_list list) : kind_(kind::list), pointer_(list.begin()), number_(list.size()) {}
+  template <std::size_t Size>
+  message_part(const std::array<std::int64_t, Size>& list) : message_part(int_list(list)) {}
+  template <std::integral Integer>
+  message_part(Integer number)
+      : kind_(std::signed_integral<Integer> ? kind::integer : kind::natural), number_(static_cast<long long>(number)) {}
 
-inline void append(std::string& message, int_list list) {
-  message += '[';
-  for (int i = 0; i < list.size(); ++i) {
-    message += i == 0 ? "" : ", ";
-    append(message, list[i]);
+  [[gnu::cold]] void append_to(std::string& message) const {
+    if (kind_ == kind::text) {
+      message.append(static_cast<const char*>(pointer_), static_cast<std::size_t>(number_));
+    } else if (kind_ == kind::list) {
+      message += "[";
+      for (long long i = 0; i < number_; ++i) {
+        append_number(message, i == 0 ? "%lld" : ", %lld", static_cast<const std::int64_t*>(pointer_)[i]);
+      }
+      message += "]";
+    } else if (kind_ == kind::address) {
+      append_number(message, "0x%llx", reinterpret_cast<std::intptr_t>(pointer_));
+    } else {
+      append_number(message, kind_ == kind::integer ? "%lld" : "%llu", number_);
+    }
   }
-  message += ']';
-}
 
-/// "tenweld::op: " and then the parts: text, integers, addresses and shapes.
-template <class... Parts>
-std::string describe(std::string_view op, const Parts&... parts) {
-  std::string message = "tenweld::";
-  message += op;
-  message += ": ";
-  (append(message, parts), ...);
+ private:
+  enum class kind : std::uint8_t { text, integer, natural, address, list };
+
+  [[gnu::cold]] static void append_number(std::string& message, const char* format, long long number) {
+    char digits[32] = {};
+    static_cast<void>(std::snprintf(digits, sizeof(digits), format, number));
+    message += digits;
+  }
+
+  kind kind_;
+  const void* pointer_ = nullptr;
+  long long number_ = 0;
+};
+
+/// "tenweld::op: " and then the parts.
+[[gnu::cold, gnu::noinline]] inline std::string describe(const char* op, std::initializer_list<message_part> parts) {
+  std::string message;
+  for (const message_part part : {"tenweld::", op, ": "}) part.append_to(message);
+  for (const message_part& part : parts) part.append_to(message);
   return message;
 }
 
-template <std::derived_from<error> Error, class... Parts>
-[[noreturn, gnu::cold, gnu::noinline]] void fail(std::string_view op, const Parts&... parts) {
-  raise_error(Error(describe(op, parts...)));
+template <std::derived_from<error> Error>
+[[noreturn, gnu::cold, gnu::noinline]] void fail_with(const char* op, std::initializer_list<message_part> parts) {
+  raise_error(Error(describe(op, parts)));
+}
+
+template <std::derived_from<error> Error, std::convertible_to<message_part>... Parts>
+[[noreturn, gnu::cold, gnu::noinline]] void fail(const char* op, const Parts&... parts) {
+  fail_with<Error>(op, {parts...});
 }
 
 }  // namespace detail

@@ -48,4 +48,15 @@ void run_elementwise(const char* /*op*/, const cpu& device, loop& nest, const Pr
   host::run_loop(device, nest, host::compile(program));
 }
 
+/// Copies the loop's input, which is dense, to its output. It compiles far less code than a program would.
+template <class T>
+void copy_from_dense(const char* /*op*/, const cpu& device, loop& nest) {
+  constexpr std::int64_t size = sizeof(T);
+  parallel_for(device, nest.size(), 2 * size * cpu_tuning::picoseconds_per_byte, 1024,
+               [&](std::int64_t begin, std::int64_t end) {
+                 host::copy_steps(host::copier_of<T>, nest.operands[0], nest, begin, end - begin,
+                                  nest.operands[1].data + begin * size, host::direction::outward);
+               });
+}
+
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <condition_variable>
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
@@ -22,7 +21,7 @@
 namespace tenweld::inline v1::detail {
 
 /// A container's CPU quota, rounded up, or 0 if there is none.
-inline int cpu_quota() {
+[[gnu::cold]] inline int cpu_quota() {
   char text[64] = {};
   std::FILE* file = std::fopen("/sys/fs/cgroup/cpu.max", "re");
   if (file == nullptr) return 0;
@@ -103,7 +102,7 @@ class thread_pool {
       seats_ = seats;
       if (sleepers_ > 0) {
         const std::lock_guard lock(sleep_lock_);
-        wake_.notify_all();
+        pthread_cond_broadcast(&wake_);
       }
       work.work();
       const int joined = seats - seats_.exchange(0);  // a worker that comes late is not waited for
@@ -138,13 +137,13 @@ class thread_pool {
     return lesser(workers_, wanted);
   }
 
-  [[noreturn]] void serve() {
+  [[noreturn, gnu::cold]] void serve() {
     const auto seat_free = [this] { return seats_ > 0; };
     while (true) {
       if (!wait_briefly(seat_free)) {
-        std::unique_lock lock(sleep_lock_);
+        const std::lock_guard lock(sleep_lock_);
         ++sleepers_;
-        wake_.wait(lock, seat_free);
+        while (!seat_free()) pthread_cond_wait(&wake_, sleep_lock_.native_handle());
         --sleepers_;
       }
       if (int seats = seats_; seats > 0 && seats_.compare_exchange_strong(seats, seats - 1)) {
@@ -161,7 +160,7 @@ class thread_pool {
   std::atomic<int> finished_ = 0;
   std::atomic<int> sleepers_ = 0;
   std::mutex sleep_lock_;
-  std::condition_variable wake_;
+  pthread_cond_t wake_ = PTHREAD_COND_INITIALIZER;  // <condition_variable> is slow to compile
 };
 
 /// How many threads `count` items repay, at about `picoseconds` each. Throws shape_error for a negative limit.
@@ -174,16 +173,23 @@ inline int threads_for(const cpu& device, std::int64_t count, std::int64_t picos
   return static_cast<int>(lesser<std::int64_t>(repaid, device.threads == 0 ? usable_cpus() : device.threads));
 }
 
+[[gnu::noinline]] inline void share_out(int threads, std::int64_t count, std::int64_t grain, const void* body,
+                                        void (*run)(const void* body, std::int64_t begin, std::int64_t end)) {
+  const std::int64_t length = divide_up(count, std::int64_t{threads} * cpu_tuning::tasks_per_thread * grain) * grain;
+  const auto task = [&](std::int64_t index) { run(body, index * length, lesser((index + 1) * length, count)); };
+  job work(divide_up(count, length), task);
+  thread_pool::instance().run(work, threads - 1);
+}
+
 /// Calls `body(begin, end)` on ranges that cover [0, count), each but the last a multiple of `grain` long.
 template <class Body>
 void parallel_for(const cpu& device, std::int64_t count, std::int64_t picoseconds, std::int64_t grain,
                   const Body& body) {
   const int threads = threads_for(device, count, picoseconds);
   if (threads == 1) return body(std::int64_t{0}, count);
-  const std::int64_t length = divide_up(count, std::int64_t{threads} * cpu_tuning::tasks_per_thread * grain) * grain;
-  const auto task = [&](std::int64_t index) { body(index * length, lesser((index + 1) * length, count)); };
-  job work(divide_up(count, length), task);
-  thread_pool::instance().run(work, threads - 1);
+  share_out(threads, count, grain, &body, [](const void* erased, std::int64_t begin, std::int64_t end) {
+    (*static_cast<const Body*>(erased))(begin, end);
+  });
 }
 
 }  // namespace tenweld::inline v1::detail

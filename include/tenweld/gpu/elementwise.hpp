@@ -1,6 +1,7 @@
 // Elementwise assignment on the GPU.
 #pragma once
 
+#include "tenweld/expr/terms.hpp"
 #include "tenweld/gpu/evaluator.hpp"
 #include "tenweld/gpu/long_rows.hpp"
 #include "tenweld/gpu/runtime.hpp"
@@ -96,6 +97,15 @@ void run_elementwise(const char* op, const gpu& device, loop& nest, const Progra
       if (values.has_single_input()) return simt::launch_runs<Program, access::single>(op, device, nest, values);
     }
     simt::launch_runs<Program, access::dense>(op, device, nest, values);
+  });
+}
+
+/// Copies the loop's input, which is dense, to its output. It compiles one kernel, where a program has several.
+template <class T>
+void copy_from_dense(const char* op, const gpu& device, loop& nest) {
+  using code = program<input<unsigned_of_size<sizeof(T)>>>;
+  for_each_piece(nest, max_kernel_steps, [&](std::int64_t /*first_step*/) {
+    simt::launch_runs<code, simt::access::strided>(op, device, nest, simt::evaluator<code>({}, nest));
   });
 }
 

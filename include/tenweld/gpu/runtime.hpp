@@ -19,6 +19,7 @@ inline int (*gpu_counter)() = nullptr;
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <cstdio>
 #include <limits>
 #include <string>
 
@@ -58,12 +59,16 @@ inline cudaError_t handled(cudaError_t status) {
 
 inline bool succeeded(cudaError_t status) { return handled(status) == cudaSuccess; }
 
+[[noreturn, gnu::cold, gnu::noinline]] inline void fail_call(const char* op, const char* call, cudaError_t status) {
+  handled(status);
+  const std::string message = describe(
+      op, {call, " failed with ", cudaGetErrorName(status), " (", cudaGetErrorString(status), ")", advice_for(status)});
+  raise_error(device_error(message, status, is_fatal(status)));
+}
+
 /// Throws device_error unless `status`, the result of `call`, is success.
 inline void check(const char* op, const char* call, cudaError_t status) {
-  if (succeeded(status)) return;
-  raise_error(device_error(describe(op, call, " failed with ", cudaGetErrorName(status), " (",
-                                    cudaGetErrorString(status), ")", advice_for(status)),
-                           status, is_fatal(status)));
+  if (status != cudaSuccess) fail_call(op, call, status);
 }
 
 inline int count_gpus() {
@@ -103,7 +108,10 @@ class device_scope {
   }
   /// Throws device_error.
   device_scope(const char* op, const gpu& device) : device_scope(device) {
-    if (status_ != cudaSuccess) check(op, ("selecting gpu " + std::to_string(device.ordinal)).c_str(), status_);
+    if (status_ == cudaSuccess) return;
+    char call[32] = {};
+    static_cast<void>(std::snprintf(call, sizeof(call), "selecting gpu %d", device.ordinal));
+    fail_call(op, call, status_);
   }
   device_scope(const device_scope&) = delete;
   device_scope& operator=(const device_scope&) = delete;

@@ -67,11 +67,7 @@ template <class Device, class Program, class... Ts, int... Ks>
   copy.output_count = 1;
   ((nest.operands[Ks] = pairs[Ks][1]), ...);
   run_elementwise(op, device, nest, code);
-  const auto copy_back = [&](loop own, operand* pair, const auto& term) {
-    own.operands = pair;
-    run_elementwise(op, device, own, program<std::remove_cvref_t<decltype(term)>>{});
-  };
-  (copy_back(copy, pairs[Ks], copy_term<Ts>{}), ...);
+  ((copy.operands = pairs[Ks], copy_from_dense<Ts>(op, device, copy)), ...);
 }
 
 /// Runs a program over `shape`. The table holds its outputs and then its inputs.

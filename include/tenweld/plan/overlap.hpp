@@ -12,7 +12,7 @@ namespace tenweld::inline v1::detail {
 /// The byte offsets that some axes can reach together: every sum of `stride * index`.
 class reachable_offsets {
  public:
-  void add_axis(std::int64_t stride, std::int64_t last_index) {
+  [[gnu::noinline]] void add_axis(std::int64_t stride, std::int64_t last_index) {
     stride = magnitude(stride);
     if (stride == 0 || last_index == 0) return;
     for (int i = 0; i < count_; ++i) {
@@ -26,7 +26,7 @@ class reachable_offsets {
   }
 
   /// Whether an offset lies in [low, high]. The problem is NP-hard, so a search that runs too long answers yes.
-  bool may_reach(std::int64_t low, std::int64_t high) {
+  [[gnu::noinline]] bool may_reach(std::int64_t low, std::int64_t high) {
     std::int64_t reach = 0;
     std::int64_t divisor = 0;
     for (int i = 0; i < count_; ++i) {
@@ -46,7 +46,7 @@ class reachable_offsets {
     std::int64_t divisor;      // of every offset that this axis and those reach
   };
 
-  bool search(int level, std::int64_t low, std::int64_t high) {
+  [[gnu::noinline]] bool search(int level, std::int64_t low, std::int64_t high) {
     if (high < 0) return false;
     if (low <= 0) return true;
     if (level < 0) return false;
