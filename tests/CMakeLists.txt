@@ -7,6 +7,7 @@ add_library(tenweld_test_main STATIC support/main.cpp)
 target_include_directories(tenweld_test_main PUBLIC .)
 target_link_libraries(tenweld_test_main PUBLIC Catch2::Catch2)
 target_compile_features(tenweld_test_main PUBLIC cxx_std_20)
+target_compile_options(tenweld_test_main PRIVATE -fno-sanitize=all)  # Catch2 is not under test, and is slow to instrument.
 
 file(GLOB host_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
      core/*_test.cpp plan/*_test.cpp cpu/*_test.cpp io/*_test.cpp)

@@ -103,7 +103,7 @@ struct random_view {
 
 template <std::size_t Rank>
 std::string describe(const layout<Rank>& place) {
-  return tw::detail::describe("layout", place.shape, " strides ", place.strides, " offset ", place.offset);
+  return tw::detail::describe("layout", {place.shape, " strides ", place.strides, " offset ", place.offset});
 }
 
 }  // namespace test
