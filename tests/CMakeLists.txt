@@ -14,7 +14,7 @@ file(GLOB host_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
 file(GLOB generic_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ops/*_test.cpp)
 file(GLOB gpu_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} gpu/*_test.cu)
 
-add_executable(cpu_tests support/needs_simd_level.cpp)
+add_executable(cpu_tests support/heap_calls.cpp support/needs_simd_level.cpp)
 add_test_files(cpu_tests cpp ${host_tests} ${generic_tests})
 target_link_libraries(cpu_tests PRIVATE tenweld_strict tenweld_test_main)
 foreach(level baseline avx2 avx512)

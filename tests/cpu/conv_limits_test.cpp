@@ -6,7 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include "support/conv_kernels.hpp"
 #include "support/conv_operands.hpp"
 #include "support/counting_allocator.hpp"
 

@@ -1,51 +1,19 @@
-#include <atomic>
-#include <cstddef>
 #include <cstdint>
 #include <cstdlib>
-#include <new>
+#include <memory>
 
+#include "support/counting_allocator.hpp"
+#include "support/heap_calls.hpp"
 #include "support/tensors.hpp"
 #include "tenweld/where.hpp"
-
-namespace {
-
-std::atomic<std::int64_t> heap_calls = 0;
-
-struct counting_allocator : tw::allocator {
-  std::size_t held = 0;
-  std::size_t most_held = 0;
-  bool refuses = false;
-
-  void* allocate(std::size_t bytes, tw::stream_t /*stream*/) override {
-    if (refuses) return nullptr;
-    most_held = std::max(most_held, held += bytes);
-    return std::malloc(bytes);
-  }
-  void deallocate(void* pointer, std::size_t bytes, tw::stream_t /*stream*/) override {
-    held -= bytes;
-    std::free(pointer);
-  }
-};
-
-}  // namespace
-
-// Every storage has a control block from here, so this sees all of the library's allocations.
-[[gnu::noinline]] void* operator new(std::size_t bytes) {
-  ++heap_calls;
-  void* memory = std::malloc(bytes == 0 ? 1 : bytes);
-  if (memory == nullptr) throw std::bad_alloc();
-  return memory;
-}
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(memory); }
 
 TEST_CASE("an assignment without overlap allocates nothing", "[memory]") {
   auto a = tw::ones<float>({1200, 1200});
   auto out = tw::zeros<float>({1200, 1200});
   const auto allocations = [](const auto& action) {
-    const std::int64_t before = heap_calls;
+    const std::int64_t before = test::heap_calls();
     action();
-    return heap_calls - before;
+    return test::heap_calls() - before;
   };
   using tw::range;
   CHECK(allocations([&] { out = a + tw::transpose(a); }) == 0);
@@ -57,7 +25,7 @@ TEST_CASE("an assignment without overlap allocates nothing", "[memory]") {
 }
 
 TEST_CASE("the caller's allocator serves results and scratch, which is about a bit an element", "[memory]") {
-  counting_allocator memory;
+  test::counting_allocator memory;
   const tw::cpu device{.allocator = &memory};
   {
     const auto zero = tw::zeros<float>({}, device);
@@ -68,8 +36,19 @@ TEST_CASE("the caller's allocator serves results and scratch, which is about a b
     CHECK(memory.held == 44);
   }
   CHECK(memory.held == 0);
-  memory.refuses = true;
-  CHECK_FAILS(tw::out_of_memory, "40 bytes", tw::empty<float>({10}, device));
+  memory.refusals = 1;
+  CHECK_FAILS(tw::out_of_memory, "40 bytes, and tensors hold ", tw::empty<float>({10}, device));
+}
+
+TEST_CASE("where of over 2^31 bytes", "[memory][huge]") {
+  constexpr std::int64_t size = (std::int64_t{1} << 31) + 8;
+  const std::unique_ptr<void, decltype(&std::free)> zeros(std::calloc(size, 1), &std::free);  // no page is touched
+  test::counting_allocator scratch;
+  const auto x = tw::wrap(static_cast<std::uint8_t*>(zeros.get()), {size}, tw::cpu{.allocator = &scratch});
+  CHECK(test::shape_of(tw::where(tw::slice(x, tw::range{0, size - 10}))) == test::longs{0, 1});
+  CHECK(scratch.most_held < size / 7);
+  x(0) = x(-1) = 1;
+  CHECK_ELEMENTS(tw::where(x), {0, 2147483655});
 }
 
 TEST_CASE("a large block is used again", "[memory]") {

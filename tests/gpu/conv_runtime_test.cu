@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "gpu/support.hpp"
-#include "support/conv_kernels.hpp"
+#include "tenweld/conv.hpp"
 #include "tenweld/ops/reduce.hpp"
 
 namespace {

@@ -1,7 +1,9 @@
 // Sizes around 2^31 and past 2^32. These need about 30 GB of GPU memory; leave them out with the filter "~[huge]".
+#include <cstddef>
 #include <cstdint>
 
 #include "gpu/support.hpp"
+#include "support/counting_allocator.hpp"
 #include "tenweld/ops/reduce.hpp"
 #include "tenweld/where.hpp"
 
@@ -25,7 +27,9 @@ std::int64_t mismatches(const A& a, const B& b) {
 TEST_CASE("where of bytes that are set at both ends", "[huge]") {
   const std::int64_t size = GENERATE(two_31 - 2, two_31, two_31 + 8, 2 * two_31 + 5);
   auto x = tw::zeros<std::uint8_t>({size}, device);
-  CHECK(test::shape_of(tw::where(x)) == test::longs{0, 1});
+  test::counting_allocator scratch;
+  CHECK(test::shape_of(tw::where(tw::on(x, tw::gpu{.allocator = &scratch}))) == test::longs{0, 1});
+  CHECK(scratch.most_held < static_cast<std::size_t>(size / 7));  // about a bit an element
   tw::slice(x, 0) = 1;
   tw::slice(x, -1) = 9;
   CHECK_ELEMENTS(tw::where(x), {0, size - 1});

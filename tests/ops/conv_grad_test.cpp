@@ -7,10 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "support/conv_kernels.hpp"
 #include "support/conv_operands.hpp"
-
-TENWELD_CONV_KERNELS(template)
 
 namespace {
 

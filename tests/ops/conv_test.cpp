@@ -8,7 +8,6 @@
 #include <limits>
 #include <vector>
 
-#include "support/conv_kernels.hpp"
 #include "support/conv_operands.hpp"
 #include "support/counting_allocator.hpp"
 #include "tenweld/ops/gather.hpp"

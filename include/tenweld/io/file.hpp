@@ -108,11 +108,11 @@ class output_file : public file {
  public:
   output_file(const char* op, const file_path& destination) : file(op, destination), target_(follow_links(path())) {
     struct stat status{};
-    const bool replaces = ::stat(target_.c_str(), &status) == 0;
-    if (replaces && !S_ISREG(status.st_mode)) reject("exists and is not a regular file");
-    if (replaces && ::access(target_.c_str(), W_OK) != 0) reject_errno("written");
+    replaces_ = ::stat(target_.c_str(), &status) == 0;
+    if (replaces_ && !S_ISREG(status.st_mode)) reject("exists and is not a regular file");
+    if (replaces_ && ::access(target_.c_str(), W_OK) != 0) reject_errno("written");
     open_temporary();
-    if (replaces) ::fchmod(::fileno(stream()), status.st_mode & 0777U);  // Not every file system has permissions.
+    if (replaces_) ::fchmod(::fileno(stream()), status.st_mode & 0777U);  // Not every file system has permissions.
   }
   output_file(const output_file&) = delete;
   output_file& operator=(const output_file&) = delete;
@@ -125,6 +125,9 @@ class output_file : public file {
   }
 
   void commit() {
+    // Or else a crash could leave the new name on data that never reached the disk.
+    if (replaces_ && (std::fflush(stream()) != 0 || (::fsync(::fileno(stream())) != 0 && errno != EINVAL)))
+      reject_errno("written");
     if (!close() || std::rename(temporary_.c_str(), target_.c_str()) != 0) reject_errno("written");
     temporary_.clear();
   }
@@ -147,6 +150,7 @@ class output_file : public file {
 
   std::string target_;
   std::string temporary_;
+  bool replaces_ = false;
 };
 
 }  // namespace detail

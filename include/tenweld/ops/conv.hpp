@@ -157,6 +157,7 @@ template <tensor_like X, tensor_like Dy>
     if (x.size() == 0 || result.size() == 0) {
       assign(result, 0);
     } else {
+      const detail::traced_op trace(op);
       impl::run_conv_grad_weight(op, device, forward.adjoint(), operand(dy).as_tensor(options.layout),
                                  operand(x).as_tensor(options.layout), result.data());
     }
@@ -173,6 +174,7 @@ template <tensor_like W>
   constexpr const char* op = "pack_weights";
   if constexpr (impl::can_convolve<W, W>()) {
     const detail::conv_problem problem = detail::plan_kernel(op, w.shape(), options, true);
+    const detail::traced_op trace(op);
     const auto plain = eval(w);
     const impl::conv_operand<value_t<W>, device_t<W>> own(plain);
     const auto packed =

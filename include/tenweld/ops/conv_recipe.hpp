@@ -129,6 +129,7 @@ class conv_recipe {
   template <std::uint64_t Slots, class Program>
   void run(const char* op, const Device& device, const conv_operand<T, Device>& x, const conv_operand<T, Device>& w,
            operand* table, const Program& code) const {
+    const traced_op trace(problem_.transposed ? "conv_transpose" : "conv");
     for (int k = 0; k < Program::operand_count; ++k) {
       const operand given = table[k];
       for (int axis = 0; axis < conv_rank; ++axis) {

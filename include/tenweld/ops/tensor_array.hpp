@@ -134,14 +134,14 @@ class tensor_array {
     const std::lock_guard guard(alive("tensor_array::grad").root.lock);
     if (!gradient_) {
       const options adding{.ragged = state_->options.ragged, .on_rewrite = rewrite::accumulate};
-      gradient_.reset(new tensor_array(std::make_shared<state>(0, adding, state_->device, state_)));
+      auto companion = std::make_unique<tensor_array>(0);
+      companion->state_ = std::make_shared<state>(0, adding, state_->device, state_);
+      gradient_ = std::move(companion);
     }
     return *gradient_;
   }
 
  private:
-  explicit tensor_array(std::shared_ptr<state> companion) : state_(std::move(companion)) {}
-
   state& alive(const char* op) const {
     if (!state_) detail::fail<state_error>(op, "the array was moved from; assign another to it first");
     return *state_;
