@@ -2,7 +2,9 @@
 # otherwise be most of their cost. Each file gets a namespace of its own, and must include nothing conditionally.
 option(TENWELD_JOIN_TESTS "Compile the test files in groups; turn it off to rebuild one quickly" ON)
 
-set(test_groups "conv" "accuracy|cast|_ops" "array|map_fn|batch|reduce|gather" "where|mask|huge|streams|cub|threads|memory" ".")
+# NAME=PATTERN. A file joins the first group whose pattern it matches. The slowest come first.
+set(test_groups "conv=conv" "math=accuracy|cast|_ops" "arrays=array|map_fn|batch|reduce|gather"
+                "where=where|mask|huge|streams|cub|threads|memory" "rest=.")
 
 # Adds test files to `target`, as C++ if `extension` is cpp and as CUDA if it is cu.
 function(add_test_files target extension)
@@ -10,12 +12,14 @@ function(add_test_files target extension)
   set(all_joined "")
   set(groups ${test_groups})
   if(NOT TENWELD_JOIN_TESTS)
-    list(TRANSFORM left REPLACE "^(.+)$" "^\\1$" OUTPUT_VARIABLE groups)
+    list(TRANSFORM left REPLACE "^(.+)/(.+)\\.(.+)$" "\\1_\\2=^\\1/\\2.\\3$" OUTPUT_VARIABLE groups)
   endif()
   foreach(group IN LISTS groups)
+    string(REPLACE "=" ";" group ${group})
+    list(POP_FRONT group group_name pattern)
     set(files ${left})
-    list(FILTER files INCLUDE REGEX ${group})
-    list(FILTER left EXCLUDE REGEX ${group})
+    list(FILTER files INCLUDE REGEX ${pattern})
+    list(FILTER left EXCLUDE REGEX ${pattern})
     if(NOT files)
       continue()
     endif()
@@ -30,7 +34,7 @@ function(add_test_files target extension)
     endforeach()
     list(REMOVE_DUPLICATES includes)
     list(JOIN includes "\n" includes)
-    set(joined ${CMAKE_CURRENT_BINARY_DIR}/joined/${target}/${name}.${extension})
+    set(joined ${CMAKE_CURRENT_BINARY_DIR}/joined/${target}/${group_name}.${extension})
     file(CONFIGURE OUTPUT ${joined} CONTENT "${includes}\n${bodies}")
     list(APPEND all_joined ${joined})
   endforeach()

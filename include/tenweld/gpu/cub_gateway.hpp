@@ -21,14 +21,18 @@ concept two_phase_call = requires(F& f, void* storage, std::size_t& bytes) {
 /// The latest error of unrelated code that this thread had to clear.
 inline thread_local cudaError_t earlier_error = cudaSuccess;
 
+/// CUB and Thrust would report the thread's last error, whoever left it, as their own. Throws if it is fatal.
+inline void set_aside_earlier_error(const char* op) {
+  const cudaError_t stale = cudaGetLastError();
+  if (is_fatal(stale)) check(op, "earlier work", stale);
+  if (stale != cudaSuccess) earlier_error = stale;
+}
+
 template <two_phase_call F>
 void run_two_phase(const char* op, const gpu& device, F& f) {
   const device_scope scope(op, device);
   const auto run_phase = [&](const char* phase, void* storage, std::size_t& bytes) {
-    // CUB would report the thread's last error, whoever left it, as its own.
-    const cudaError_t stale = cudaGetLastError();
-    if (is_fatal(stale)) check(op, "earlier work", stale);
-    if (stale != cudaSuccess) earlier_error = stale;
+    set_aside_earlier_error(op);
     check(op, phase, f(storage, bytes));
   };
   std::size_t bytes = 0;

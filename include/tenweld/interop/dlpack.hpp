@@ -84,16 +84,13 @@ inline void finish_quietly(const cpu& /*device*/) {}
 #if TENWELD_HAS_CUDA
 /// Waits for the stream unless it is being captured. It reports nothing: a later op meets any error that lasts.
 inline void finish_quietly(const gpu& device) {
-  int previous = 0;
-  if (cudaGetDevice(&previous) != cudaSuccess) return;
+  const device_scope scope(device);
   const outside_capture allowed;
   const cudaStream_t stream = from_any_thread(device.stream);
-  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-  const bool succeeded = (previous == device.ordinal || cudaSetDevice(device.ordinal) == cudaSuccess) &&
-                         cudaStreamIsCapturing(stream, &status) == cudaSuccess &&
-                         (status != cudaStreamCaptureStatusNone || cudaStreamSynchronize(stream) == cudaSuccess);
-  if (!succeeded) static_cast<void>(cudaGetLastError());
-  if (previous != device.ordinal) static_cast<void>(cudaSetDevice(previous));
+  capture current;
+  if (scope.status() == cudaSuccess && find_capture(stream, current) == cudaSuccess && !current.under_way) {
+    handled(cudaStreamSynchronize(stream));
+  }
 }
 #endif
 

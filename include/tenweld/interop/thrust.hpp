@@ -77,9 +77,7 @@ auto wrap(thrust::device_ptr<T> pointer, const detail::braced_list<Rank>& shape,
 /// Throws state_error unless the GPU is the current one, which is where Thrust launches.
 inline auto thrust_policy(const gpu& device) {
   constexpr const char* op = "thrust_policy";
-  const cudaError_t stale = cudaGetLastError();
-  if (detail::is_fatal(stale)) detail::check(op, "earlier work", stale);
-  if (stale != cudaSuccess) detail::earlier_error = stale;
+  detail::set_aside_earlier_error(op);
   int current = 0;
   detail::check(op, "cudaGetDevice", cudaGetDevice(&current));
   if (current != device.ordinal) {
