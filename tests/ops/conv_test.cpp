@@ -143,8 +143,11 @@ TEMPLATE_TEST_CASE("a bias, an activation and a residual follow any convolution"
     test::with_options(s.c, i % 4 < 2 ? tw::exact : tw::tf32, [&](const auto& options) {
       const auto sums = tw::conv_transpose(x.view(options), w.view(options), options);
       tw::assign(y.view(options), tw::relu(sums + bias.view(options)) + residual.view(options));
+      // In place, an element that is finished twice would be added twice.
+      if (kind > 1) tw::assign(residual.view(options), tw::relu(sums + bias.view(options)) + residual.view(options));
     });
     CHECK(y.difference_from(expected) == test::same);
+    if (kind > 1) CHECK(residual.difference_from(expected) == test::same);
   }
 }
 

@@ -228,8 +228,8 @@ class tile_writer {
         const auto entry_of = [&](int line) { return first_entry + line * greater(fold, 1); };
 #pragma unroll
         for (int i = 0; i < batch; ++i) {
-          lines[i] = lesser(first + i * line_step, lines_.count - 1);
           live[i] = first + i * line_step < lines_.count;
+          lines[i] = live[i] ? first + i * line_step : first;  // its own: another thread's may be written already
         }
         if (has_gaps) {
           int live_line = -1;
