@@ -52,6 +52,14 @@ gpu_vector where_into(const op_inputs& in) {
   return out;
 }
 
+gpu_vector rows_into(const op_inputs& in) {
+  auto out = tw::zeros<std::int64_t>({side, side}, in.x.device());
+  tw::where_rows_into(tw::slice(out, range{}, range{1, tw::none}), tw::slice(out, range{}, 0), matrix(in) > 0);
+  auto values = in.x;
+  tw::boolean_mask_into(values, tw::slice(out, 0, 0), in.x, in.x > 0);
+  return flat(out) + values;
+}
+
 gpu_vector unmask(const op_inputs& in) { return tw::unmask(in.x, in.x > 0); }
 
 gpu_vector reduce(const op_inputs& in) { return tw::sum(matrix(in), 0) + tw::sum(in.x); }
@@ -68,6 +76,13 @@ gpu_vector gather_and_scatter(const op_inputs& in) {
   return y;
 }
 
+gpu_vector top_and_put(const op_inputs& in) {
+  auto y = tw::eval(matrix(in));
+  const auto top = tw::top_k(y, 5, 1);
+  tw::put_along_axis(y, top.indices, tw::flip(top.values, 0), 1);
+  return flat(y);
+}
+
 gpu_vector convolve(const op_inputs& in) {
   return flat(tw::eval(tw::conv_transpose(images(in), weights(in), {.stride = 2})));
 }
@@ -75,6 +90,26 @@ gpu_vector convolve(const op_inputs& in) {
 gpu_vector weight_gradient(const op_inputs& in) {
   const auto dy = tw::reshape(tw::slice(in.x, range{0, 4 * 8 * 18 * 18}), {4, 8, 18, 18});
   return flat(tw::conv_transpose_grad_weight(images(in), dy, weights(in).shape(), {}));
+}
+
+/// A thin layer on the tensor cores, with packed weights, and then back through its input's gradient.
+gpu_vector convolve_halves(const op_inputs& in) {
+  const tw::tensor<tw::float16, 4, tw::gpu> x = images(in);
+  const tw::tensor<tw::float16, 4, tw::gpu> w = tw::slice(weights(in), range{}, range{0, 3});
+  const auto y = tw::eval(tw::conv_transpose(x, tw::pack_weights(w, {.stride = 2}), {.stride = 2}));
+  return flat(tw::conv_transpose_grad_input(y, w, x.shape(), {.stride = 2}));
+}
+
+gpu_vector ragged_array(const op_inputs& in) {
+  tw::tensor_array<float, 1, tw::gpu> pieces(3, {.ragged = true}, in.x.device());
+  pieces.split(in.x, {5, side * side - 8, 3});
+  return tw::concat(0, pieces.read(2), pieces.concat());
+}
+
+gpu_vector fold(const op_inputs& in) {
+  const auto add = [](auto total, auto row) { return total + row; };
+  const auto rows = tw::slice(matrix(in), range{0, 3});
+  return tw::foldl(add, tw::scan(add, rows, tw::slice(rows, 0)), tw::slice(rows, 1));
 }
 
 gpu_vector array(const op_inputs& in) {
@@ -107,15 +142,20 @@ std::span<const op_family> op_families() {
                                       {"where", where, true},
                                       {"mask", mask, true},
                                       {"where_into", where_into},
+                                      {"the other _into forms", rows_into},
                                       {"unmask", unmask},
                                       {"reduce", reduce},
                                       {"cumsum", running_sum},
                                       {"sort of short rows", sort_short},
                                       {"sort of a long row", sort_long, false, true},
                                       {"gather and scatter", gather_and_scatter, false, true},
+                                      {"top_k and put_along_axis", top_and_put, false, true},
                                       {"conv_transpose", convolve},
+                                      {"float16 convolutions", convolve_halves},
                                       {"weight gradient", weight_gradient},
                                       {"tensor_array", array},
+                                      {"ragged array", ragged_array},
+                                      {"scan and foldl", fold},
                                       {"map_fn", map_rows}};
   return all;
 }

@@ -123,12 +123,51 @@ TEST_CASE("a reduction that the functor uses, keeps or overwrites the source of 
   CHECK(tw::item(tw::tensor(kept[2])) == 11);
 }
 
+TEST_CASE("a reduction is right although its source dies, or the functor throws", "[map_fn]") {
+  const auto x = tw::reshape(make({1, 2, 3, 4, 5, 6}), {3, 2});
+  const auto through_own_memory = [&](tw::view<int, 1, test::device> row) {
+    const auto local = tw::eval(row);
+    return tw::sum(tw::wrap(local.data(), {2}, device));
+  };
+  CHECK_ELEMENTS(tw::map_fn(through_own_memory, x * 2), {6, 14, 22});
+
+  const auto is_deferred = [](vector_view row) { return tw::sum(row).owner()->data() == nullptr; };
+  CHECK_ELEMENTS(tw::map_fn(is_deferred, tw::wrap(x.data(), {3, 2}, device)), {true, true, true});
+
+  tw::tensor<std::int64_t, 0, test::device> kept;
+  const auto keep_and_refuse = [&](vector_view row) {
+    kept = tw::sum(row);
+    return row.size() == 0 ? row : throw std::domain_error("refused");
+  };
+  CHECK_FAILS(std::domain_error, "refused", tw::map_fn(keep_and_refuse, x));
+  x = 0;
+  CHECK(tw::item(kept) == 3);
+}
+
+#if !defined(TENWELD_TEST_ON_GPU)
+TEST_CASE("a reduction does not see a later write to one element", "[map_fn]") {
+  const auto sum_then_write = [](vector_view row) {
+    auto local = tw::eval(row);
+    auto total = tw::sum(local);
+    local(0) = 100;
+    return total;
+  };
+  CHECK_ELEMENTS(tw::map_fn(sum_then_write, tw::ones<int>({2, 4})), {4, 4});
+}
+#endif
+
 TEST_CASE("map_fn does not hoard its functor's temporaries", "[map_fn][big]") {
   test::counting_allocator memory;
   const test::device counted{.allocator = &memory};
-  const auto first_of_many = [&](auto) { return tw::any(tw::ones<bool>({1 << 22}, counted)); };
-  CHECK_ELEMENTS(tw::map_fn(first_of_many, tw::arange<int>(64)), std::vector<bool>(64, true));
-  CHECK(memory.most_held < std::size_t{20} << 22);
+  const auto check_mapping = [&](const auto& pick) {
+    const auto from_temporary = [&](auto) {
+      return pick(tw::reshape(tw::ones<int>({1 << 22}, counted), {1 << 22, 1}));
+    };
+    CHECK_ELEMENTS(tw::cast<int>(tw::map_fn(from_temporary, tw::arange<int>(40))), std::vector<int>(40, 1));
+    CHECK(memory.most_held < std::size_t{300} << 20);
+  };
+  check_mapping([](auto many) { return tw::slice(many, 0); });
+  check_mapping([](auto many) { return tw::sum(tw::slice(many, 0)); });
 }
 
 TEST_CASE("map_fn of no rows, of rows that differ, and of a functor that throws", "[map_fn]") {

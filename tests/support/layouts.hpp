@@ -101,9 +101,13 @@ struct random_view {
   }
 };
 
+inline std::string describe_layout(tw::detail::int_list shape, tw::detail::int_list strides, std::int64_t offset) {
+  return tw::detail::describe("layout", {shape, " strides ", strides, " offset ", offset});
+}
+
 template <std::size_t Rank>
 std::string describe(const layout<Rank>& place) {
-  return tw::detail::describe("layout", {place.shape, " strides ", place.strides, " offset ", place.offset});
+  return describe_layout(place.shape, place.strides, place.offset);
 }
 
 }  // namespace test

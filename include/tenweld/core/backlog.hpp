@@ -32,20 +32,29 @@ class backlog {
     for (backlog* each = innermost; each != nullptr; each = each->outer_) each->run();
   }
 
+  /// Whether the caller's own memory at `address` is known to last until the rows are run.
+  [[nodiscard]] bool can_count_on(const void* address) const {
+    return is_mapped(address) || (outer_ != nullptr && outer_->can_count_on(address));
+  }
+
   void remember(std::weak_ptr<deferred> result) { results_.push_back(std::move(result)); }
 
  protected:
   backlog() : outer_(std::exchange(innermost, this)) {}
-  virtual ~backlog() { innermost = outer_; }
+
+  /// Results are left only if the functor threw. One that fails here is tried again when it is used.
+  virtual ~backlog() {
+    innermost = outer_;
+    const pause ops_run_at_once;
+    TENWELD_TRY { settle_results(); }
+    TENWELD_CATCH(...) {}  // NOLINT(bugprone-empty-catch)
+  }
 
   /// Runs the rows, and then each other result that someone still holds. If that throws, they stay put off.
   void run() {
     const pause ops_run_at_once;
     run_rows();
-    for (const std::weak_ptr<deferred>& result : results_) {
-      if (const auto held = result.lock()) held->settle();
-    }
-    results_.clear();
+    settle_results();
   }
 
  private:
@@ -55,6 +64,16 @@ class backlog {
   };
 
   virtual void run_rows() = 0;
+
+  /// Whether it is within a tensor whose rows are being mapped.
+  [[nodiscard]] virtual bool is_mapped(const void* address) const = 0;
+
+  void settle_results() {
+    for (const std::weak_ptr<deferred>& result : results_) {
+      if (const auto held = result.lock()) held->settle();
+    }
+    results_.clear();
+  }
 
   static inline thread_local backlog* innermost = nullptr;
   backlog* outer_;

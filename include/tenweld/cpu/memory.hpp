@@ -115,6 +115,7 @@ class host_storage final : public storage<cpu> {
   }
 
   [[nodiscard]] void* data() const noexcept override { return block_.data; }
+  [[nodiscard]] std::size_t bytes() const noexcept override { return block_.bytes; }
 
   [[nodiscard]] storage_ptr<cpu> allocate_another(const cpu& device, std::size_t bytes) const override {
     return std::make_shared<host_storage>(device, bytes);

@@ -162,17 +162,23 @@ void append_leaves([[maybe_unused]] const char* op, [[maybe_unused]] X&& x,
   }
 }
 
-/// Roughly how many elements stay in memory only because `x` reads them.
+/// The storage of a leaf that is not pending; null for the caller's own memory.
+template <int Rank, class Device>
+const storage<Device>* storage_of(const leaf<Rank, Device>& x) {
+  return static_cast<const storage<Device>*>(x.owner.get());
+}
+
+/// Roughly how many bytes nothing holds but `x`, which has no pending inputs, and `others` more holders.
 template <lazy X>
-std::int64_t temporary_elements(const X& x) {
-  std::int64_t elements = 0;
+std::size_t temporary_bytes(const X& x, long others = 0) {
+  std::size_t bytes = 0;
   for (const auto& own : x.leaves()) {
-    long holders = own.owner.use_count();
-    if (holders == 0 || holders > std::ssize(x.leaves())) continue;
+    long holders = own.owner.use_count() - others;
+    if (!own.owner || holders > std::ssize(x.leaves())) continue;
     for (const auto& other : x.leaves()) holders -= other.owner == own.owner ? 1 : 0;
-    elements += holders == 0 ? x.size() : 0;
+    bytes += holders == 0 ? storage_of(own)->bytes() : 0;
   }
-  return elements;
+  return bytes;
 }
 
 /// The expression of `term`, whose inputs are those of `xs` in order. Throws shape_error unless they broadcast.

@@ -45,6 +45,7 @@ class device_storage final : public storage<gpu> {
   }
 
   [[nodiscard]] void* data() const noexcept override { return data_; }
+  [[nodiscard]] std::size_t bytes() const noexcept override { return bytes_; }
 
   [[nodiscard]] storage_ptr<gpu> allocate_another(const gpu& device, std::size_t bytes) const override {
     return std::make_shared<device_storage>(device, bytes);

@@ -3,7 +3,6 @@
 
 #include <atomic>
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <mutex>
 
@@ -25,10 +24,12 @@ class deferred_storage : public storage<Device>, public deferred {
   /// Computes, as one, requests whose results all give this same function.
   [[nodiscard]] virtual batch_function batch_kind() const = 0;
 
-  /// How many elements stay in memory for this result's sake alone.
-  [[nodiscard]] virtual std::int64_t elements_kept_alive() const = 0;
+  /// What stays in memory for this result's sake alone.
+  [[nodiscard]] virtual std::size_t bytes_kept_alive() const = 0;
 
   [[nodiscard]] void* data() const noexcept final { return address_; }
+
+  [[nodiscard]] std::size_t bytes() const noexcept final { return address_ != nullptr ? settled_->bytes() : 0; }
 
   void* settle() final {
     if (address_ == nullptr) {

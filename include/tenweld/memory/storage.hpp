@@ -1,6 +1,7 @@
 // A block of memory that tensors, views and expressions share.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 
@@ -23,6 +24,9 @@ class storage {
   /// `data()`, once any deferred elements are computed.
   virtual void* settle() { return data(); }
 
+  /// How much memory it frees when it dies, if that is known.
+  [[nodiscard]] virtual std::size_t bytes() const noexcept { return 0; }
+
   /// New, unfilled storage on `device`.
   [[nodiscard]] virtual std::shared_ptr<storage> allocate_another(const Device& device, std::size_t bytes) const = 0;
 
@@ -31,6 +35,9 @@ class storage {
 
   /// Promises that the memory is not reused before `device` is done with it.
   virtual void share_with(const Device& device) = 0;
+
+  /// Set once deferred work has read it. A write to one of its elements must then catch up.
+  mutable std::atomic<bool> is_read_late = false;
 };
 
 /// Null for the caller's own memory, and where there are no elements.

@@ -112,6 +112,7 @@ class tensor : public detail::stored_base {
   template <detail::integer... Indices>
   T& operator()(Indices... indices) {
     check_has_elements("operator()");
+    elements_.prepare_for_host_write();
     return first()[elements_.offset_of(indices...)];
   }
   template <detail::integer... Indices>

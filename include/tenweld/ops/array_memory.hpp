@@ -55,10 +55,18 @@ class stretch_mover {
   std::int64_t length_ = 0;
 };
 
+/// Memory for elements. Where the stream is cudaStreamPerThread, any thread's may come to use it.
+template <element T, int Rank, class Device>
+tensor<T, Rank, Device> array_memory(const char* op, const shape_t<Rank>& shape, const Device& device) {
+  auto memory = uninitialized<T, Rank>(op, shape, device);
+  if (memory.owner()) memory.owner()->share_with(device);
+  return memory;
+}
+
 /// Moves every element to a new slab of `capacity` slots. Snapshots keep the old memory.
 template <class T, int Rank, class Device>
 void move_slab(const char* op, array_state<T, Rank, Device>& array, std::int64_t capacity, const shape_t<Rank>& shape) {
-  auto slab = uninitialized<T, Rank + 1>(op, with_first(capacity, shape), array.device);
+  auto slab = array_memory<T, Rank + 1>(op, with_first(capacity, shape), array.device);
   const std::int64_t elements = element_count(shape);
   stretch_mover<T, Device> mover(op, array.device);
   for (std::int64_t slot = 0; slot < array.ledger.covered(); ++slot) {

@@ -25,7 +25,8 @@ class row_stack final : backlog {
   using request = typename deferred_storage<Device>::request;
 
  public:
-  explicit row_stack(std::int64_t count) : count_(count), assignments_(op) {}
+  row_stack(std::int64_t count, std::vector<byte_span> mapped)
+      : count_(count), mapped_(std::move(mapped)), assignments_(op) {}
 
   /// Throws shape_error or state_error unless the row's shape and stream are those of the first.
   void add(const Row& row) {
@@ -34,7 +35,7 @@ class row_stack final : backlog {
       initialize(op, view<T, Row::rank, Device>(target, shape_, row_major_strides(shape_), stacked_.device()), row);
     } else {
       const auto& x = as_expression(op, row);
-      const std::int64_t temporaries = stored<Row> ? 0 : temporary_elements(x);
+      const std::size_t temporaries = temporary_bytes(x, stored<Row> ? 1 : 0);
       assignments_.add(target, x);
       hold(temporaries);
     }
@@ -44,13 +45,10 @@ class row_stack final : backlog {
   void add(Row&& row)
     requires is_tensor<Row>
   {
-    if (!row.owner() || row.owner()->data() != nullptr) {
-      add(row);
-      return hold(row.size());
-    }
+    if (!row.owner() || row.owner()->data() != nullptr) return add(row);
     reductions_.push_back({std::static_pointer_cast<deferred_storage<Device>>(row.owner()), place_for(row)});
     row = Row();
-    hold(reductions_.back().result->elements_kept_alive());
+    hold(reductions_.back().result->bytes_kept_alive());
   }
 
   tensor<T, Row::rank + 1, Device> finish() {
@@ -60,7 +58,7 @@ class row_stack final : backlog {
 
  private:
   static constexpr const char* op = "map_fn";
-  static constexpr std::int64_t most_held_elements = std::int64_t{1} << 26;
+  static constexpr std::size_t most_held_bytes = std::size_t{256} << 20;
 
   T* place_for(const Row& row) {
     if (added_ == 0) {
@@ -78,9 +76,16 @@ class row_stack final : backlog {
   }
 
   /// Rows that wait keep the functor's temporaries alive, so they do not wait for ever.
-  void hold(std::int64_t elements) {
-    held_elements_ += elements;
-    if (held_elements_ > most_held_elements) run();
+  void hold(std::size_t bytes) {
+    held_bytes_ += bytes;
+    if (held_bytes_ > most_held_bytes) run();
+  }
+
+  [[nodiscard]] bool is_mapped(const void* address) const override {
+    const auto place = reinterpret_cast<std::intptr_t>(address);
+    bool found = false;
+    for (const byte_span& span : mapped_) found = found || (place >= span.begin && place < span.end);
+    return found;
   }
 
   void run_rows() override {
@@ -91,12 +96,13 @@ class row_stack final : backlog {
       kind(stacked_.device(), &reductions_[begin], end - begin);
     }
     reductions_.clear();
-    held_elements_ = 0;
+    held_bytes_ = 0;
   }
 
   std::int64_t count_;
+  std::vector<byte_span> mapped_;
   std::int64_t added_ = 0;
-  std::int64_t held_elements_ = 0;
+  std::size_t held_bytes_ = 0;
   shape_t<Row::rank> shape_{};
   tensor<T, Row::rank + 1, Device> stacked_;
   assignment_batch<T, std::remove_cvref_t<decltype(as_expression(op, std::declval<Row>()))>> assignments_;
@@ -144,7 +150,7 @@ auto map_rows(F& f, const Views&... xs) {
         if (counts[0] == 0) {
           return uninitialized<value_t<Row>, Row::rank + 1>("map_fn", {}, first_of_type<Device>(xs.device()...));
         }
-        row_stack<Row> stack(counts[0]);
+        row_stack<Row> stack(counts[0], {rows.span()...});
         for (std::int64_t i = 0; i < counts[0]; ++i) stack.add(as_row(f(rows[i]...), home));
         return stack.finish();
       }

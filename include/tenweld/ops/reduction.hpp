@@ -93,7 +93,7 @@ class deferred_reduction final : public deferred_storage<device_t<X>> {
 
   [[nodiscard]] typename deferred_storage<Device>::batch_function batch_kind() const override { return &run_together; }
 
-  [[nodiscard]] std::int64_t elements_kept_alive() const override { return work_ ? temporary_elements(work_->x) : 0; }
+  [[nodiscard]] std::size_t bytes_kept_alive() const override { return work_ ? temporary_bytes(work_->x) : 0; }
 
  private:
   storage_ptr<Device> compute() override {
@@ -137,11 +137,24 @@ class deferred_reduction final : public deferred_storage<device_t<X>> {
   std::optional<reduction<Reducer, Rank, X>> work_;  // dropped once settled, to free its operands
 };
 
+/// Memory that the library does not own may be gone when the functor returns, unless it is being mapped.
+template <lazy X>
+bool can_read_late(const X& x, const backlog& later) {
+  for (const auto& own : x.leaves()) {
+    if (own.owner) {
+      storage_of(own)->is_read_late.store(true, std::memory_order_relaxed);
+    } else if (!later.can_count_on(own.data)) {
+      return false;
+    }
+  }
+  return true;
+}
+
 /// The storage of the result. Inside a map_fn it is deferred.
 template <class Reducer, int Rank, lazy X>
 storage_ptr<device_t<X>> start_reduction(reduction<Reducer, Rank, X>&& work) {
   if constexpr (X::rank > Rank && !has_pending_inputs<X>) {
-    if (backlog* const later = backlog::current()) {
+    if (backlog* const later = backlog::current(); later != nullptr && can_read_late(work.x, *later)) {
       auto result = std::make_shared<deferred_reduction<Reducer, Rank, X>>(std::move(work));
       later->remember(result);
       return result;

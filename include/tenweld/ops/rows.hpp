@@ -16,7 +16,7 @@ auto in_storage(X&& x) {
   if constexpr (stored<X>) {
     return view_t<X>(x);
   } else {
-    const auto values = eval(x);
+    auto values = eval(x);
     return view(values);
   }
 }
@@ -40,6 +40,11 @@ class rows_of {
         step_(all_.size() == 0 ? 0 : all_.strides()[0]) {}
 
   [[nodiscard]] std::int64_t count() const { return all_.shape()[0]; }
+
+  [[nodiscard]] byte_span span() const {
+    operand whole = make_operand(all_.data(), sizeof(value_t<View>), all_.shape(), all_.strides());
+    return all_.size() == 0 ? byte_span{} : span_of(whole, loop(all_.shape(), &whole, 1, 0));
+  }
 
   // NOLINTNEXTLINE(readability-const-return-type): a functor's `auto&` binds only to a const temporary
   const row operator[](std::int64_t i) const {
