@@ -3,7 +3,7 @@
 option(TENWELD_JOIN_TESTS "Compile the test files in groups; turn it off to rebuild one quickly" ON)
 
 # NAME=PATTERN. A file joins the first group whose pattern it matches. The slowest come first.
-set(test_groups "conv=conv" "math=accuracy|cast|_ops" "arrays=array|map_fn|batch|reduce|gather"
+set(test_groups "conv=conv" "floats=accuracy|float_ops" "integers=cast|integer_ops" "arrays=array|map_fn|batch|reduce|gather"
                 "where=where|mask|huge|streams|cub|threads|memory" "rest=.")
 
 # Adds test files to `target`, as C++ if `extension` is cpp and as CUDA if it is cu.
