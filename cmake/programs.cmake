@@ -4,11 +4,20 @@ include(FetchContent)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-set(tenweld_cxx_warnings -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror)
+set(tenweld_cxx_warnings -Wall -Wextra -Wpedantic -Wconversion -Wshadow)
 # The host compiler sees what nvcc generates, which is neither pedantic nor free of conversions.
-set(tenweld_nvcc_warnings --Werror=all-warnings -Xcompiler=-Wall,-Wextra,-Werror)
+set(tenweld_nvcc_warnings -Xcompiler=-Wall,-Wextra)
+set(tenweld_cxx_strictest ${tenweld_cxx_warnings} -Werror)
+set(tenweld_nvcc_strictest --Werror=all-warnings -Xcompiler=-Wall,-Wextra,-Werror)
 
-# tenweld with warnings as errors, at -O2 unless a build type says otherwise.
+# Each new compiler brings false alarms of its own, which must not stop a user's build.
+option(TENWELD_WARNINGS_AS_ERRORS "Fail on any warning, as CI does" OFF)
+if(TENWELD_WARNINGS_AS_ERRORS)
+  set(tenweld_cxx_warnings ${tenweld_cxx_strictest})
+  set(tenweld_nvcc_warnings ${tenweld_nvcc_strictest})
+endif()
+
+# tenweld with many warnings, at -O2 unless a build type says otherwise.
 add_library(tenweld_strict INTERFACE)
 target_link_libraries(tenweld_strict INTERFACE tenweld::tenweld)
 target_compile_options(tenweld_strict INTERFACE

@@ -59,10 +59,11 @@ gradients<Device> backward(const tw::tensor<float, 4, Device>& features, const t
                            const tw::tensor<float, 4, Device>& values, const tw::tensor<float, 4, Device>& upstream) {
   const Device device = features.device();
   const tw::shape_t<4> shape = features.shape();
+  const std::int64_t channels = shape[1];
   const auto bins = tw::arange<int>(grid * grid);
   const auto pixels = tw::reshape(tw::arange<int>(shape[2] * shape[3], device), {shape[2], shape[3]});
   const auto by_bin = [&](const auto& grids) {
-    return tw::transpose(tw::reshape(grids, {1, 1, shape[1], grid * grid}));  // [bins, channels, 1, 1]
+    return tw::transpose(tw::reshape(grids, {1, 1, channels, grid * grid}));  // [bins, channels, 1, 1]
   };
 
   tw::tensor_array<float, 3, Device> images(shape[0], {}, device);
@@ -71,17 +72,17 @@ gradients<Device> backward(const tw::tensor<float, 4, Device>& features, const t
     const auto planes = images.read(box(image));
     const auto find_winner = [&](auto bin, auto maximum) {
       const window own(box, bin(), shape);
-      if (own.is_empty) return tw::full<int>({shape[1]}, no_winner, device);
+      if (own.is_empty) return tw::full<int>({channels}, no_winner, device);
       const auto is_maximum = tw::slice(planes, tw::range{}, own.rows, own.columns) == maximum;
       return tw::min(tw::where(is_maximum, tw::slice(pixels, own.rows, own.columns), pixels.size()), {1, 2});
     };
     auto winners = tw::map_fn(find_winner, bins, by_bin(maxima));
-    const auto has_won = tw::reshape(winners, {grid * grid, shape[1], 1, 1}) == pixels;
+    const auto has_won = tw::reshape(winners, {grid * grid, channels, 1, 1}) == pixels;
     images.grad().write(box(image), tw::sum(tw::where(has_won, by_bin(amounts), 0), 0));
     return winners;
   };
   const auto winners = tw::map_fn(route_box, boxes, values, upstream);
-  return {images.grad().stack(), as_grids(winners, shape[1])};
+  return {images.grad().stack(), as_grids(winners, channels)};
 }
 
 }  // namespace roi::mapped

@@ -117,6 +117,7 @@ class feeder {
     }
     redirected_ = reinterpret_cast<std::byte*>(buffer);
     run_steps(begin, begin + count);
+    redirected_ = nullptr;
     return buffer;
   }
 

@@ -14,15 +14,23 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
 
-/// A plain number becomes an expression of rank 0 on `device`.
-template <operand_like X, class Device = cpu>
-decltype(auto) as_expression([[maybe_unused]] const char* op, const X& x, [[maybe_unused]] const Device& device = {}) {
+template <tensor_like X>
+decltype(auto) as_expression([[maybe_unused]] const char* op, const X& x) {
   if constexpr (lazy<X>) {
     return (x);
-  } else if constexpr (stored<X>) {
-    return make_expression(op, term_of(x), x);
   } else {
-    return expression<constant<element_of_t<X>>, 0, Device>(store_term<element_of_t<X>>(x), {}, {}, device);
+    return make_expression(op, term_of(x), x);
+  }
+}
+
+/// A plain number becomes an expression of rank 0 on `device`. Anything else stays as it is.
+template <operand_like X, class Device>
+decltype(auto) as_tensor_like(X&& x, [[maybe_unused]] const Device& device) {
+  if constexpr (number<X>) {
+    using T = element_of_t<X>;
+    return expression<constant<T>, 0, Device>(store_term<T>(x), {}, {}, device);
+  } else {
+    return TENWELD_FORWARD(x);
   }
 }
 

@@ -109,15 +109,6 @@ class row_stack final : backlog {
   std::vector<request> reductions_;
 };
 
-template <operand_like Result, class Device>
-decltype(auto) as_row(Result&& result, [[maybe_unused]] const Device& device) {
-  if constexpr (number<Result>) {
-    return as_expression("map_fn", result, device);
-  } else {
-    return TENWELD_FORWARD(result);
-  }
-}
-
 /// The first of `devices` that has this type, or else the default.
 template <class Device, class... Devices>
 Device first_of_type(const Devices&... devices) {
@@ -144,14 +135,14 @@ auto map_rows(F& f, const Views&... xs) {
                   "tenweld: map_fn's functor must return a tensor, a view, an expression or a number. For effects, "
                   "use a plain loop.");
     if constexpr (returns_a_value) {
-      using Row = std::remove_cvref_t<decltype(as_row(std::declval<Result>(), home))>;
+      using Row = std::remove_cvref_t<decltype(as_tensor_like(std::declval<Result>(), home))>;
       using Device = device_t<Row>;
       if constexpr (can_compute<Device>()) {
         if (counts[0] == 0) {
           return uninitialized<value_t<Row>, Row::rank + 1>("map_fn", {}, first_of_type<Device>(xs.device()...));
         }
         row_stack<Row> stack(counts[0], {rows.span()...});
-        for (std::int64_t i = 0; i < counts[0]; ++i) stack.add(as_row(f(rows[i]...), home));
+        for (std::int64_t i = 0; i < counts[0]; ++i) stack.add(as_tensor_like(f(rows[i]...), home));
         return stack.finish();
       }
     }

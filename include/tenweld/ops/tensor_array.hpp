@@ -166,7 +166,7 @@ class tensor_array {
       if constexpr (impl::has_pending_inputs<Source>) {  // such an op works on its own operands' stream
         if (!impl::same_place(source.device(), device())) return store<Rank>(op, eval(source), plan);
       }
-      const auto& values = impl::as_expression(op, source, alive(op).device);
+      const auto values = impl::as_expression(op, impl::as_tensor_like(source, alive(op).device));
       locked(op, [&](auto& array, const char*) { plan(array, op, values.shape()).run(values); });
     }
   }

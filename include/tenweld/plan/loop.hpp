@@ -134,10 +134,11 @@ inline void merge_axes(loop& nest) {
   int rank = 0;
   for (int axis = 0; axis < nest.rank; ++axis) {
     if (nest.extents[axis] == 1) continue;
+    const int last = greater(rank - 1, 0);
     bool joins = rank > 0;
-    for (const operand& x : nest) joins = joins && x.strides[axis] == x.strides[rank - 1] * nest.extents[rank - 1];
+    for (const operand& x : nest) joins = joins && x.strides[axis] == x.strides[last] * nest.extents[last];
     if (joins) {
-      nest.extents[rank - 1] *= std::exchange(nest.extents[axis], 1);
+      nest.extents[last] *= std::exchange(nest.extents[axis], 1);
       for (operand& x : nest) x.strides[axis] = 0;
     } else {
       if (rank != axis) swap_axes(nest, rank, axis);
