@@ -115,7 +115,7 @@ TEMPLATE_TEST_CASE("so it does where a kernel is about as large as the input", "
 TEMPLATE_TEST_CASE("a tiny layer's scratch stays under 64 KiB, and any other's under its operands", "[conv_limits]",
                    tw::float16, float) {
   test::random_engine random(sizeof(TestType));
-  for (int i = 0; i < 100; ++i) {
+  for (int i = 0; i < test::rounds(100); ++i) {
     const conv_case c = i % 4 == 0 ? test::random_case(random) : weighty_case(random);
     INFO(describe(c));
     CHECK(scratch_of_checked<TestType>(c, i % 3 == 0 ? 1 : 5) <
@@ -159,7 +159,7 @@ TEST_CASE("a stride or dilation far beyond the kernel takes little scratch", "[c
   }
 }
 
-TEST_CASE("a convolution's output may have more than 2^31 elements", "[conv_limits]") {
+TEST_CASE("a convolution's output may have more than 2^31 elements", "[conv_limits][huge]") {
   constexpr std::int64_t stride = 1 << 28;
   const auto x = tw::reshape(test::make<float>({1, 2, 3, 4, 5, 6, 7, 8, 9}), {1, 1, 9});
   const auto w = tw::reshape(test::make<float>({1, 10}), {1, 1, 2});

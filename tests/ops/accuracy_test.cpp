@@ -107,7 +107,7 @@ inputs<T> special_pairs() {
 
 template <class T>
 inputs<T> random_pairs(const function<T>& f, std::uint64_t seed) {
-  constexpr int count = 1 << 16;
+  constexpr int count = test::rounds(1 << 16);
   test::float_sampler<T> sample(seed);
   inputs<T> in;
   for (int i = 0; i < count; ++i) {

@@ -186,7 +186,7 @@ class trial {
 
 TEST_CASE("an array agrees with a plain model, and its snapshots never change", "[array]") {
   test::random_engine random(5);
-  for (int round = 0; round < 400; ++round) {
+  for (int round = 0; round < test::rounds(400); ++round) {
     trial both(random);
     for (int step = 0; step < 60; ++step) {
       INFO("round " << round << ", step " << step);

@@ -18,7 +18,7 @@ auto two_rows() { return tw::reshape(test::make<float>({1, 2, 3, 4, 5, 6}), {2, 
 
 TEMPLATE_TEST_CASE("gather on random layouts", "[gather]", bool, tw::float16, float, std::int64_t) {
   test::random_engine random(sizeof(TestType));
-  for (int round = 0; round < 60; ++round) {
+  for (int round = 0; round < test::rounds(60); ++round) {
     const auto shape = test::random_shape<3>(random, 3000);
     const auto axis = static_cast<std::size_t>(round % 3);
     const std::int64_t extent = shape[axis];

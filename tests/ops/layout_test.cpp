@@ -44,7 +44,7 @@ void check_difference(test::random_engine& random, std::int64_t most, bool overl
 
 TEMPLATE_TEST_CASE("random layouts", "[layout]", std::int8_t, tw::float16, float, std::int64_t) {
   test::random_engine random(sizeof(TestType));
-  for (int round = 0; round < 60; ++round) {
+  for (int round = 0; round < test::rounds(60); ++round) {
     const bool overlapping = round % 3 == 0;
     check_difference<TestType, 1>(random, 50'000, overlapping);
     check_difference<TestType, 2>(random, 50'000, overlapping);
@@ -56,12 +56,12 @@ TEMPLATE_TEST_CASE("random layouts", "[layout]", std::int8_t, tw::float16, float
 
 TEST_CASE("random layouts that are large enough for threads", "[layout]") {
   test::random_engine random(11);
-  for (int round = 0; round < 12; ++round) check_difference<float, 3>(random, 1'500'000, round % 3 == 0);
+  for (int round = 0; round < test::rounds(12); ++round) check_difference<float, 3>(random, 1'500'000, round % 3 == 0);
 }
 
 TEST_CASE("random layouts of mixed types and two outputs", "[layout]") {
   test::random_engine random(5);
-  for (int round = 0; round < 200; ++round) {
+  for (int round = 0; round < test::rounds(200); ++round) {
     const auto shape = test::random_shape<3>(random, 30'000);
     const test::random_view<std::uint8_t, 3> bytes(random, shape);
     const test::random_view<float, 3> singles(random, shape);
@@ -94,7 +94,7 @@ TEST_CASE("a value does not depend on its position, the alignment or the strides
   const auto formula = [](const auto& x) { return x * x + tw::exp(x * 0.03F) * x; };
   const auto table = tw::to_vector(formula(tw::arange<float>(100, test::device{})));
   test::random_engine random(7);
-  for (int round = 0; round < 100; ++round) {
+  for (int round = 0; round < test::rounds(100); ++round) {
     const test::random_view<float, 2> x(random, test::random_shape<2>(random, 20'000));
     std::vector<float> expected;
     for (const float value : x.values) expected.push_back(table[static_cast<std::size_t>(value)]);
@@ -131,7 +131,7 @@ TEST_CASE("transposing a long and thin float16 matrix", "[layout]") {
 
 TEMPLATE_TEST_CASE("long rows into a dense tensor", "[layout]", std::int8_t, tw::float16, float, std::int64_t) {
   test::random_engine random(sizeof(TestType));
-  for (int round = 0; round < 120; ++round) {
+  for (int round = 0; round < test::rounds(120); ++round) {
     const tw::shape_t<3> shape{1 + test::random_below(random, 3), 1 + test::random_below(random, 4),
                                test::one_of(random, {512, 513, 1023, 1040, 2000})};
     const test::random_view<TestType, 3> a(random, shape);

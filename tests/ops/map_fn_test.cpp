@@ -60,7 +60,7 @@ TEST_CASE("map_fn nests", "[map_fn]") {
 
 TEST_CASE("each row may have its own slices, strides and numbers", "[map_fn]") {
   const auto x = scrambled<2>({90, 700});
-  const std::int64_t rows = GENERATE(1, 7, 600);
+  const std::int64_t rows = GENERATE(1, 7, test::rounds(600));
   const std::int64_t height = GENERATE(1, 5);
   const std::int64_t width = GENERATE(0, 1, 3, 16, 333);
   check_like_a_loop(rows, [&](std::int64_t i) {
@@ -73,7 +73,7 @@ TEST_CASE("each row may have its own slices, strides and numbers", "[map_fn]") {
 
 TEST_CASE("each row may reduce a window of its own size", "[map_fn]") {
   const auto x = scrambled<3>({70, 40, 300});
-  const std::int64_t rows = GENERATE(1, 3, 200);
+  const std::int64_t rows = GENERATE(1, 3, test::rounds(200));
   const std::int64_t channels = GENERATE(1, 70);
   const std::int64_t widest = GENERATE(2, 30, 290);
   const auto window = [&](std::int64_t i) {

@@ -17,7 +17,7 @@ auto three_rows() { return tw::reshape(test::make<float>({1, 2, 3, 4, 5, 6}), {3
 
 TEMPLATE_TEST_CASE("picking elements on random layouts", "[mask]", std::uint8_t, tw::bfloat16, float, std::int64_t) {
   test::random_engine random(sizeof(TestType));
-  for (int round = 0; round < 50; ++round) {
+  for (int round = 0; round < test::rounds(50); ++round) {
     const auto shape = test::random_shape<3>(random, 150'000);
     const test::random_view<TestType, 3> x(random, shape);
     const test::random_view<bool, 3> mask(random, shape, test::one_of(random, {1, 2, 50}));

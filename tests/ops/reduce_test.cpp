@@ -68,7 +68,7 @@ void check_argmax(const test::random_view<T, Rank>& x, const test::longs& axes, 
 
 TEMPLATE_TEST_CASE("sum on random layouts", "[reduce]", std::int8_t, tw::bfloat16, float, double) {
   test::random_engine random(sizeof(TestType));
-  for (int round = 0; round < 40; ++round) {
+  for (int round = 0; round < test::rounds(40); ++round) {
     const test::random_view<TestType, 2> matrix(random, test::random_shape<2>(random, 300'000));
     check_sums(matrix, {round % 2}, tw::sum(matrix.view, round % 2));
     const test::random_view<TestType, 4> x(random, test::random_shape<4>(random, 60'000));
@@ -82,7 +82,7 @@ TEMPLATE_TEST_CASE("sum on random layouts", "[reduce]", std::int8_t, tw::bfloat1
 
 TEMPLATE_TEST_CASE("argmax on random layouts gives the first of equals", "[reduce]", std::uint8_t, float) {
   test::random_engine random(sizeof(TestType));
-  for (int round = 0; round < 90; ++round) {
+  for (int round = 0; round < test::rounds(90); ++round) {
     const std::int64_t bound =
         sizeof(TestType) == 1 ? test::one_of(random, {1, 3, 256}) : test::one_of(random, {2, 100, 1'000'000});
     const test::random_view<TestType, 3> x(random, test::random_shape<3>(random, 200'000), bound);
@@ -93,7 +93,7 @@ TEMPLATE_TEST_CASE("argmax on random layouts gives the first of equals", "[reduc
 
 TEMPLATE_TEST_CASE("cumsum on random layouts", "[reduce]", bool, tw::bfloat16, float) {
   test::random_engine random(sizeof(TestType));
-  for (int round = 0; round < 90; ++round) {
+  for (int round = 0; round < test::rounds(90); ++round) {
     const test::random_view<TestType, 3> x(random, test::random_shape<3>(random, 200'000), 2);
     const auto got = tw::to_vector(tw::cumsum(x.view, round % 3));
     auto expected = got;

@@ -76,7 +76,7 @@ void check_where_into(test::random_engine& random) {
 
 TEMPLATE_TEST_CASE("where on random layouts", "[where]", std::int8_t, tw::float16, float, double) {
   test::random_engine random(sizeof(TestType));
-  for (int round = 0; round < 25; ++round) {
+  for (int round = 0; round < test::rounds(25); ++round) {
     check_where<TestType, 1>(random, 100'000);
     check_where<TestType, 2>(random, 200'000);
     check_where<TestType, 4>(random, 100'000);
@@ -105,12 +105,12 @@ TEST_CASE("flatnonzero of enough elements for threads, streaming stores and the 
 
 TEMPLATE_TEST_CASE("the _into forms fill what fits and leave the rest alone", "[where]", std::int32_t, std::int64_t) {
   test::random_engine random(sizeof(TestType));
-  for (int round = 0; round < 40; ++round) check_where_into<TestType>(random);
+  for (int round = 0; round < test::rounds(40); ++round) check_where_into<TestType>(random);
 }
 
 TEST_CASE("where_rows_into on random layouts", "[where]") {
   test::random_engine random(2);
-  for (int round = 0; round < 80; ++round) {
+  for (int round = 0; round < test::rounds(80); ++round) {
     const auto shape = test::random_shape<2>(random, 300'000);
     const test::random_view<float, 2> x(random, shape);
     const std::int64_t capacity = 1 + test::random_below(random, shape[1]);

@@ -38,7 +38,9 @@ inline std::vector<conv_case> layer_cases() {
       {2, 12, 1, 100, 64, plane(1, {1, 4, 1})},
   };
   std::vector<conv_case> cases;
-  for (conv_case c : layers) {
+  // Every seventh makes a thin, a depthwise and a wide one.
+  for (std::size_t i = 0; i < layers.size(); i += thinning == 1 ? 1 : 7) {
+    conv_case c = layers[i];
     cases.push_back(c);
     c.layout = tw::channels_last;
     cases.push_back(c);
@@ -108,7 +110,7 @@ inline conv_case random_case(random_engine& random) {
 inline std::vector<conv_case> conv_cases(std::uint64_t seed, int random_count) {
   random_engine random(seed);
   std::vector<conv_case> cases = layer_cases();
-  for (int i = 0; i < random_count; ++i) cases.push_back(random_case(random));
+  for (int i = 0; i < rounds(random_count); ++i) cases.push_back(random_case(random));
   return cases;
 }
 

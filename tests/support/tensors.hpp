@@ -23,6 +23,15 @@ namespace test {
 using random_engine = std::mt19937_64;
 using longs = std::vector<std::int64_t>;
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+inline constexpr int thinning = 10;
+#else
+inline constexpr int thinning = 1;
+#endif
+
+/// How many random cases to try. Sanitized builds are tens of times slower, and try fewer.
+constexpr int rounds(int wanted) { return (wanted + thinning - 1) / thinning; }
+
 inline std::int64_t random_below(random_engine& random, std::int64_t bound) {
   return static_cast<std::int64_t>(random() % static_cast<std::uint64_t>(bound));
 }
