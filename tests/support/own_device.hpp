@@ -12,8 +12,12 @@ namespace test {
 #if defined(TENWELD_TEST_ON_GPU)
 using own_device = stream;
 #else
-struct own_device {
-  [[nodiscard]] static tenweld::cpu device() { return {}; }
+class own_device {
+ public:
+  [[nodiscard]] tenweld::cpu device() const { return device_; }
+
+ private:
+  tenweld::cpu device_{};
 };
 #endif
 

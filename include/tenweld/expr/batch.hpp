@@ -21,15 +21,15 @@ struct batch_row {
   };
 
   Program code;
-  std::byte* output;        ///< row-major
-  std::int64_t first_task;  ///< a back end numbers the work of all rows
-  std::int64_t extents[Rank];
-  input inputs[largest(1, Program::inputs::size)];
+  std::byte* output;            ///< row-major
+  std::int64_t first_task = 0;  ///< a back end numbers the work of all rows
+  std::int64_t extents[Rank] = {1};
+  input inputs[largest(1, Program::inputs::size)] = {};
 
   /// A row of rank 0 is given rank 1.
   template <class Expression>
   batch_row(const Program& program, void* target, const Expression& x)
-      : code(program), output(static_cast<std::byte*>(target)), first_task(0), extents{1}, inputs{} {
+      : code(program), output(static_cast<std::byte*>(target)) {
     const int_list shape = x.shape();
     for (int axis = 0; axis < shape.size(); ++axis) extents[axis] = shape[axis];
     input* next = inputs;

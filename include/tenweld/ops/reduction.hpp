@@ -140,14 +140,12 @@ class deferred_reduction final : public deferred_storage<device_t<X>> {
 /// Memory that the library does not own may be gone when the functor returns, unless it is being mapped.
 template <lazy X>
 bool can_read_late(const X& x, const backlog& later) {
+  bool lasts = true;
   for (const auto& own : x.leaves()) {
-    if (own.owner) {
-      storage_of(own)->is_read_late.store(true, std::memory_order_relaxed);
-    } else if (!later.can_count_on(own.data)) {
-      return false;
-    }
+    if (own.owner) storage_of(own)->is_read_late.store(true, std::memory_order_relaxed);
+    lasts = lasts && (own.owner || later.can_count_on(own.data));
   }
-  return true;
+  return lasts;
 }
 
 /// The storage of the result. Inside a map_fn it is deferred.

@@ -100,7 +100,7 @@ class tensor_array {
   /// An unwritten slot gives zeros. Throws state_error if their shape is unknown or the slot was cleared, and
   /// index_error for an index that is negative or past the end.
   template <class = impl::configuration>
-  element_view read(detail::list_entry index) const {
+  element_view read(detail::list_entry index) const {  // NOLINT(modernize-use-nodiscard): it may be called to clear
     return locked("tensor_array::read",
                   [&](auto& array, const char* op) { return impl::read_slot(op, array, index.value); });
   }
