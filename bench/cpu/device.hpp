@@ -21,6 +21,8 @@ namespace bench {
 
 inline constexpr bool on_gpu = false;
 
+inline void wait_for_device() {}
+
 /// The threads that this process may use.
 inline int all_threads() {
 #if defined(__linux__)
