@@ -25,7 +25,7 @@ struct network {
   tw::tensor<float, 2, Device> recurrence;  // [width, width]
 
   template <class State, class Input>
-  auto step(const State& state, const Input& input) const {
+  [[nodiscard]] auto step(const State& state, const Input& input) const {
     return tw::tanh(tw::sum(recurrence * state, 1) + input);
   }
 };
