@@ -91,7 +91,8 @@ TEMPLATE_TEST_CASE("a convolution's scratch stays under the size of its operands
   }
 }
 
-TEMPLATE_TEST_CASE("so it does where a kernel is about as large as the input", "[conv_limits]", tw::float16, float) {
+TEMPLATE_TEST_CASE("so it does where a kernel is about as large as the input", "[conv_limits][big]", tw::float16,
+                   float) {
   const case_axis none{};
   const std::vector<conv_case> cases = {
       {2, 1, 1, 1024, 1, {none, case_axis{2, 16}, case_axis{2, 16}}},
