@@ -12,6 +12,7 @@
 namespace {
 
 using tw::range;
+using index_view = tw::view<const int, 0>;
 using vectors = tw::tensor_array<int, 1, tw::gpu>;
 
 template <class Queue>
@@ -24,12 +25,15 @@ int kernels_of(const tw::gpu& device, const Queue& queue) {
 TEST_CASE("map_fn is one launch, although each row slices differently", "[map_fn][graph]") {
   const test::stream own;
   const auto x = tw::arange<int>(5000, own.device());
-  const auto starts = tw::arange<int>(GENERATE(3, 4000));
-  const auto launches = [&](auto f) {
-    return kernels_of(own.device(), [&] { static_cast<void>(tw::map_fn(f, starts)); });
-  };
-  CHECK(launches([&](auto i) { return tw::slice(x, range{i(), i() + 9}) * tw::item(i); }) == 1);
-  CHECK(launches([&](auto i) { return tw::sum(tw::slice(x, range{i() / 2, i() + 1})); }) == 1);
+  const auto scaled = [&](const index_view& i) { return tw::slice(x, range{i(), i() + 9}) * tw::item(i); };
+  const auto summed = [&](const index_view& i) { return tw::sum(tw::slice(x, range{i() / 2, i() + 1})); };
+  for (const int rows : {3, 4000}) {
+    const auto starts = tw::arange<int>(rows);
+    const int scaling = kernels_of(own.device(), [&] { static_cast<void>(tw::map_fn(scaled, starts)); });
+    const int summing = kernels_of(own.device(), [&] { static_cast<void>(tw::map_fn(summed, starts)); });
+    CHECK(scaling == 1);
+    CHECK(summing == 1);
+  }
 }
 
 TEST_CASE("a ragged array splits, scatters, gathers and concats in one launch each", "[array][graph]") {
@@ -42,10 +46,11 @@ TEST_CASE("a ragged array splits, scatters, gathers and concats in one launch ea
     odd_slots.push_back(399 - 2 * i);
   }
   vectors array(400, {.ragged = true, .on_rewrite = tw::rewrite::overwrite}, own.device());
-  CHECK(kernels_of(own.device(), [&] { array.split(x, lengths); }) == 1);
-  CHECK(kernels_of(own.device(), [&] { array.scatter(odd_slots, tw::reshape(x, {200, 3})); }) == 1);
-  CHECK(kernels_of(own.device(), [&] { static_cast<void>(array.gather(odd_slots)); }) == 1);
-  CHECK(kernels_of(own.device(), [&] { static_cast<void>(array.concat()); }) == 1);
+  const std::vector<int> launches{kernels_of(own.device(), [&] { array.split(x, lengths); }),
+                                  kernels_of(own.device(), [&] { array.scatter(odd_slots, tw::reshape(x, {200, 3})); }),
+                                  kernels_of(own.device(), [&] { static_cast<void>(array.gather(odd_slots)); }),
+                                  kernels_of(own.device(), [&] { static_cast<void>(array.concat()); })};
+  CHECK(launches == std::vector{1, 1, 1, 1});
 }
 
 TEST_CASE("a map of many rows does not wait for the stream", "[map_fn][streams]") {
@@ -77,8 +82,9 @@ TEST_CASE("nested maps and their gradient array stay on the device", "[map_fn][a
     images.grad().unstack(x == tw::expand_dims(best, -1));
     gradient = images.grad().stack();
   };
+  const auto by_way_of_the_host = [](auto row) { return tw::item(tw::max(row)); };
   const test::graph graph(own.device(), [&] {
-    CHECK_FAILS(tw::state_error, "CUDA graph", train([](auto row) { return tw::item(tw::max(row)); }));
+    CHECK_FAILS(tw::state_error, "CUDA graph", train(by_way_of_the_host));
     train([](auto row) { return tw::max(row); });
   });
   x = tw::reshape(tw::arange<int>(24, own.device()), {2, 3, 4});

@@ -9,9 +9,12 @@
 
 namespace test {
 
+/// With Catch2 3, nvcc 13 can loop for ever on a file in which these classes compare a status themselves.
+inline void require_success(cudaError_t status) { REQUIRE(static_cast<int>(status) == 0); }
+
 class stream {
  public:
-  stream() { REQUIRE(cudaStreamCreateWithFlags(&handle_, cudaStreamNonBlocking) == cudaSuccess); }
+  stream() { require_success(cudaStreamCreateWithFlags(&handle_, cudaStreamNonBlocking)); }
   stream(const stream&) = delete;
   stream& operator=(const stream&) = delete;
   ~stream() { cudaStreamDestroy(handle_); }
@@ -28,27 +31,27 @@ class graph {
   template <class Queue>
   graph(const tw::gpu& device, const Queue& queue) : stream_(device.stream) {
     cudaGraph_t captured = nullptr;
-    REQUIRE(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeGlobal) == cudaSuccess);
+    require_success(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeGlobal));
     CHECK_NOTHROW(queue());
-    REQUIRE(cudaStreamEndCapture(stream_, &captured) == cudaSuccess);
+    require_success(cudaStreamEndCapture(stream_, &captured));
     kernels_ = count_kernels(captured);
-    REQUIRE(cudaGraphInstantiate(&executable_, captured) == cudaSuccess);
-    REQUIRE(cudaGraphDestroy(captured) == cudaSuccess);
+    require_success(cudaGraphInstantiate(&executable_, captured));
+    require_success(cudaGraphDestroy(captured));
   }
   graph(const graph&) = delete;
   graph& operator=(const graph&) = delete;
   ~graph() { cudaGraphExecDestroy(executable_); }
 
-  void replay() const { REQUIRE(cudaGraphLaunch(executable_, stream_) == cudaSuccess); }
+  void replay() const { require_success(cudaGraphLaunch(executable_, stream_)); }
 
   [[nodiscard]] int kernels() const { return kernels_; }
 
  private:
   static int count_kernels(cudaGraph_t captured) {
     std::size_t count = 0;
-    REQUIRE(cudaGraphGetNodes(captured, nullptr, &count) == cudaSuccess);
+    require_success(cudaGraphGetNodes(captured, nullptr, &count));
     std::vector<cudaGraphNode_t> nodes(count);
-    if (count != 0) REQUIRE(cudaGraphGetNodes(captured, nodes.data(), &count) == cudaSuccess);
+    if (count != 0) require_success(cudaGraphGetNodes(captured, nodes.data(), &count));
     int kernels = 0;
     for (const cudaGraphNode_t node : nodes) {
       cudaGraphNodeType type{};
