@@ -38,7 +38,7 @@ struct memory_use {
     host_bytes *= sysconf(_SC_PAGESIZE);
     std::size_t free = 0;
     std::size_t total = 0;
-    REQUIRE(cudaMemGetInfo(&free, &total) == cudaSuccess);
+    test::require_success(cudaMemGetInfo(&free, &total));
     gpu_bytes = static_cast<std::int64_t>(total - free);
   }
 };
