@@ -85,6 +85,15 @@ tensor<T, Rank, Device> ones(const detail::braced_list<Rank>& shape, const Devic
   return full<T>(shape, 1, device);
 }
 
+template <element T, detail::integer Extent, class... Rest>
+void empty(Extent, const Rest&...) = delete;  // a shape goes in braces: empty<T>({3})
+template <element T, detail::integer Extent, class... Rest>
+void full(Extent, const Rest&...) = delete;  // a shape goes in braces: full<T>({3}, value)
+template <element T, detail::integer Extent, class... Rest>
+void zeros(Extent, const Rest&...) = delete;  // a shape goes in braces: zeros<T>({3})
+template <element T, detail::integer Extent, class... Rest>
+void ones(Extent, const Rest&...) = delete;  // a shape goes in braces: ones<T>({3})
+
 /// A tensor of `f(i, j, ...)`. The indices are std::int64_t, and the calls come in any order, from many threads.
 template <element T, class F, std::size_t Rank = 0, device_tag Device = cpu>
 tensor<T, Rank, Device> generate(const std::array<std::int64_t, Rank>& shape, const F& f, const Device& device = {}) {

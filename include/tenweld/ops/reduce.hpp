@@ -121,6 +121,11 @@ template <tensor_like X, operand_like Other>
   requires(!detail::integer<Other>)
 void max(const X&, const Other&) = delete;  // the second argument is an axis: say maximum(a, b) to compare
 
+template <tensor_like X, std::size_t Count>
+void argmin(const X&, const detail::braced_list<Count>&) = delete;  // name one axis, without braces: reshape to join
+template <tensor_like X, std::size_t Count>
+void argmax(const X&, const detail::braced_list<Count>&) = delete;  // name one axis, without braces: reshape to join
+
 /// Each element plus all before it along `axis`, in the type that `sum` gives.
 template <tensor_like X>
 [[nodiscard]] auto cumsum(const X& x, detail::list_entry axis) {
