@@ -126,6 +126,20 @@ TEST_CASE("a gradient array follows its array, and adds up", "[array]") {
   CHECK_FAILS(tw::state_error, "moved from", array.size());  // NOLINT(bugprone-use-after-move)
 }
 
+TEST_CASE("a ragged gradient has no shapes but its array's", "[array]") {
+  vectors array(2, {.ragged = true});
+  array.write(0, make({1, 2}));
+  CHECK_FAILS(tw::state_error, "slot 1 is unwritten, and its shape is unknown", array.grad().write(1, make({5})));
+  CHECK_FAILS(tw::state_error, "slot 1 is unwritten", array.grad().split(make({1, 1, 1}), {2, 1}));
+  array.write(1, make({3, 4, 5}));
+  CHECK_ELEMENTS(array.grad().concat(), {0, 0, 0, 0, 0});
+
+  vectors with_default(1, {.ragged = true, .element_shape = {2}});
+  CHECK_FAILS(tw::shape_error, "given shape [1], but it has [2]", with_default.grad().write(0, make({5})));
+  with_default.grad().write(0, make({5, 6}));
+  CHECK_ELEMENTS(with_default.grad().read(0), {5, 6});
+}
+
 TEST_CASE("a misuse names the index and the cause", "[array]") {
   vectors array(3, {.clear_after_read = true});
   CHECK_FAILS(tw::state_error, "slot 1 is unwritten", array.read(1));

@@ -73,7 +73,8 @@ class array_write {
       }
     } else if (array_.options.on_rewrite == rewrite::accumulate) {
       for (std::int64_t k = 0; k < slots_.count; ++k) {
-        if (array_.piece_at(slots_[k]) == nullptr && array_.root.piece_at(slots_[k]) == nullptr) continue;
+        // A gradient takes its shapes from its array, so it has no first write that may choose one.
+        if (!array_.primary && array_.piece_at(slots_[k]) == nullptr) continue;
         expect(k, array_.shape_at(op_, slots_[k]), "it has ", "; only equal shapes add up");
       }
     }

@@ -129,7 +129,7 @@ class tensor_array {
   }
 
   /// The companion for gradients, which lives as long as this array and follows its size and shapes. Its writes add
-  /// up, and its unwritten slots are zeros.
+  /// up, and its unwritten slots are zeros. If `ragged`, a write throws state_error where the slot has no shape yet.
   tensor_array& grad() {
     const std::lock_guard guard(alive("tensor_array::grad").root.lock);
     if (!gradient_) {
