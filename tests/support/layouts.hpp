@@ -102,7 +102,7 @@ struct random_view {
 };
 
 inline std::string describe_layout(tw::detail::int_list shape, tw::detail::int_list strides, std::int64_t offset) {
-  return tw::detail::describe("layout", {shape, " strides ", strides, " offset ", offset});
+  return tw::detail::message("layout", {shape, " strides ", strides, " offset ", offset}).text();
 }
 
 template <std::size_t Rank>

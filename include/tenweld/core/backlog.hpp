@@ -1,11 +1,12 @@
 // Work that a map_fn has put off, so as to run all its rows at once.
 #pragma once
 
-#include <memory>
+#include <concepts>
 #include <utility>
 #include <vector>
 
 #include "tenweld/core/config.hpp"
+#include "tenweld/core/shared.hpp"
 
 namespace tenweld::inline v1::detail {
 
@@ -37,7 +38,10 @@ class backlog {
     return is_mapped(address) || (outer_ != nullptr && outer_->can_count_on(address));
   }
 
-  void remember(std::weak_ptr<deferred> result) { results_.push_back(std::move(result)); }
+  template <std::derived_from<deferred> Result>
+  void remember(const shared_pointer<Result>& result) {
+    results_.emplace_back(result);
+  }
 
  protected:
   backlog() : outer_(std::exchange(innermost, this)) {}
@@ -51,7 +55,7 @@ class backlog {
   }
 
   /// Runs the rows, and then each other result that someone still holds. If that throws, they stay put off.
-  void run() {
+  [[gnu::cold, gnu::noinline]] void run() {
     const pause ops_run_at_once;
     run_rows();
     settle_results();
@@ -69,7 +73,7 @@ class backlog {
   [[nodiscard]] virtual bool is_mapped(const void* address) const = 0;
 
   void settle_results() {
-    for (const std::weak_ptr<deferred>& result : results_) {
+    for (const weak_pointer<deferred>& result : results_) {
       if (const auto held = result.lock()) held->settle();
     }
     results_.clear();
@@ -77,7 +81,7 @@ class backlog {
 
   static inline thread_local backlog* innermost = nullptr;
   backlog* outer_;
-  std::vector<std::weak_ptr<deferred>> results_;
+  std::vector<weak_pointer<deferred>> results_;
 };
 
 }  // namespace tenweld::inline v1::detail

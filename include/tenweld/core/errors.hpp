@@ -4,10 +4,12 @@
 #include <array>
 #include <atomic>
 #include <concepts>
+#include <cstdarg>
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <initializer_list>
 #include <stdexcept>
 #include <string>
@@ -60,7 +62,8 @@ class out_of_memory : public error {
 /// A failed CUDA call.
 class device_error : public error {
  public:
-  device_error(const std::string& message, int code, bool fatal) : error(message), code_(code), fatal_(fatal) {}
+  device_error(const char* message, int code, bool fatal) : error(message), code_(code), fatal_(fatal) {}
+  device_error(const std::string& message, int code, bool fatal) : device_error(message.c_str(), code, fatal) {}
 
   /// The `cudaError_t`.
   [[nodiscard]] int code() const noexcept { return code_; }
@@ -114,63 +117,69 @@ struct address {
 
 /// Borrowed text, an integer, an address or a shape. Messages are put together by one function, which keeps the many
 /// places that can fail cheap to compile.
-class message_part {
- public:
-  message_part(std::string_view text) : kind_(kind::text), pointer_(text.data()), number_(std::ssize(text)) {}
-  message_part(const char* text) : message_part(std::string_view(text)) {}
-  message_part(const std::string& text) : message_part(std::string_view(text)) {}
-  message_part(address value) : kind_(kind::address), pointer_(value.pointer) {}
-  message_part(int_list list) : kind_(kind::list), pointer_(list.begin()), number_(list.size()) {}
+struct message_part {
+  enum class kind : std::uint8_t { text, integer, natural, address, list };
+
+  message_part(const char* text) : what(kind::text), pointer(text), number(-1) {}
+  message_part(std::string_view text) : what(kind::text), pointer(text.data()), number(std::ssize(text)) {}
+  message_part(const std::string& text) : message_part(text.c_str()) {}
+  message_part(address value) : what(kind::address), number(reinterpret_cast<std::intptr_t>(value.pointer)) {}
+  message_part(int_list list) : what(kind::list), pointer(list.begin()), number(list.size()) {}
   template <std::size_t Size>
   message_part(const std::array<std::int64_t, Size>& list) : message_part(int_list(list)) {}
   template <std::integral Integer>
-  message_part(Integer number)
-      : kind_(std::signed_integral<Integer> ? kind::integer : kind::natural), number_(static_cast<long long>(number)) {}
+  message_part(Integer value)
+      : what(std::signed_integral<Integer> ? kind::integer : kind::natural), number(static_cast<long long>(value)) {}
 
-  [[gnu::cold]] void append_to(std::string& message) const {
-    if (kind_ == kind::text) {
-      message.append(static_cast<const char*>(pointer_), static_cast<std::size_t>(number_));
-    } else if (kind_ == kind::list) {
-      message += "[";
-      for (long long i = 0; i < number_; ++i) {
-        append_number(message, i == 0 ? "%lld" : ", %lld", static_cast<const std::int64_t*>(pointer_)[i]);
+  kind what;
+  const void* pointer = nullptr;
+  long long number;  ///< for text its length, or -1 if it ends with a null
+};
+
+/// "tenweld::op: " and then the parts. It is no std::string, whose members each file would have to compile.
+class message {
+ public:
+  [[gnu::cold, gnu::noinline]] message(const char* op, std::initializer_list<message_part> parts) {
+    print("tenweld::%s: ", op);
+    for (const message_part& part : parts) append(part);
+  }
+
+  [[nodiscard]] const char* text() const { return text_; }
+
+ private:
+  void append(const message_part& part) {
+    using kind = message_part::kind;
+    if (part.what == kind::text) {
+      if (part.number != 0) print("%.*s", static_cast<int>(part.number), static_cast<const char*>(part.pointer));
+    } else if (part.what == kind::list) {
+      print("[");
+      for (long long i = 0; i < part.number; ++i) {
+        print(i == 0 ? "%lld" : ", %lld", static_cast<long long>(static_cast<const std::int64_t*>(part.pointer)[i]));
       }
-      message += "]";
-    } else if (kind_ == kind::address) {
-      append_number(message, "0x%llx", reinterpret_cast<std::intptr_t>(pointer_));
+      print("]");
     } else {
-      append_number(message, kind_ == kind::integer ? "%lld" : "%llu", number_);
+      print(part.what == kind::address ? "0x%llx" : part.what == kind::integer ? "%lld" : "%llu", part.number);
     }
   }
 
- private:
-  enum class kind : std::uint8_t { text, integer, natural, address, list };
-
-  [[gnu::cold]] static void append_number(std::string& message, const char* format, long long number) {
-    char digits[32] = {};
-    static_cast<void>(std::snprintf(digits, sizeof(digits), format, number));
-    message += digits;
+  // NOLINTNEXTLINE(cert-dcl50-cpp): a template would be compiled for each list of types
+  [[gnu::cold, gnu::format(printf, 2, 3)]] void print(const char* format, ...) {
+    const std::size_t length = std::strlen(text_);
+    std::va_list values;
+    va_start(values, format);
+    static_cast<void>(std::vsnprintf(text_ + length, sizeof(text_) - length, format, values));
+    va_end(values);
   }
 
-  kind kind_;
-  const void* pointer_ = nullptr;
-  long long number_ = 0;
+  char text_[8192] = {};  // room for the longest path, and as much again
 };
-
-/// "tenweld::op: " and then the parts.
-[[gnu::cold, gnu::noinline]] inline std::string describe(const char* op, std::initializer_list<message_part> parts) {
-  std::string message;
-  for (const message_part part : {"tenweld::", op, ": "}) part.append_to(message);
-  for (const message_part& part : parts) part.append_to(message);
-  return message;
-}
 
 template <std::derived_from<error> Error>
 [[noreturn, gnu::cold, gnu::noinline]] void fail_with(const char* op, std::initializer_list<message_part> parts) {
-  raise_error(Error(describe(op, parts)));
+  raise_error(Error(message(op, parts).text()));
 }
 
-template <std::derived_from<error> Error, std::convertible_to<message_part>... Parts>
+template <std::derived_from<error> Error, class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(const char* op, const Parts&... parts) {
   fail_with<Error>(op, {parts...});
 }

@@ -5,8 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <memory>
-#include <mutex>
 #include <new>
 #include <utility>
 
@@ -16,6 +14,8 @@
 
 #include "tenweld/core/device.hpp"
 #include "tenweld/core/errors.hpp"
+#include "tenweld/core/mutex.hpp"
+#include "tenweld/core/shared.hpp"
 #include "tenweld/cpu/tuning.hpp"
 #include "tenweld/memory/storage.hpp"
 
@@ -48,22 +48,13 @@ class host_heap {
   }
 
   void deallocate(host_block block) {
-    if (block.bytes >= cpu_tuning::large_block_bytes && block.bytes <= cpu_tuning::kept_bytes && lock_.try_lock()) {
-      const std::lock_guard unlock(lock_, std::adopt_lock);
-      std::size_t total = 0;
-      for (host_block& slot : kept_) {  // newest first; the oldest fall off the end
-        std::swap(slot, block);
-        total += slot.bytes;
-        if (total > cpu_tuning::kept_bytes) release(slot);
-        if (block.data == nullptr) return;
-      }
-    }
+    if (block.bytes >= cpu_tuning::large_block_bytes && block.bytes <= cpu_tuning::kept_bytes) keep(block);
     release(block);
   }
 
-  void trim() {
-    if (!lock_.try_lock()) return;
-    const std::lock_guard unlock(lock_, std::adopt_lock);
+  [[gnu::cold, gnu::noinline]] void trim() {
+    const lock_attempt attempt(lock_);
+    if (!attempt.succeeded()) return;
     for (host_block& slot : kept_) release(slot);
   }
 
@@ -74,27 +65,44 @@ class host_heap {
 
   static void ask_for_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {
 #if defined(__linux__)
-    if (std::align(std::size_t{1} << 21, 1, data, bytes) != nullptr) madvise(data, bytes >> 21 << 21, MADV_HUGEPAGE);
+    constexpr std::size_t page = std::size_t{1} << 21;
+    const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(data) % page;
+    if (skipped < bytes)
+      madvise(static_cast<std::byte*>(data) + skipped, (bytes - skipped) / page * page, MADV_HUGEPAGE);
 #endif
   }
 
+  /// Leaves in `block` what is not kept, if anything.
+  [[gnu::noinline]] void keep(host_block& block) {
+    const lock_attempt attempt(lock_);
+    if (!attempt.succeeded()) return;
+    std::size_t total = 0;
+    for (host_block& slot : kept_) {  // newest first; the oldest fall off the end
+      slot = std::exchange(block, slot);
+      total += slot.bytes;
+      if (total > cpu_tuning::kept_bytes) release(slot);
+      if (block.data == nullptr) return;
+    }
+  }
+
   host_block take(std::size_t bytes) {
-    if (bytes < cpu_tuning::large_block_bytes || !lock_.try_lock()) return {};
-    const std::lock_guard unlock(lock_, std::adopt_lock);
+    if (bytes < cpu_tuning::large_block_bytes) return {};
+    const lock_attempt attempt(lock_);
+    if (!attempt.succeeded()) return {};
     for (host_block& slot : kept_) {
       if (slot.bytes >= bytes && slot.bytes - bytes <= bytes / 4) return std::exchange(slot, {});
     }
     return {};
   }
 
-  std::mutex lock_;
+  mutex lock_;
   host_block kept_[cpu_tuning::kept_blocks];
 };
 
 class host_storage final : public storage<cpu> {
  public:
   /// Throws out_of_memory.
-  host_storage(const cpu& device, std::size_t bytes)
+  [[gnu::noinline]] host_storage(const cpu& device, std::size_t bytes)
       : allocator_(device.allocator),
         block_(allocator_ != nullptr ? host_block{allocator_->allocate(bytes, nullptr), bytes}
                                      : host_heap::instance().allocate(bytes)) {
@@ -105,7 +113,7 @@ class host_storage final : public storage<cpu> {
     held.fetch_add(block_.bytes, std::memory_order_relaxed);
   }
 
-  ~host_storage() override {
+  [[gnu::noinline]] ~host_storage() override {
     held.fetch_sub(block_.bytes, std::memory_order_relaxed);
     if (allocator_ != nullptr) {
       allocator_->deallocate(block_.data, block_.bytes, nullptr);
@@ -118,7 +126,7 @@ class host_storage final : public storage<cpu> {
   [[nodiscard]] std::size_t bytes() const noexcept override { return block_.bytes; }
 
   [[nodiscard]] storage_ptr<cpu> allocate_another(const cpu& device, std::size_t bytes) const override {
-    return std::make_shared<host_storage>(device, bytes);
+    return shared_pointer<host_storage>::make(device, bytes);
   }
 
   void copy_from(const cpu& /*device*/, const void* source, std::size_t bytes) override {
@@ -134,8 +142,8 @@ class host_storage final : public storage<cpu> {
 };
 
 /// Null for no bytes. Throws out_of_memory.
-inline storage_ptr<cpu> allocate(const cpu& device, std::size_t bytes) {
-  return bytes == 0 ? nullptr : std::make_shared<host_storage>(device, bytes);
+[[gnu::noinline]] inline storage_ptr<cpu> allocate(const cpu& device, std::size_t bytes) {
+  return bytes == 0 ? nullptr : shared_pointer<host_storage>::make(device, bytes);
 }
 
 // cpu ops are done when they return, so there is nothing to wait for or to order.

@@ -11,10 +11,10 @@
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
-#include <mutex>
 #include <new>
 
 #include "tenweld/core/device.hpp"
+#include "tenweld/core/mutex.hpp"
 #include "tenweld/core/shape.hpp"
 #include "tenweld/cpu/tuning.hpp"
 
@@ -96,12 +96,13 @@ class thread_pool {
     if (busy_.exchange(true)) {
       work.work();
     } else {
-      const int seats = hire(helpers);
+      if (workers_ < helpers) hire(helpers);
+      const int seats = lesser(workers_, helpers);
       job_ = &work;
       finished_ = 0;
       seats_ = seats;
       if (sleepers_ > 0) {
-        const std::lock_guard lock(sleep_lock_);
+        const lock_guard lock(sleep_lock_);
         pthread_cond_broadcast(&wake_);
       }
       work.work();
@@ -128,20 +129,19 @@ class thread_pool {
     return false;
   }
 
-  /// Returns how many of the wanted workers exist: the system may refuse threads.
-  int hire(int wanted) {
+  /// The system may refuse threads, so there may be fewer afterwards.
+  [[gnu::cold, gnu::noinline]] void hire(int wanted) {
     const auto start = [](void* pool) -> void* { static_cast<thread_pool*>(pool)->serve(); };
     for (pthread_t thread{}; workers_ < wanted && pthread_create(&thread, nullptr, start, this) == 0; ++workers_) {
       pthread_detach(thread);
     }
-    return lesser(workers_, wanted);
   }
 
   [[noreturn, gnu::cold]] void serve() {
     const auto seat_free = [this] { return seats_ > 0; };
     while (true) {
       if (!wait_briefly(seat_free)) {
-        const std::lock_guard lock(sleep_lock_);
+        const lock_guard lock(sleep_lock_);
         ++sleepers_;
         while (!seat_free()) pthread_cond_wait(&wake_, sleep_lock_.native_handle());
         --sleepers_;
@@ -159,7 +159,7 @@ class thread_pool {
   std::atomic<int> seats_ = 0;  // how many more workers may join the job
   std::atomic<int> finished_ = 0;
   std::atomic<int> sleepers_ = 0;
-  std::mutex sleep_lock_;
+  mutex sleep_lock_;
   pthread_cond_t wake_ = PTHREAD_COND_INITIALIZER;  // <condition_variable> is slow to compile
 };
 

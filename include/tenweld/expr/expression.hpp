@@ -4,11 +4,11 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <utility>
 
 #include "tenweld/core/device.hpp"
 #include "tenweld/core/shape.hpp"
+#include "tenweld/core/shared.hpp"
 #include "tenweld/expr/terms.hpp"
 #include "tenweld/memory/concepts.hpp"
 #include "tenweld/memory/storage.hpp"
@@ -21,7 +21,7 @@ namespace detail {
 /// An operand of an expression, already broadcast to its shape.
 template <int Rank, class Device>
 struct leaf {
-  std::shared_ptr<const void> owner;  ///< storage, or the recipe of a pending input
+  shared_pointer<const void> owner;  ///< storage, or the recipe of a pending input
   const std::byte* data;
   std::int64_t element_size;
   shape_t<Rank> strides;

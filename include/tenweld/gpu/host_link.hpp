@@ -2,7 +2,9 @@
 #pragma once
 
 #include "tenweld/core/index_check.hpp"
+#include "tenweld/core/mutex.hpp"
 #include "tenweld/core/shape.hpp"
+#include "tenweld/core/shared.hpp"
 #include "tenweld/gpu/streams.hpp"
 #include "tenweld/gpu/tuning.hpp"
 
@@ -10,12 +12,9 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <forward_list>
-#include <memory>
-#include <mutex>
 #include <new>
+#include <string>
 #include <utility>
-#include <vector>
 
 namespace tenweld::inline v1::detail {
 
@@ -23,7 +22,7 @@ namespace tenweld::inline v1::detail {
 class mailbox {
  public:
   explicit mailbox(const char* op) {
-    const std::lock_guard lock(free_lock);
+    const lock_guard lock(free_lock);
     if (free_slots == nullptr) {
       constexpr std::size_t batch = 64;
       const outside_capture allowed;
@@ -38,7 +37,7 @@ class mailbox {
   mailbox& operator=(const mailbox&) = delete;
   ~mailbox() {
     if (slot_ == nullptr) return;
-    const std::lock_guard lock(free_lock);
+    const lock_guard lock(free_lock);
     slot_->next = std::exchange(free_slots, slot_);
   }
 
@@ -53,7 +52,7 @@ class mailbox {
     slot* next;
   };
 
-  static inline std::mutex free_lock;
+  static inline mutex free_lock;
   static inline slot* free_slots = nullptr;
   slot* slot_;
 };
@@ -63,18 +62,19 @@ class index_faults {
  public:
   /// Null if the stream has no record, and `create` is false.
   static index_fault* of(const char* op, const gpu& device, bool create) {
-    static std::mutex lock;
-    static auto* const records =
-        new std::forward_list<index_faults>;  // never destroyed: a graph may still write to one
-    const std::lock_guard guard(lock);
-    for (const index_faults& record : *records) {
-      if (record.serves(device)) return record.fault_;
+    static mutex lock;
+    static const index_faults* newest = nullptr;  // none is destroyed: a graph may still write to it
+    const lock_guard guard(lock);
+    for (const index_faults* record = newest; record != nullptr; record = record->older_) {
+      if (record->serves(device)) return record->fault_;
     }
-    return create ? records->emplace_front(op, device).fault_ : nullptr;
+    if (!create) return nullptr;
+    newest = new index_faults(op, device, newest);
+    return newest->fault_;
   }
 
-  index_faults(const char* op, const gpu& device)
-      : device_(device), memory_(op), fault_(new(memory_.words()) index_fault{}) {}
+  index_faults(const char* op, const gpu& device, const index_faults* older)
+      : older_(older), device_(device), memory_(op), fault_(new(memory_.words()) index_fault{}) {}
 
  private:
   [[nodiscard]] bool serves(const gpu& device) const {
@@ -82,6 +82,7 @@ class index_faults {
            (device.stream != cudaStreamPerThread || thread_ == thread_serial());
   }
 
+  const index_faults* older_;
   gpu device_;
   std::uint64_t thread_ = thread_serial();
   mailbox memory_;
@@ -152,7 +153,7 @@ inline void queue_upload(const char* op, const gpu& device, void* target, const 
   const device_scope scope(op, device);
   const auto* from = static_cast<const std::byte*>(source);
   if (const capture current = capture_of(op, device.stream); current.graph != nullptr) {
-    const auto kept = std::make_shared<const std::vector<std::byte>>(from, from + bytes);
+    const auto kept = shared_pointer<const std::string>::make(static_cast<const char*>(source), bytes);
     check(op, "lending a table to the graph", keep_with_graph(current.graph, kept));
     return queue_copy(op, device, target, kept->data(), bytes);
   }

@@ -1,6 +1,8 @@
 // Device storage. Memory is reused only after every stream and graph that was told of it is done with it.
 #pragma once
 
+#include "tenweld/core/mutex.hpp"
+#include "tenweld/core/shared.hpp"
 #include "tenweld/gpu/host_link.hpp"
 #include "tenweld/gpu/pool.hpp"
 #include "tenweld/gpu/streams.hpp"
@@ -10,16 +12,29 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
-#include <mutex>
+#include <utility>
 #include <vector>
 
 namespace tenweld::inline v1::detail {
 
+/// Memory that graphs may still use. It goes back to its pool when this dies.
+class loan {
+ public:
+  loan(device_pool& pool, void* data) : pool_(&pool), data_(data) {}
+  loan(loan&& other) noexcept : pool_(other.pool_), data_(std::exchange(other.data_, nullptr)) {}
+  ~loan() {
+    if (data_ != nullptr) pool_->retire(data_);
+  }
+
+ private:
+  device_pool* pool_;
+  void* data_;
+};
+
 class device_storage final : public storage<gpu> {
  public:
   /// Throws out_of_memory or device_error.
-  device_storage(const gpu& device, std::size_t bytes) : home_(device), bytes_(bytes) {
+  [[gnu::noinline]] device_storage(const gpu& device, std::size_t bytes) : home_(device), bytes_(bytes) {
     const device_scope scope("allocate", device);
     if (device.allocator != nullptr) {
       data_ = device.allocator->allocate(bytes, device.stream);
@@ -36,7 +51,7 @@ class device_storage final : public storage<gpu> {
   }
 
   /// Stays quiet: it may run after a fatal error, or after the runtime has unloaded.
-  ~device_storage() override {
+  [[gnu::noinline]] ~device_storage() override {
     // The last resort would spoil a capture, so a passing failure gets a second try first.
     for (int attempt = 0; attempt < 2; ++attempt) {
       if (free_in_order()) return;
@@ -48,7 +63,7 @@ class device_storage final : public storage<gpu> {
   [[nodiscard]] std::size_t bytes() const noexcept override { return bytes_; }
 
   [[nodiscard]] storage_ptr<gpu> allocate_another(const gpu& device, std::size_t bytes) const override {
-    return std::make_shared<device_storage>(device, bytes);
+    return shared_pointer<device_storage>::make(device, bytes);
   }
 
   void copy_from(const gpu& device, const void* source, std::size_t bytes) override {
@@ -56,7 +71,7 @@ class device_storage final : public storage<gpu> {
   }
 
   void share_with(const gpu& device) override {
-    const std::lock_guard lock(guests_lock_);
+    const lock_guard lock(guests_lock_);
     const cudaStream_t stream = from_any_thread(device.stream);
     for (const cudaStream_t guest : guests_) {
       if (guest == stream) return;
@@ -66,8 +81,8 @@ class device_storage final : public storage<gpu> {
 
  private:
   /// Puts off the free until `graph`, if any, and its executables are destroyed.
-  cudaError_t lend_to(cudaGraph_t graph) {
-    if (!loan_) loan_ = std::shared_ptr<void>(data_, [pool = pool_](void* data) { pool->retire(data); });
+  [[gnu::cold, gnu::noinline]] cudaError_t lend_to(cudaGraph_t graph) {
+    if (!loan_) loan_ = shared_pointer<loan>::make(loan(*pool_, data_));
     return graph != nullptr ? keep_with_graph(graph, loan_) : cudaSuccess;
   }
 
@@ -76,7 +91,7 @@ class device_storage final : public storage<gpu> {
   }
 
   /// False if a call failed, and the memory is still held.
-  bool free_in_order() {
+  [[gnu::noinline]] bool free_in_order() {
     const device_scope scope(home_);
     const outside_capture allowed;
     if (scope.status() != cudaSuccess || !order_free(home_stream())) return false;
@@ -85,7 +100,7 @@ class device_storage final : public storage<gpu> {
   }
 
   /// If even the wait fails, the context is gone, and nothing uses the memory.
-  void free_when_idle() {
+  [[gnu::cold]] void free_when_idle() {
     const device_scope scope(home_);
     handled(cudaDeviceSynchronize());
     if (pool_ == nullptr) home_.allocator->deallocate(data_, bytes_, home_stream());
@@ -106,7 +121,11 @@ class device_storage final : public storage<gpu> {
       if (found.under_way) ordered = succeeded(lend_to(found.graph)) && ordered;
       return found.under_way && ordered;
     };
-    std::erase_if(guests_, went_to_graph);
+    std::size_t live_guests = 0;
+    for (const cudaStream_t guest : guests_) {
+      if (!went_to_graph(guest)) guests_[live_guests++] = guest;
+    }
+    while (guests_.size() > live_guests) guests_.pop_back();
     const bool home_is_live = !went_to_graph(home);
     if (!ordered) return false;
     if (home_is_live && loan_) guests_.push_back(from_any_thread(home));
@@ -128,14 +147,14 @@ class device_storage final : public storage<gpu> {
   std::uint64_t home_thread_ = thread_serial();
   void* data_ = nullptr;
   device_pool* pool_ = nullptr;  // null with the caller's allocator
-  std::shared_ptr<void> loan_;   // shared with graphs; the last holder retires the memory
-  std::mutex guests_lock_;
+  shared_pointer<loan> loan_;    // shared with graphs
+  mutex guests_lock_;
   std::vector<cudaStream_t> guests_;
 };
 
 /// Null for no bytes. Throws out_of_memory or device_error.
-inline storage_ptr<gpu> allocate(const gpu& device, std::size_t bytes) {
-  return bytes == 0 ? nullptr : std::make_shared<device_storage>(device, bytes);
+[[gnu::noinline]] inline storage_ptr<gpu> allocate(const gpu& device, std::size_t bytes) {
+  return bytes == 0 ? nullptr : shared_pointer<device_storage>::make(device, bytes);
 }
 
 inline void release_cached_memory(const gpu& device) {

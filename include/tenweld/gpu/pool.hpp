@@ -1,6 +1,7 @@
 // Each GPU's private stream-ordered memory pool. It reserves nothing up front, and keeps freed memory until trimmed.
 #pragma once
 
+#include "tenweld/core/mutex.hpp"
 #include "tenweld/gpu/streams.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -8,8 +9,6 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <forward_list>
-#include <mutex>
 #include <vector>
 
 #include "tenweld/core/elements.hpp"
@@ -21,16 +20,17 @@ class device_pool {
  public:
   /// Never destroyed, since tensors may outlive any static. A failure is not remembered.
   static device_pool& of(int ordinal) {
-    static std::mutex lock;
-    static auto* const pools = new std::forward_list<device_pool>;
-    const std::lock_guard guard(lock);
-    for (device_pool& pool : *pools) {
-      if (pool.ordinal_ == ordinal) return pool;
+    static mutex lock;
+    static device_pool* newest = nullptr;
+    const lock_guard guard(lock);
+    for (device_pool* pool = newest; pool != nullptr; pool = pool->older_) {
+      if (pool->ordinal_ == ordinal) return *pool;
     }
-    return pools->emplace_front(ordinal);
+    newest = new device_pool(ordinal, newest);
+    return *newest;
   }
 
-  explicit device_pool(int ordinal) : ordinal_(ordinal) {
+  [[gnu::cold]] device_pool(int ordinal, device_pool* older) : ordinal_(ordinal), older_(older) {
     cudaMemPoolProps properties{};
     properties.allocType = cudaMemAllocationTypePinned;
     properties.location = {cudaMemLocationTypeDevice, ordinal};
@@ -61,8 +61,8 @@ class device_pool {
   }
 
   /// Memory that is ready for any stream. It is no node of a graph, so replays all find it at the same address.
-  void* allocate_now(std::size_t bytes) {
-    const std::lock_guard guard(own_stream_lock_);
+  [[gnu::cold]] void* allocate_now(std::size_t bytes) {
+    const lock_guard guard(own_stream_lock_);
     if (own_stream_ == nullptr) {
       check("allocate", "cudaStreamCreate", cudaStreamCreateWithFlags(&own_stream_, cudaStreamNonBlocking));
     }
@@ -74,14 +74,14 @@ class device_pool {
   }
 
   /// Frees later, on the legacy stream. Calls no CUDA function, so a graph's destructor may call it.
-  void retire(void* data) {
-    const std::lock_guard guard(retired_lock_);
+  [[gnu::cold, gnu::noinline]] void retire(void* data) {
+    const lock_guard guard(retired_lock_);
     retired_.push_back(data);
     has_retired_ = true;
   }
 
   /// Waits for `stream`, and hands unused memory back to the driver.
-  void trim(cudaStream_t stream) {
+  [[gnu::cold]] void trim(cudaStream_t stream) {
     if (free_retired()) check("trim", "cudaStreamSynchronize", cudaStreamSynchronize(cudaStreamLegacy));
     check("trim", "cudaStreamSynchronize", cudaStreamSynchronize(stream));
     check("trim", "cudaMemPoolTrimTo", cudaMemPoolTrimTo(pool_, 0));
@@ -99,7 +99,7 @@ class device_pool {
   }
 
   void* take_retired() {
-    const std::lock_guard guard(retired_lock_);
+    const lock_guard guard(retired_lock_);
     void* data = retired_.empty() ? nullptr : retired_.back();
     if (data != nullptr) retired_.pop_back();
     has_retired_ = !retired_.empty();
@@ -107,10 +107,11 @@ class device_pool {
   }
 
   int ordinal_;
+  device_pool* older_;
   cudaMemPool_t pool_ = nullptr;
-  std::mutex own_stream_lock_;
+  mutex own_stream_lock_;
   cudaStream_t own_stream_ = nullptr;
-  std::mutex retired_lock_;
+  mutex retired_lock_;
   std::vector<void*> retired_;
   std::atomic<bool> has_retired_ = false;
 };

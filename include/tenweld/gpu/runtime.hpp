@@ -21,7 +21,7 @@ inline int (*gpu_counter)() = nullptr;
 #include <cstdint>
 #include <cstdio>
 #include <limits>
-#include <string>
+#include <type_traits>
 
 namespace tenweld::inline v1::detail {
 
@@ -61,9 +61,9 @@ inline bool succeeded(cudaError_t status) { return handled(status) == cudaSucces
 
 [[noreturn, gnu::cold, gnu::noinline]] inline void fail_call(const char* op, const char* call, cudaError_t status) {
   handled(status);
-  const std::string message = describe(
+  const message said(
       op, {call, " failed with ", cudaGetErrorName(status), " (", cudaGetErrorString(status), ")", advice_for(status)});
-  raise_error(device_error(message, status, is_fatal(status)));
+  raise_error(device_error(said.text(), status, is_fatal(status)));
 }
 
 /// Throws device_error unless `status`, the result of `call`, is success.
@@ -79,7 +79,7 @@ inline int count_gpus() {
 inline const bool gpu_counter_is_set = (gpu_counter = &count_gpus, true);
 
 /// Whether the process has a context on a GPU; true if that cannot be told. Asking creates none.
-inline bool has_context(int ordinal) {
+[[gnu::cold, gnu::noinline]] inline bool has_context(int ordinal) {
   using query = int (*)(int device, unsigned* flags, int* active);
   static std::atomic<void*> known = nullptr;
   void* entry = known;
@@ -101,13 +101,13 @@ inline bool has_context(int ordinal) {
 class device_scope {
  public:
   /// For destructors: see `status`.
-  explicit device_scope(const gpu& device) : status_(handled(cudaGetDevice(&previous_))) {
+  [[gnu::noinline]] explicit device_scope(const gpu& device) : status_(handled(cudaGetDevice(&previous_))) {
     if (status_ != cudaSuccess || previous_ == device.ordinal) return;
     status_ = handled(cudaSetDevice(device.ordinal));
     goes_back_ = status_ == cudaSuccess && has_context(previous_);
   }
   /// Throws device_error.
-  device_scope(const char* op, const gpu& device) : device_scope(device) {
+  [[gnu::noinline]] device_scope(const char* op, const gpu& device) : device_scope(device) {
     if (status_ == cudaSuccess) return;
     char call[32] = {};
     static_cast<void>(std::snprintf(call, sizeof(call), "selecting gpu %d", device.ordinal));
@@ -156,10 +156,9 @@ struct launch_shape {
   std::size_t shared_bytes = 0;
 };
 
-/// Queues a kernel on the device's stream. One that asks for over 48 KiB of shared memory has no static shared memory.
-template <class... Parameters>
-void launch(const char* op, const gpu& device, void (*kernel)(Parameters...), const launch_shape& shape,
-            const std::type_identity_t<Parameters>&... arguments) {
+/// `launch` without the types, so that it is compiled once.
+[[gnu::noinline]] inline void launch_erased(const char* op, const gpu& device, const void* kernel,
+                                            const launch_shape& shape, const void** arguments) {
   const device_scope scope(op, device);
   if (shape.blocks > std::numeric_limits<int>::max()) {
     fail<shape_error>(op, "this needs ", shape.blocks, " blocks, which no gpu can launch; split it over several calls");
@@ -167,14 +166,19 @@ void launch(const char* op, const gpu& device, void (*kernel)(Parameters...), co
   if (shape.shared_bytes > 48 << 10) {
     // Always the device's limit, so that no other thread's launch can lower it.
     check(op, "cudaFuncSetAttribute",
-          cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel), cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               shared_memory_limit(op, device)));
+          cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_memory_limit(op, device)));
   }
-  const void* pointers[] = {static_cast<const void*>(&arguments)...};
   check(op, "launching a kernel",
-        cudaLaunchKernel(reinterpret_cast<const void*>(kernel), dim3(static_cast<unsigned>(shape.blocks)),
-                         dim3(static_cast<unsigned>(shape.threads)), const_cast<void**>(pointers), shape.shared_bytes,
-                         device.stream));
+        cudaLaunchKernel(kernel, dim3(static_cast<unsigned>(shape.blocks)), dim3(static_cast<unsigned>(shape.threads)),
+                         const_cast<void**>(arguments), shape.shared_bytes, device.stream));
+}
+
+/// Queues a kernel on the device's stream. One that asks for over 48 KiB of shared memory has no static shared memory.
+template <class... Parameters>
+void launch(const char* op, const gpu& device, void (*kernel)(Parameters...), const launch_shape& shape,
+            const std::type_identity_t<Parameters>&... arguments) {
+  const void* pointers[] = {static_cast<const void*>(&arguments)...};
+  launch_erased(op, device, reinterpret_cast<const void*>(kernel), shape, pointers);
 }
 
 }  // namespace tenweld::inline v1::detail

@@ -1,13 +1,13 @@
 // Ordering streams, and living with those that are being captured into a graph.
 #pragma once
 
+#include "tenweld/core/shared.hpp"
 #include "tenweld/gpu/runtime.hpp"
 
 #if TENWELD_HAS_CUDA
 
 #include <atomic>
 #include <cstdint>
-#include <memory>
 #include <utility>
 
 namespace tenweld::inline v1::detail {
@@ -30,7 +30,7 @@ struct capture {
   cudaGraph_t graph = nullptr;  ///< null unless it would be captured
 };
 
-inline cudaError_t find_capture(cudaStream_t stream, capture& found) {
+[[gnu::noinline]] inline cudaError_t find_capture(cudaStream_t stream, capture& found) {
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
   cudaGraph_t graph = nullptr;
   const cudaError_t result = handled(cudaStreamGetCaptureInfo(stream, &status, nullptr, &graph));
@@ -56,9 +56,9 @@ inline void refuse_capture(const char* op, const gpu& device) {
 }
 
 /// Holds a share of `held` until the graph and its executables are destroyed. Dropping it must call no CUDA function.
-inline cudaError_t keep_with_graph(cudaGraph_t graph, std::shared_ptr<const void> held) {
-  auto* const share = new std::shared_ptr<const void>(std::move(held));
-  const auto drop = [](void* erased) { delete static_cast<std::shared_ptr<const void>*>(erased); };
+inline cudaError_t keep_with_graph(cudaGraph_t graph, shared_pointer<const void> held) {
+  auto* const share = new shared_pointer<const void>(std::move(held));
+  const auto drop = [](void* erased) { delete static_cast<shared_pointer<const void>*>(erased); };
   cudaUserObject_t object = nullptr;
   cudaError_t status = handled(cudaUserObjectCreate(&object, share, drop, 1, cudaUserObjectNoDestructorSync));
   if (status != cudaSuccess) {
@@ -89,7 +89,7 @@ inline bool may_follow(const capture& later, const capture& earlier) {
 }
 
 /// `order_after`, unchecked.
-inline cudaError_t link_streams(const gpu& later, const gpu& earlier) {
+[[gnu::noinline]] inline cudaError_t link_streams(const gpu& later, const gpu& earlier) {
   const device_scope recording(earlier);
   cudaEvent_t event = nullptr;
   cudaError_t status = recording.status();

@@ -69,7 +69,7 @@ struct exported {
   Managed managed;
   shape_t<Rank> shape;
   shape_t<Rank> strides;
-  std::shared_ptr<const void> owner;
+  shared_pointer<const void> owner;
 };
 
 struct call_deleter {
@@ -191,7 +191,8 @@ view<T, Rank, Device> from_dlpack(Managed* managed, const Device& device = {}) {
   if constexpr (impl::can_compute<Device>()) {
     auto* const first = const_cast<std::remove_const_t<T>*>(borrowed.data());
     return {first, borrowed.shape(), borrowed.strides(), device,
-            std::make_shared<detail::dlpack::imported_storage<Managed, Device>>(std::move(owned), first, device)};
+            detail::shared_pointer<detail::dlpack::imported_storage<Managed, Device>>::make(std::move(owned), first,
+                                                                                            device)};
   } else {
     return borrowed;
   }

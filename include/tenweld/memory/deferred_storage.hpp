@@ -3,10 +3,10 @@
 
 #include <atomic>
 #include <cstddef>
-#include <memory>
-#include <mutex>
 
 #include "tenweld/core/backlog.hpp"
+#include "tenweld/core/mutex.hpp"
+#include "tenweld/core/shared.hpp"
 #include "tenweld/memory/storage.hpp"
 
 namespace tenweld::inline v1::detail {
@@ -16,7 +16,7 @@ class deferred_storage : public storage<Device>, public deferred {
  public:
   /// A result that is wanted in row-major memory at `target`, and not in storage of its own.
   struct request {
-    std::shared_ptr<deferred_storage> result;
+    shared_pointer<deferred_storage> result;
     void* target;
   };
   using batch_function = void (*)(const Device&, const request* requests, std::size_t count);
@@ -33,7 +33,7 @@ class deferred_storage : public storage<Device>, public deferred {
 
   void* settle() final {
     if (address_ == nullptr) {
-      const std::lock_guard guard(lock_);
+      const lock_guard guard(lock_);
       if (!settled_) settled_ = compute();
       address_ = settled_->data();
     }
@@ -54,7 +54,7 @@ class deferred_storage : public storage<Device>, public deferred {
   /// Called until it has succeeded once.
   virtual storage_ptr<Device> compute() = 0;
 
-  std::mutex lock_;
+  mutex lock_;
   storage_ptr<Device> settled_;
   std::atomic<void*> address_ = nullptr;
 };

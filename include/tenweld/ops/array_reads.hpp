@@ -29,7 +29,7 @@ view<const T, Rank, Device> read_slot(const char* op, array_state<T, Rank, Devic
   if (array.options.clear_after_read) {
     array.ledger.cover(op, slot + 1);
     array.ledger.set(slot, slot_state::cleared);
-    if (own != nullptr) array.pieces[static_cast<std::size_t>(slot)].owner.reset();
+    if (own != nullptr) array.pieces[static_cast<std::size_t>(slot)].owner = nullptr;
   }
   return element;
 }

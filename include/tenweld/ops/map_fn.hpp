@@ -3,7 +3,6 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -46,7 +45,7 @@ class row_stack final : backlog {
     requires is_tensor<Row>
   {
     if (!row.owner() || row.owner()->data() != nullptr) return add(row);
-    reductions_.push_back({std::static_pointer_cast<deferred_storage<Device>>(row.owner()), place_for(row)});
+    reductions_.push_back({row.owner().template as<deferred_storage<Device>>(), place_for(row)});
     row = Row();
     hold(reductions_.back().result->bytes_kept_alive());
   }

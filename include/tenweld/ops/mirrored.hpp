@@ -1,11 +1,11 @@
 #pragma once
 
 #include <concepts>
-#include <memory>
-#include <mutex>
 #include <utility>
 #include <vector>
 
+#include "tenweld/core/mutex.hpp"
+#include "tenweld/core/shared.hpp"
 #include "tenweld/ops/transfer.hpp"
 
 namespace tenweld::inline v1 {
@@ -24,11 +24,17 @@ class mirrored {
     update(values);
   }
 
+  mirrored(const mirrored&) = delete;
+  mirrored(mirrored&&) noexcept = default;
+  mirrored& operator=(const mirrored&) = delete;
+  mirrored& operator=(mirrored&&) noexcept = default;
+  ~mirrored() = default;
+
   /// The value on that device and stream. The first call for a GPU copies it there, with that call's allocator, and
   /// waits; so do calls that come meanwhile. A copy that fails is not remembered.
   template <device_tag Device, class = impl::configuration>
   [[nodiscard]] view<const T, Rank, Device> on(const Device& device) const {
-    const std::lock_guard guard(alive("mirrored::on").lock);
+    const detail::lock_guard guard(alive("mirrored::on").lock);
     if constexpr (std::same_as<Device, cpu>) {
       return retagged(state_->values, device);
     } else if constexpr (impl::can_compute<Device>()) {
@@ -50,7 +56,7 @@ class mirrored {
       auto fresh = impl::uninitialized<T, Rank>("mirrored::update", source.shape(), host_of(source.device()));
       copy(fresh, source);
       std::vector<view<const T, Rank, gpu>> stale;  // freed once the lock is released
-      const std::lock_guard guard(state_->lock);
+      const detail::lock_guard guard(state_->lock);
       state_->values.rebind(fresh);
       stale.swap(state_->copies);
     }
@@ -58,7 +64,7 @@ class mirrored {
 
  private:
   struct shared_state {
-    std::mutex lock;
+    detail::mutex lock;
     view<const T, Rank> values;
     std::vector<view<const T, Rank, gpu>> copies;
   };
@@ -77,7 +83,7 @@ class mirrored {
     return *state_;
   }
 
-  std::unique_ptr<shared_state> state_ = std::make_unique<shared_state>();
+  detail::shared_pointer<shared_state> state_ = detail::shared_pointer<shared_state>::make();
 };
 
 template <tensor_like Source>

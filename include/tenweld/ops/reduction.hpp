@@ -4,9 +4,9 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <optional>
 
+#include "tenweld/core/shared.hpp"
 #include "tenweld/cpu/reduce.hpp"
 #include "tenweld/expr/batch.hpp"
 #include "tenweld/gpu/batch_reduce.hpp"
@@ -153,7 +153,7 @@ template <class Reducer, int Rank, lazy X>
 storage_ptr<device_t<X>> start_reduction(reduction<Reducer, Rank, X>&& work) {
   if constexpr (X::rank > Rank && !has_pending_inputs<X>) {
     if (backlog* const later = backlog::current(); later != nullptr && can_read_late(work.x, *later)) {
-      auto result = std::make_shared<deferred_reduction<Reducer, Rank, X>>(std::move(work));
+      auto result = shared_pointer<deferred_reduction<Reducer, Rank, X>>::make(std::move(work));
       later->remember(result);
       return result;
     }
