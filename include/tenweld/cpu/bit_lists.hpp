@@ -43,6 +43,11 @@ struct bit_position_table {
   }
 };
 
+inline constexpr bit_position_table bit_positions{};
+
+// A picker's `pick` takes the part of a word's bits that starts at bit `skipped`, and the word starts at step `first`.
+// It writes `part_bits` items, of which those that the bits pick come first, and returns their number.
+
 /// Picks `base + position`.
 template <class Index>
 struct position_picker {
@@ -52,14 +57,18 @@ struct position_picker {
   [[nodiscard]] TENWELD_INLINE Index one(std::int64_t position) const { return static_cast<Index>(base + position); }
 
   template <class Isa>
-  TENWELD_INLINE void eight(std::int64_t first, const std::uint8_t* positions, Index* out) const {
+  static constexpr int part_bits = 8;
+
+  template <class Isa>
+  TENWELD_INLINE int pick(std::int64_t first, int skipped, unsigned bits, Index* out) const {
     constexpr int lanes = lesser<int>(Isa::bytes / sizeof(Index), 8);
-    const auto start = Isa::template splat<lanes>(one(0));
-    const auto offset = Isa::template splat<lanes>(static_cast<Index>(first));
+    const auto start = Isa::template splat<lanes>(one(first));
+    const auto offset = Isa::template splat<lanes>(static_cast<Index>(skipped));
     for (int i = 0; i < 8; i += lanes) {
-      const auto widened = Isa::template resize<Index>(simd::reg<std::uint8_t, lanes>::load(positions + i));
-      simd::reg<Index, lanes>(*start + *offset + *widened).store(out + i);
+      const auto positions = simd::reg<std::uint8_t, lanes>::load(bit_positions.positions[bits] + i);
+      simd::reg<Index, lanes>(*start + *offset + *Isa::template resize<Index>(positions)).store(out + i);
     }
+    return bit_positions.counts[bits];
   }
 };
 
@@ -76,8 +85,20 @@ struct value_picker {
   }
 
   template <class Isa>
-  TENWELD_INLINE void eight(std::int64_t first, const std::uint8_t* positions, Word* out) const {
-    simd::pick_eight<sizeof(Word)>(Isa{}, values + first * std::int64_t{sizeof(Word)}, positions, out);
+  static constexpr bool compresses = Isa::has_compress && sizeof(Word) >= 4;
+  template <class Isa>
+  static constexpr int part_bits = compresses<Isa> ? Isa::bytes / int{sizeof(Word)} : 8;
+
+  template <class Isa>
+  TENWELD_INLINE int pick(std::int64_t first, int skipped, unsigned bits, Word* out) const {
+    const std::byte* part = values + (first + skipped) * std::int64_t{sizeof(Word)};
+    if constexpr (compresses<Isa>) {
+      Isa::compress(simd::reg<Word, part_bits<Isa>>::load(part), bits).store(out);
+      return __builtin_popcount(bits);
+    } else {
+      simd::pick_eight<sizeof(Word)>(Isa{}, part, bit_positions.positions[bits], out);
+      return bit_positions.counts[bits];
+    }
   }
 };
 
@@ -98,13 +119,20 @@ struct pick_bits {
     // Both loops write results that may not exist, which later ones replace: a branch on that would be mispredicted.
     const bool sparse = count <= cpu_tuning::sparse_block_hits;
     std::int64_t first = 0;
-    for (; !sparse && first + 64 <= length && end - out >= 8 + __builtin_popcountll(words[first / 64]); first += 64) {
-      prefetch_results(out);
-      [&]<int... Bytes>(std::uint64_t word, indices<Bytes...>) {
-        ((picker.template eight<Isa>(first + 8 * Bytes, table.positions[word >> 8 * Bytes & 0xffU], out),
-          out += table.counts[word >> 8 * Bytes & 0xffU]),
-         ...);
-      }(words[first / 64], indices_below<8>{});
+    constexpr int part = Picker::template part_bits<Isa>;
+    for (; !sparse && first + 64 <= length && out != end; first += 64) {
+      const std::uint64_t word = words[first / 64];
+      item spare[64];
+      const bool has_room = end - out >= part + __builtin_popcountll(word);
+      item* const target = has_room ? out : spare;
+      const std::int64_t picked = pick_parts<Isa>(picker, first, word, target, indices_below<64 / part>{}) - target;
+      if (has_room) {
+        out += picked;
+      } else {
+        const auto kept = lesser<std::int64_t>(picked, end - out);
+        std::memcpy(out, spare, static_cast<std::size_t>(kept) * sizeof(item));
+        out += kept;
+      }
     }
     for (; out != end; first += 64) {
       std::uint64_t word = words[first / 64];
@@ -119,15 +147,16 @@ struct pick_bits {
   }
 
  private:
-  static constexpr bit_position_table table{};
-
-  /// As many lines as one word can fill. Stores alone keep too few misses in flight on some processors.
-  TENWELD_INLINE static void prefetch_results(const item* out) {
-    const std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(out) + cpu_tuning::result_prefetch_bytes;
-    for (std::uintptr_t line = 0; line < sizeof(item); ++line) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may run past the output
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead + 64 * line), 1);
-    }
+  /// It prefetches, since stores alone keep too few misses in flight on some processors.
+  template <class Isa, int... Parts>
+  TENWELD_INLINE static item* pick_parts(const Picker& picker, std::int64_t first, std::uint64_t word, item* out,
+                                         indices<Parts...> /*all*/) {
+    constexpr int part = 64 / sizeof...(Parts);
+    ((simd::prefetch(out, cpu_tuning::result_prefetch_bytes),
+      out += picker.template pick<Isa>(first, part * Parts,
+                                       static_cast<unsigned_of_size<part / 8>>(word >> part * Parts), out)),
+     ...);
+    return out;
   }
 };
 

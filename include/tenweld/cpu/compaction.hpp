@@ -2,7 +2,6 @@
 // each block's results go, and a second pass writes them.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -40,17 +39,59 @@ void write_picked(const Picker& picker, const marked_block& block, std::int64_t 
   if (!direct) copier_of<item>({out, 0, stride}, {reinterpret_cast<std::byte*>(packed), 0, sizeof(item)}, 1, count);
 }
 
-/// Writes `count` results that share all coordinates but the last. Rank is known so that the inner loop unrolls.
+/// One coordinate of a block's first step, to which small numbers are added with no division and no branch.
+class coordinate {
+ public:
+  coordinate() = default;
+  coordinate(std::int64_t value, std::int64_t extent) : value_(value), extent_(extent) {
+    constexpr std::int64_t one = std::int64_t{1} << 32;
+    const bool wraps_once = extent > block_steps;
+    scale_ = wraps_once ? 1 : std::int64_t{highest<std::uint32_t> / static_cast<std::uint32_t>(extent)} + 1;
+    bias_ = wraps_once ? one - lesser(extent - value, block_steps) : value * scale_;
+  }
+
+  /// The coordinate `steps` further on, which are fewer than a block's. They become the carry into the next axis.
+  std::int64_t after(std::int64_t& steps) const {
+    const std::int64_t sum = value_ + steps;
+    steps = (steps * scale_ + bias_) >> 32;
+    return sum - steps * extent_;
+  }
+
+ private:
+  std::int64_t value_;
+  std::int64_t extent_;
+  std::int64_t scale_;
+  std::int64_t bias_;
+};
+
+/// Writes the coordinates of the steps at `offsets` in a block. Rank is known so that the inner loop unrolls.
 template <class Index, int Rank>
-void write_line(const Index* outer, const std::int32_t* offsets, std::int64_t count, std::int64_t start, std::byte* out,
-                std::int64_t stride, std::int64_t axis_stride) {
-  [&]<int... Axes>(indices<Axes...>) {
-    const Index own[] = {outer[Axes]...};
-    for (std::int64_t i = 0; i < count; ++i, out += stride) {
-      ((*reinterpret_cast<Index*>(out + Axes * axis_stride) = own[Axes]), ...);
-      *reinterpret_cast<Index*>(out + (Rank - 1) * axis_stride) = static_cast<Index>(offsets[i] - start);
+void write_offsets(const coordinate_sink& sink, const marked_block& block, const std::int32_t* offsets,
+                   std::int64_t count, std::byte* out) {
+  coordinate inner[Rank - 1];  // the last axis first
+  std::int64_t outermost = block.first_column;
+  for (int i = 0; i < Rank - 1; ++i) {
+    const std::int64_t extent = sink.extents[Rank - 1 - i];
+    inner[i] = {outermost % extent, extent};
+    outermost /= extent;
+  }
+  // Only the last coordinate changes along a line. Where a line has few results, each finds all its own instead.
+  const std::int64_t width = lesser(sink.extents[Rank - 1], highest<std::int64_t> / block_steps);
+  const std::int64_t reuse = count * width >= cpu_tuning::results_for_a_line * block.length ? width : 0;
+  [&]<int... Is>(indices<Is...>, std::int64_t stride, std::int64_t axis_stride) {
+    for (const std::int32_t* const end = offsets + count; offsets != end;) {
+      std::int64_t steps = *offsets;
+      const std::int64_t found[] = {inner[Is].after(steps)..., outermost + steps};
+      const std::int64_t line_start = *offsets - found[0];
+      do {
+        simd::prefetch(out, cpu_tuning::result_prefetch_bytes);
+        *reinterpret_cast<Index*>(out + (Rank - 1) * axis_stride) = static_cast<Index>(*offsets - line_start);
+        ((*reinterpret_cast<Index*>(out + (Rank - 2 - Is) * axis_stride) = static_cast<Index>(found[Is + 1])), ...);
+        out += stride;
+        ++offsets;
+      } while (offsets != end && *offsets < line_start + reuse);
     }
-  }(indices_below<Rank - 1>{});
+  }(indices_below<Rank - 1>{}, sink.out.stride, sink.axis_stride);
 }
 
 template <class Index>
@@ -59,25 +100,12 @@ void write_coordinates(const coordinate_sink& sink, const marked_block& block, s
     return write_picked(position_picker<Index>{static_cast<Index>(block.first_column)}, block, count, out,
                         sink.out.stride);
   }
-  constexpr decltype(&write_line<Index, 2>) writers[] = {
-      &write_line<Index, 2>, &write_line<Index, 3>, &write_line<Index, 4>, &write_line<Index, 5>,
-      &write_line<Index, 6>, &write_line<Index, 7>, &write_line<Index, 8>};
+  constexpr decltype(&write_offsets<Index, 2>) writers[] = {
+      &write_offsets<Index, 2>, &write_offsets<Index, 3>, &write_offsets<Index, 4>, &write_offsets<Index, 5>,
+      &write_offsets<Index, 6>, &write_offsets<Index, 7>, &write_offsets<Index, 8>};
   std::int32_t offsets[block_steps];
   simd::dispatch<pick_bits<position_picker<std::int32_t>>>()({0}, block.words, block.length, count, offsets);
-  // Only the last coordinate changes along a line of the last axis, so divide once a line.
-  const std::int64_t width = sink.extents[sink.rank - 1];
-  for (std::int64_t first = 0, last = 0; first < count; first = last) {
-    Index outer[max_rank];
-    std::int64_t line = (block.first_column + offsets[first]) / width;
-    const std::int64_t start = line * width - block.first_column;
-    for (int axis = sink.rank - 2; axis > 0; line /= sink.extents[axis--]) {
-      outer[axis] = static_cast<Index>(line % sink.extents[axis]);
-    }
-    outer[0] = static_cast<Index>(line);
-    last = std::lower_bound(offsets + first, offsets + lesser(first + width, count), start + width) - offsets;
-    writers[sink.rank - 2](outer, offsets + first, last - first, start, out + first * sink.out.stride, sink.out.stride,
-                           sink.axis_stride);
-  }
+  writers[sink.rank - 2](sink, block, offsets, count, out);
 }
 
 inline void write_results(const coordinate_sink& sink, const loop& /*nest*/, const marked_block& block,
@@ -94,8 +122,9 @@ void write_results(const value_sink<Word>& sink, const loop& nest, const marked_
   std::byte gathered[block_steps * sizeof(Word)];
   const bool dense = is_dense(x, nest);
   if (!dense) copy_steps(copier_of<Word>, x, nest, block.first_step, block.length, gathered, direction::inward);
-  write_picked(value_picker<Word>{dense ? x.data + block.first_step * x.element_size : gathered}, block, count, out,
-               sink.out.stride);
+  std::byte* const values = dense ? x.data + block.first_step * x.element_size : gathered;
+  if (count == block.length) return copier_of<Word>({out, 0, sink.out.stride}, {values, 0, sizeof(Word)}, 1, count);
+  write_picked(value_picker<Word>{values}, block, count, out, sink.out.stride);
 }
 
 /// A condition's bits. Blocks must be marked in order, and before they are written.
@@ -111,11 +140,17 @@ class marks {
         blocks_per_row_(divide_up(row_length, block_steps)),
         block_words_(divide_up(lesser(row_length, block_steps), 64)),
         blocks_(nest.size() / row_length * blocks_per_row_),
-        scratch_(allocate(device, static_cast<std::size_t>(blocks_ * (block_words_ + 1) + 1) * 8)),
-        starts_(static_cast<std::int64_t*>(scratch_->data())) {
+        starts_(few_words_) {
+    if (const std::int64_t words = blocks_ * (block_words_ + 1) + 1; words > cpu_tuning::stack_mark_words) {
+      scratch_ = allocate(device, static_cast<std::size_t>(words) * 8);
+      starts_ = static_cast<std::int64_t*>(scratch_->data());
+    }
     evaluated_.operand_count = 1 + input_count;
     starts_[0] = 0;
   }
+  marks(const marks&) = delete;
+  marks& operator=(const marks&) = delete;
+  ~marks() = default;
 
   [[nodiscard]] std::int64_t blocks() const { return blocks_; }
 
@@ -138,7 +173,7 @@ class marks {
       for (std::int64_t i = first + begin; i < first + end; ++i) {
         const marked_block block = block_at(i);
         feed.values(block.first_step, block.length, truths);  // a condition is never a copy
-        std::memset(truths + block.length, 0, static_cast<std::size_t>(-block.length & 63));
+        if (block.length % 64 != 0) std::memset(truths + block.length, 0, static_cast<std::size_t>(-block.length & 63));
         starts_[i + 1] = pack(truths, block.words, divide_up(block.length, 64));
       }
     });
@@ -163,8 +198,8 @@ class marks {
   [[nodiscard]] std::int64_t marking_picoseconds() const { return 64 * block_words_ * condition_.picoseconds; }
 
   [[nodiscard]] marked_block block_at(std::int64_t i) const {
-    const std::int64_t row = i / blocks_per_row_;
-    const std::int64_t column = i % blocks_per_row_ * block_steps;
+    const std::int64_t row = i < blocks_per_row_ ? 0 : i / blocks_per_row_;
+    const std::int64_t column = (i - row * blocks_per_row_) * block_steps;
     return {row, column, row * row_length_ + column, lesser(block_steps, row_length_ - column),
             reinterpret_cast<std::uint64_t*>(starts_ + blocks_ + 1 + i * block_words_)};
   }
@@ -179,6 +214,7 @@ class marks {
   std::int64_t blocks_;
   storage_ptr<cpu> scratch_;
   std::int64_t* starts_;  // true steps before each block, and then the total; the bits follow
+  std::int64_t few_words_[cpu_tuning::stack_mark_words];
 };
 
 }  // namespace host

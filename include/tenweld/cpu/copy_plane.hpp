@@ -9,8 +9,9 @@
 #include "tenweld/core/shape.hpp"
 #include "tenweld/core/tuple.hpp"
 #include "tenweld/cpu/deinterleave.hpp"
-#include "tenweld/cpu/plane.hpp"
 #include "tenweld/cpu/simd/vector.hpp"
+#include "tenweld/cpu/tuning.hpp"
+#include "tenweld/plan/plane.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host {
 
@@ -55,6 +56,8 @@ struct plane_copier {
     for (std::int64_t column = 0; column < whole_columns; column += side) {
       for (std::int64_t row = 0; row < whole_rows; row += side) {
         transpose_block(to.from(row, column), from.from(row, column), indices_below<side>{});
+        // The next columns are on other pages, where the processor does not look by itself.
+        simd::prefetch(from.at(row, column + row / side % side), cpu_tuning::prefetch_columns * from.column_stride);
       }
     }
     if (whole_rows < rows) one_by_one(to.from(whole_rows, 0), from.from(whole_rows, 0), rows - whole_rows, columns);

@@ -6,9 +6,9 @@
 
 #include "tenweld/core/shape.hpp"
 #include "tenweld/core/tuple.hpp"
-#include "tenweld/cpu/plane.hpp"
 #include "tenweld/cpu/simd/bulk.hpp"
 #include "tenweld/cpu/simd/dispatch.hpp"
+#include "tenweld/plan/plane.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host {
 

@@ -6,6 +6,7 @@
 #include "tenweld/core/device.hpp"
 #include "tenweld/cpu/feeder.hpp"
 #include "tenweld/cpu/line_kernel.hpp"
+#include "tenweld/cpu/rows.hpp"
 #include "tenweld/cpu/thread_pool.hpp"
 #include "tenweld/cpu/tuning.hpp"
 #include "tenweld/plan/loop.hpp"
@@ -15,9 +16,10 @@ namespace host {
 
 inline void run_tiles(const cpu& device, const loop& nest, const compiled_program& kernel) {
   const std::int64_t capacity = feeder(nest, kernel, true).capacity();
-  const std::int64_t rows = lesser(lesser(nest.extents[1], cpu_tuning::tile_rows), divide_up(capacity, 64));
+  constexpr std::int64_t padding = cpu_tuning::tile_row_padding;
+  const std::int64_t rows = lesser(lesser(nest.extents[1], cpu_tuning::tile_rows), capacity / (64 + padding));
   const std::int64_t columns =
-      lesser(capacity / rows < 64 ? capacity / rows : capacity / rows / 64 * 64, nest.extents[0]);
+      lesser(lesser((capacity / rows - padding) / 64 * 64, cpu_tuning::tile_columns), nest.extents[0]);
   loop tiles = nest;
   tiles.extents[0] = divide_up(nest.extents[0], columns);
   tiles.extents[1] = divide_up(nest.extents[1], rows);
@@ -40,12 +42,37 @@ inline void run_loop(const cpu& device, loop& nest, const compiled_program& kern
                [&](std::int64_t begin, std::int64_t end) { feeder(nest, kernel).run_steps(begin, end); });
 }
 
+[[gnu::noinline]] inline void share_line(const cpu& device, const plane* planes, std::int64_t size, bool reads_output,
+                                         const compiled_program& kernel) {
+  parallel_for(device, size, kernel.picoseconds, 1024, [&](std::int64_t begin, std::int64_t end) {
+    plane own[max_operands];
+    std::int64_t ahead[max_operands];
+    for (int k = 0; k < kernel.operand_count; ++k) {
+      own[k] = planes[k].from(0, begin);
+      ahead[k] = own[k].column_stride != 0 ? cpu_tuning::prefetch_bytes : 0;
+    }
+    run_rows(kernel, own, 1, end - begin, !reads_output, fits_cache(size, kernel) ? nullptr : ahead);
+  });
+}
+
 }  // namespace host
 
 /// Runs the program at every step of a merged loop that is not empty, in any order. Allocates nothing.
 template <class Program>
 void run_elementwise(const char* /*op*/, const cpu& device, loop& nest, const Program& program) {
   host::run_loop(device, nest, host::compile(program));
+}
+
+/// Runs the program on a `dense_line`, which needs no feeder.
+template <class Program>
+[[gnu::always_inline]] inline void run_line(const char* /*op*/, const cpu& device, const plane* planes,
+                                            std::int64_t size, bool reads_output, const Program& program) {
+  if (size <= cpu_tuning::short_line && device.threads >= 0 &&
+      host::takes_whole(size, host::lanes_of<Program>(), !reads_output)) {
+    simd::dispatch<host::line_kernel<Program>>()(&program, planes, 1, size, nullptr);
+  } else {
+    host::share_line(device, planes, size, reads_output, host::compile(program));
+  }
 }
 
 /// Copies the loop's input, which is dense, to its output. It compiles far less code than a program would.

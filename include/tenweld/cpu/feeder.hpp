@@ -9,6 +9,7 @@
 #include "tenweld/core/shape.hpp"
 #include "tenweld/cpu/copy_plane.hpp"
 #include "tenweld/cpu/line_kernel.hpp"
+#include "tenweld/cpu/rows.hpp"
 #include "tenweld/cpu/tuning.hpp"
 #include "tenweld/plan/loop.hpp"
 
@@ -69,7 +70,12 @@ class feeder {
  public:
   /// With `by_tiles` the caller uses `run_block` alone, and blocks are larger.
   feeder(const loop& nest, const compiled_program& kernel, bool by_tiles = false)
-      : nest_(nest), kernel_(kernel), packs_rows_(!by_tiles && has_short_rows(nest, kernel.lanes)) {
+      : nest_(nest),
+        kernel_(kernel),
+        may_repeat_steps_(!reads_an_output(nest)),
+        packs_rows_(!by_tiles && has_short_rows()),
+        prefetches_(!fits_cache(nest.size(), kernel)),
+        row_padding_(by_tiles ? cpu_tuning::tile_row_padding : 0) {
     std::int64_t staged_bytes = 0;
     for (int k = 0; k < nest.operand_count; ++k) staged_bytes += suits_kernel(k) ? 0 : nest.operands[k].value_size();
     if (staged_bytes != 0) {
@@ -82,7 +88,7 @@ class feeder {
     }
   }
 
-  /// The most elements that `run_block` takes.
+  /// The most elements that `run_block` takes, with the padding of a tile's rows.
   [[nodiscard]] std::int64_t capacity() const { return capacity_; }
 
   void run_steps(std::int64_t begin, std::int64_t end) {
@@ -90,6 +96,7 @@ class feeder {
       for (; begin < end; begin += capacity_) run_packed(begin, lesser(end - begin, capacity_));
       return;
     }
+    if (nest_.rank == 1 && end - begin <= capacity_) return run_block({nest_, begin}, 1, end - begin);
     for_each_block(nest_, begin, end,
                    [this](std::int64_t, const position& first, std::int64_t rows, std::int64_t columns) {
                      if (rows * columns <= capacity_) return run_block(first, rows, columns);
@@ -104,12 +111,19 @@ class feeder {
                    });
   }
 
+  /// The only output's values for all steps, if the program is a copy and they lie in that order. Otherwise null.
+  template <class T>
+  [[nodiscard]] const T* dense_values() const {
+    const bool in_order = kernel_.is_copy && is_dense(nest_.operands[1], nest_);
+    return in_order ? reinterpret_cast<const T*>(nest_.operands[1].data) : nullptr;
+  }
+
   /// The only output's values for `count` steps: in `buffer`, or where they already lie if the program is a copy.
   template <class T>
   const T* values(std::int64_t begin, std::int64_t count, T* buffer) {
-    if (kernel_.is_copy) {
+    if (const T* all = dense_values<T>()) return all + begin;
+    if (kernel_.is_copy && count <= nest_.extents[0]) {
       const operand& x = nest_.operands[1];
-      if (is_dense(x, nest_)) return reinterpret_cast<const T*>(x.data) + begin;
       const position at(nest_, begin);
       if (x.strides[0] == x.element_size && at.index[0] + count <= nest_.extents[0]) {
         return reinterpret_cast<const T*>(at.plane_of(x, nest_).data);
@@ -123,20 +137,22 @@ class feeder {
 
   /// Runs a block over axes 0 and 1.
   void run_block(const position& at, std::int64_t rows, std::int64_t columns) {
-    next_ = idle();
     for (int k = 0; k < nest_.operand_count; ++k) {
       const operand& x = nest_.operands[k];
       if (stages_[k].buffer == nullptr) {
         planes_[k] = at.plane_of(x, nest_);
+        ahead_[k] = distance_ahead(planes_[k], rows, columns);
         continue;
       }
       planes_[k] = buffer_plane(k, columns);
+      ahead_[k] = 0;
       if (k < nest_.output_count) continue;
       const plane source = at.plane_of(x, nest_);
       stager(k)(planes_[k], source, rows, columns);
-      if (x.strides[0] > 0 && x.strides[0] <= pack_bytes && at.index[0] + columns < nest_.extents[0]) {
-        next_ = {reinterpret_cast<std::uintptr_t>(source.at(0, columns)),
-                 static_cast<std::uintptr_t>(x.strides[0] * kernel_.lanes / rows)};
+      if (magnitude(x.strides[0]) <= pack_bytes && at.index[0] + 2 * columns <= nest_.extents[0]) {
+        // As the kernel walks the buffer, it fetches what the next block will stage.
+        ahead_[k] = reinterpret_cast<std::intptr_t>(source.at(0, x.strides[0] > 0 ? columns : 2 * columns - 1)) -
+                    reinterpret_cast<std::intptr_t>(planes_[k].data);
       }
     }
     run_planes(rows, columns);
@@ -148,19 +164,37 @@ class feeder {
   }
 
  private:
-  static constexpr std::int64_t pack_bytes = 64;
-
   struct stage {
     std::byte* buffer;   // null for an operand that is used in place
     std::int64_t phase;  // where in the operand's period its full buffer starts, or -1
   };
 
-  [[nodiscard]] lookahead idle() const { return {reinterpret_cast<std::uintptr_t>(this), 0}; }
+  static bool reads_an_output(const loop& nest) {
+    for (int out = 0; out < nest.output_count; ++out) {
+      for (int in = nest.output_count; in < nest.operand_count; ++in) {
+        if (nest.operands[out].data == nest.operands[in].data) return true;
+      }
+    }
+    return false;
+  }
 
-  static bool has_short_rows(const loop& nest, std::int64_t lanes) {
-    const bool whole_packs =
-        (nest.extents[0] & (lanes - 1)) == 0 && nest.extents[0] * nest.extents[1] >= 4 * cpu_tuning::long_row;
-    return nest.rank > 1 && nest.extents[0] < cpu_tuning::long_row && !whole_packs;
+  /// How far ahead to fetch an operand that is used in place: along its row, or some rows on if those are short.
+  static std::int64_t distance_ahead(const plane& x, std::int64_t rows, std::int64_t columns) {
+    const std::int64_t row_bytes = columns * x.column_stride;
+    if (row_bytes == 0) return 0;
+    const bool goes_on = rows == 1 || x.row_stride == row_bytes || row_bytes > 2 * cpu_tuning::prefetch_bytes;
+    return goes_on ? cpu_tuning::prefetch_bytes : cpu_tuning::prefetch_rows * x.row_stride;
+  }
+
+  [[nodiscard]] bool has_short_rows() const {
+    const std::int64_t length = nest_.extents[0];
+    if (nest_.rank == 1 || length >= cpu_tuning::long_row) return false;
+    if (length * nest_.extents[1] < 4 * cpu_tuning::long_row) return true;
+    if ((length & (kernel_.lanes - 1)) == 0) return false;
+    // Overlapping packs waste lanes, but less time than staging an operand again and again.
+    bool stages_once = true;
+    for (const operand& x : nest_) stages_once = stages_once && (is_dense(x, nest_) || period_of(x) <= length);
+    return stages_once || !takes_whole(length, kernel_.lanes, may_repeat_steps_);
   }
 
   /// Whether an operand is contiguous, or repeats one element, along what the kernel takes as a row.
@@ -173,7 +207,7 @@ class feeder {
 
   [[nodiscard]] plane buffer_plane(int k, std::int64_t columns) const {
     const std::int64_t size = nest_.operands[k].value_size();
-    return {stages_[k].buffer, columns * size, size};
+    return {stages_[k].buffer, (columns + row_padding_) * size, size};
   }
 
   [[nodiscard]] copy_plane_function stager(int k) const {
@@ -190,7 +224,11 @@ class feeder {
   /// Whole packs leave no tail, and whole rows let a broadcast row be staged once.
   void choose_capacity(std::int64_t most) {
     const std::int64_t row_packs = packs_rows_ ? nest_.extents[0] * kernel_.lanes : pack_bytes;
-    const std::int64_t unit = row_packs <= most ? row_packs : kernel_.lanes <= most ? kernel_.lanes : 1;
+    const std::int64_t row = packs_rows_ && may_repeat_steps_ ? nest_.extents[0] : row_packs;
+    const std::int64_t unit = row_packs <= most       ? row_packs
+                              : row <= most           ? row
+                              : kernel_.lanes <= most ? kernel_.lanes
+                                                      : 1;
     capacity_ = most / unit * unit;
   }
 
@@ -201,9 +239,10 @@ class feeder {
       stage& own = stages_[k];
       planes_[k] = own.buffer != nullptr ? buffer_plane(k, count)
                                          : plane{x.data, 0, period_of(x) == 1 ? 0 : x.element_size}.from(0, begin);
+      ahead_[k] = own.buffer != nullptr ? 0 : distance_ahead(planes_[k], 1, count);
       if (own.buffer == nullptr || k < nest_.output_count) continue;
       const std::int64_t phase = begin % period_of(x);
-      if (phase != own.phase) copy_steps(stager(k), x, nest_, begin, count, own.buffer, direction::inward);
+      if (phase != own.phase) stage_steps(k, begin, count);
       own.phase = count == capacity_ ? phase : -1;
     }
     run_planes(1, count);
@@ -213,55 +252,39 @@ class feeder {
     }
   }
 
+  /// Only one period is gathered. The rest are copies of it.
+  void stage_steps(int k, std::int64_t begin, std::int64_t count) {
+    const operand& x = nest_.operands[k];
+    std::byte* const buffer = stages_[k].buffer;
+    std::int64_t done = lesser(period_of(x), count);
+    copy_steps(stager(k), x, nest_, begin, done, buffer, direction::inward);
+    for (; done < count; done *= 2) {
+      std::memcpy(buffer + done * x.value_size(), buffer,
+                  static_cast<std::size_t>(lesser(done, count - done) * x.value_size()));
+    }
+  }
+
   void run_planes(std::int64_t rows, std::int64_t columns) {
     if (redirected_ != nullptr) {
       const std::int64_t size = nest_.operands[0].element_size;
       planes_[0] = {std::exchange(redirected_, redirected_ + rows * columns * size), columns * size, size};
+      ahead_[0] = 0;
     }
-    const std::int64_t tail = columns & (kernel_.lanes - 1);
-    if (tail == 0) return kernel_.run(kernel_.program, planes_, rows, columns, next_);
-    // A few rows at a time, so that their tails are still in the cache.
-    const std::int64_t batch =
-        lesser(cpu_tuning::tail_batch / columns + 1, tail_bytes / pack_bytes / nest_.operand_count);
-    for (; rows > 0; rows -= batch) {
-      if (columns > tail) kernel_.run(kernel_.program, planes_, lesser(rows, batch), columns - tail, next_);
-      run_tails(lesser(rows, batch), columns - tail, tail);
-      for (int k = 0; rows > batch && k < nest_.operand_count; ++k) planes_[k] = planes_[k].from(batch, 0);
-    }
+    run_rows(kernel_, planes_, rows, columns, may_repeat_steps_, prefetches_ ? ahead_ : nullptr);
   }
-
-  /// Runs what is left of each row, which is less than a pack, as one row. Its spare lanes repeat a real element, so a
-  /// caller's functor sees no stray value.
-  void run_tails(std::int64_t rows, std::int64_t first_column, std::int64_t columns) {
-    const std::int64_t count = rows * columns;
-    const std::int64_t spare = -count & (kernel_.lanes - 1);
-    alignas(pack_bytes) std::byte memory[tail_bytes];
-    plane packed[max_operands];
-    for (int k = 0; k < nest_.operand_count; ++k) {
-      const std::int64_t size = nest_.operands[k].value_size();
-      packed[k] = {memory + k * rows * pack_bytes, columns * size, size};
-      if (k < nest_.output_count) continue;
-      const copy_plane_function copy = kernel_.copiers[k];
-      copy(packed[k], planes_[k].from(0, first_column), rows, columns);
-      if (spare != 0) copy(packed[k].from(0, count), {packed[k].data, 0, 0}, 1, spare);
-    }
-    kernel_.run(kernel_.program, packed, 1, count + spare, idle());
-    for (int k = 0; k < nest_.output_count; ++k) {
-      kernel_.copiers[k](planes_[k].from(0, first_column), packed[k], rows, columns);
-    }
-  }
-
-  static constexpr std::int64_t tail_bytes = max_operands * pack_bytes;
 
   const loop& nest_;
   const compiled_program& kernel_;
+  bool may_repeat_steps_;
   bool packs_rows_;
+  bool prefetches_;
+  std::int64_t row_padding_;
   std::int64_t capacity_ = highest<std::int64_t> / 2;
   std::byte* redirected_ = nullptr;  // takes the place of a dense output
-  lookahead next_ = idle();
   // Left unfilled: only the entries of the loop's operands are used.
   stage stages_[max_operands];
   plane planes_[max_operands];
+  std::int64_t ahead_[max_operands];
   alignas(pack_bytes) std::byte buffer_[cpu_tuning::tile_bytes];
 };
 

@@ -51,16 +51,14 @@ TENWELD_INLINE pack<compute_t<Result>, L> call_on_lanes(const F& f, const pack<T
 
 namespace host {
 
-/// Memory that the kernel fetches as it goes, `step` bytes a pack, so that staging the next block need not wait for it.
-struct lookahead {
-  std::uintptr_t address;
-  std::uintptr_t step;
-};
+/// The most that a pack of any instruction set holds.
+inline constexpr std::int64_t pack_bytes = 64;
 
 /// Each operand comes as a plane whose rows are contiguous. An input may instead repeat one element along a row.
+/// Unless `ahead` is null, it says for each operand how many bytes past each pack to prefetch.
 template <class Program>
 struct line_kernel {
-  using signature = void(const void*, const plane*, std::int64_t, std::int64_t, lookahead);
+  using signature = void(const void*, const plane*, std::int64_t, std::int64_t, const std::int64_t*);
 
   template <class L>
   struct position {
@@ -80,32 +78,38 @@ struct line_kernel {
     }
   };
 
-  /// `columns` is a multiple of the lanes.
+  /// A row is at least a pack long. Its last pack ends with it, and so may repeat steps of the one before.
   template <class Isa>
   TENWELD_INLINE static void run(const void* erased, const plane* planes, std::int64_t rows, std::int64_t columns,
-                                 lookahead next) {
+                                 const std::int64_t* ahead) {
     using L = simd::lanes<Isa, Isa::bytes / Program::widest>;
-    run<L>(*static_cast<const Program*>(erased), planes, rows, columns, next, typename Program::operands{},
+    run<L>(*static_cast<const Program*>(erased), planes, rows, columns, ahead, typename Program::operands{},
            indices_below<Program::operand_count>{});
   }
 
   template <class L, class... Ts, int... Ks>
   TENWELD_INLINE static void run(const Program& shared, const plane* planes, std::int64_t rows, std::int64_t columns,
-                                 lookahead next, type_list<Ts...> /*types*/, indices<Ks...> /*all*/) {
+                                 const std::int64_t* ahead, type_list<Ts...> /*types*/, indices<Ks...> /*all*/) {
     // A copy that no store can alias keeps its constants in registers.
     const std::conditional_t<std::is_trivially_copyable_v<Program> && sizeof(Program) <= 512, Program, const Program&>
         program = shared;
-    alignas(64) std::byte repeated[Program::operand_count][64];
+    alignas(pack_bytes) std::byte repeated[Program::operand_count][pack_bytes];
     const std::int64_t steps[] = {Ks < Program::outputs::size ? std::int64_t{sizeof(Ts)} * L::count
                                                               : planes[Ks].column_stride * L::count...};
+    constexpr std::int64_t output_size = element_sizes<type_list<Ts...>>::values[0];
     for (std::int64_t row = 0; row < rows; ++row) {
       position<L> here{
           {steps[Ks] != 0 ? planes[Ks].at(row, 0) : repeat<L, sizeof(Ts)>(planes[Ks].at(row, 0), repeated[Ks])...}};
-      for (std::int64_t left = columns; left > 0; left -= L::count) {
-        program.run(here, here);
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): it may run past its tensor
-        __builtin_prefetch(reinterpret_cast<const void*>(next.address += next.step), 0, 2);
-        ((here.at[Ks] += steps[Ks]), ...);
+      const std::byte* const last = here.at[0] + (columns - L::count) * output_size;
+      while (true) {
+        do {
+          program.run(here, here);
+          if (__builtin_expect(ahead != nullptr, 0)) (simd::prefetch(here.at[Ks], ahead[Ks]), ...);
+          ((here.at[Ks] += steps[Ks]), ...);
+        } while (here.at[0] <= last);
+        const std::int64_t excess = (here.at[0] - last) / output_size;
+        if (excess == L::count) break;
+        ((here.at[Ks] -= steps[Ks] != 0 ? excess * std::int64_t{sizeof(Ts)} : 0), ...);
       }
     }
   }
@@ -122,10 +126,14 @@ struct line_kernel {
 
 /// A program with its type erased, so that the code that feeds it is compiled once.
 struct compiled_program {
-  void (*run)(const void*, const plane*, std::int64_t, std::int64_t, lookahead);
+  void (*run)(const void*, const plane*, std::int64_t, std::int64_t, const std::int64_t*);
   const void* program;
   const copy_plane_function* copiers;  ///< one for each operand
+  const std::int64_t* sizes;           ///< of each operand's values
+  int output_count;
+  int operand_count;
   std::int64_t lanes;
+  std::int64_t bytes;        ///< of all operands at one step
   std::int64_t picoseconds;  ///< an element, roughly
   bool is_copy;
 };
@@ -136,6 +144,11 @@ inline constexpr bool is_copy = false;
 template <class T>
 inline constexpr bool is_copy<program<input<T>>> = !std::same_as<T, bool>;
 
+template <class Program>
+std::int64_t lanes_of() {
+  return simd::vector_bytes() / Program::widest;
+}
+
 /// Borrows `code`.
 template <class Program>
 compiled_program compile(const Program& code) {
@@ -144,7 +157,11 @@ compiled_program compile(const Program& code) {
     return {simd::dispatch<line_kernel<Program>>(),
             &code,
             plane_copiers<Ts...>,
-            simd::vector_bytes() / Program::widest,
+            element_sizes<type_list<Ts...>>::values,
+            Program::outputs::size,
+            Program::operand_count,
+            lanes_of<Program>(),
+            bytes,
             bytes * cpu_tuning::picoseconds_per_byte + Program::cost * cpu_tuning::picoseconds_per_instruction,
             is_copy<Program>};
   }(typename Program::operands{});

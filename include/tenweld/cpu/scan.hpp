@@ -9,6 +9,22 @@
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
 namespace host {
 
+/// Loops of this fixed length over memory that cannot alias are ones that g++ and clang vectorise at -O2.
+inline constexpr int lane_loop = 32;
+
+/// Calls `step(i)` for each i below `count`, as vectors. No step may touch what another writes.
+template <class Step>
+TENWELD_INLINE void for_each_lane(std::int64_t count, const Step& step) {
+  std::int64_t i = 0;
+  for (; i + lane_loop <= count; i += lane_loop) {
+#if defined(__GNUC__) && !defined(__clang__) && !TENWELD_HAS_CUDA
+#pragma GCC ivdep
+#endif
+    for (int j = 0; j < lane_loop; ++j) step(i + j);
+  }
+  for (; i < count; ++i) step(i);
+}
+
 /// Scans `rows` rows of `columns` items: each row by itself, or each column if `across`.
 template <class Reducer>
 struct scan_block {

@@ -12,6 +12,10 @@ namespace tenweld::inline v1::detail::cpu_tuning {
 inline constexpr std::size_t large_block_bytes = std::size_t{4} << 20;  ///< from here on: huge pages, and reuse
 inline constexpr std::size_t kept_bytes = std::size_t{512} << 20;
 inline constexpr int kept_blocks = 8;
+inline constexpr std::int64_t cached_bytes = 2 << 20;  ///< a loop that touches more prefetches
+inline constexpr std::int64_t prefetch_bytes = 2048;
+inline constexpr std::int64_t prefetch_rows = 4;      ///< where rows are short and apart
+inline constexpr std::int64_t prefetch_columns = 16;  ///< of a transposition
 
 // Threads.
 inline constexpr std::int64_t picoseconds_per_byte = 20;
@@ -25,25 +29,33 @@ inline constexpr int spins_before_yield = 2000;
 inline constexpr int yields_before_sleep = 200;
 
 // Elementwise.
+inline constexpr std::int64_t short_line = 1024;       ///< up to here, a dense line goes straight to the kernel
+inline constexpr std::int64_t aligned_row_packs = 64;  ///< a row of so many repays one more, to align its stores
 inline constexpr std::int64_t long_row = 128;  ///< shorter rows that leave a tail are packed together before the kernel
 inline constexpr std::int64_t staging_bytes = 8 << 10;  ///< stays in L1
-inline constexpr std::int64_t tile_bytes = 64 << 10;    ///< for transposed operands; stays in L2
+inline constexpr std::int64_t tile_bytes = 72 << 10;    ///< for transposed operands; stays in L2
 inline constexpr std::int64_t tile_rows = 128;
-
-inline constexpr std::int64_t tail_batch = 4096;  ///< about this many elements' rows run their tails together
+inline constexpr std::int64_t tile_columns = 4096;
+inline constexpr std::int64_t tile_row_padding = 16;  ///< elements; it spreads a column over the cache's sets
+inline constexpr std::int64_t tail_batch = 4096;      ///< about this many elements' rows run their tails together
 
 // Compaction.
 inline constexpr std::int64_t compaction_block = 4096;
 inline constexpr std::int64_t blocks_in_cache = 16;     ///< one thread writes after marking this many
 inline constexpr std::int64_t blocks_per_thread = 256;  ///< several write after this many each
-inline constexpr std::uintptr_t result_prefetch_bytes = 4096;
+inline constexpr std::int64_t result_prefetch_bytes = 4096;
+inline constexpr std::int64_t results_for_a_line = 12;  ///< repay the mispredicted branch at its end
+inline constexpr std::int64_t stack_mark_words = 512;
 inline constexpr std::int64_t sparse_block_hits = 160;  ///< up to here, visit the set bits and skip the table
 
 // Reductions. These fix the order of a float sum, so they do change its last bits.
 inline constexpr std::int64_t reduction_block = 2048;
-inline constexpr std::int64_t reduction_width = 8192;    ///< lines side by side; shorter reads defeat the prefetcher
-inline constexpr std::int64_t reduction_part = 1 << 16;  ///< the fewest steps worth a task
-inline constexpr std::int64_t reduction_tasks = 256;     ///< with fewer groups of lines, they are cut into parts
+inline constexpr std::int64_t reduction_width = 8192;     ///< lines side by side; shorter reads defeat the prefetcher
+inline constexpr std::int64_t reduction_part = 1 << 16;   ///< the fewest steps worth a task
+inline constexpr std::int64_t reduction_tasks = 256;      ///< with fewer groups of lines, they are cut into parts
+inline constexpr std::int64_t shortest_packed_fold = 16;  ///< for packs of more lanes than this
+inline constexpr std::int64_t rows_folded_together = 8;
+inline constexpr std::int64_t folded_row_ahead = 512;  ///< bytes that are prefetched along each, if they are long
 
 // Sorting and scattering.
 inline constexpr std::int64_t longest_counted_row = 96;  ///< up to here, compare every pair of keys

@@ -18,6 +18,15 @@
 namespace tenweld::inline v1 {
 namespace detail {
 
+template <int Rank>
+shape_t<Rank> broadcast_strides(int_list shape, int_list strides) {
+  shape_t<Rank> result{};
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    result.end()[axis - shape.size()] = shape[axis] == 1 ? 0 : strides[axis];
+  }
+  return result;
+}
+
 /// An operand of an expression, already broadcast to its shape.
 template <int Rank, class Device>
 struct leaf {
@@ -26,6 +35,14 @@ struct leaf {
   std::int64_t element_size;
   shape_t<Rank> strides;
   indirection reach;
+
+  /// All but the owner, from an operand that broadcasts to the expression's shape.
+  void set(const void* first, std::int64_t size, int_list shape, int_list steps, const indirection& beyond) {
+    data = static_cast<const std::byte*>(first);
+    element_size = size;
+    strides = broadcast_strides<Rank>(shape, steps);
+    reach = {beyond.indirect, beyond.below, beyond.above};
+  }
 };
 
 }  // namespace detail
@@ -44,6 +61,13 @@ class expression : public detail::lazy_base {
 
   expression(const Term& term, leaf_table&& leaves, const shape_t<Rank>& shape, const Device& device)
       : term_(term), leaves_(std::move(leaves)), shape_(shape), device_(device) {}
+
+  /// `fill(first_leaf)` writes the leaves in place: moving a table that was just written would stall.
+  template <class Fill>
+  expression(const Term& term, const shape_t<Rank>& shape, const Device& device, const Fill& fill)
+      : term_(term), shape_(shape), device_(device) {
+    fill(leaves_.data());
+  }
 
   expression(const expression&) = default;
   expression(expression&&) noexcept = default;
@@ -133,31 +157,19 @@ template <operand_like X>
   }
 }
 
-template <int Rank>
-shape_t<Rank> broadcast_strides(int_list shape, int_list strides) {
-  shape_t<Rank> result{};
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    result.end()[axis - shape.size()] = shape[axis] == 1 ? 0 : strides[axis];
-  }
-  return result;
-}
-
 /// Writes the leaves of `x` at `next`, and advances it. It takes them from an expression that is about to die.
 template <int Rank, class Device, operand_like X>
 void append_leaves([[maybe_unused]] const char* op, [[maybe_unused]] X&& x,
                    [[maybe_unused]] leaf<Rank, Device>*& next) {
   if constexpr (stored<X>) {
     x.check_has_elements(op);
-    *next++ = {x.owner(),
-               reinterpret_cast<const std::byte*>(x.data()),
-               sizeof(value_t<X>),
-               broadcast_strides<Rank>(x.shape(), x.strides()),
-               {}};
+    next->owner = x.owner();
+    next++->set(x.data(), sizeof(value_t<X>), x.shape(), x.strides(), {});
   } else if constexpr (lazy<X>) {
     const auto shape = x.shape();
     for (auto& own : TENWELD_FORWARD(x).leaves()) {
-      *next++ = {std::move(own.owner), own.data, own.element_size, broadcast_strides<Rank>(shape, own.strides),
-                 own.reach};
+      next->owner = std::move(own.owner);
+      next++->set(own.data, own.element_size, shape, own.strides, own.reach);
     }
   }
 }
@@ -192,10 +204,7 @@ template <class Term, class... Xs>
   shape_t<rank> shape{};
   broadcast_shapes(op, shapes, sizeof...(Xs), shape.data(), rank);
 
-  typename result::leaf_table leaves;
-  auto* next = leaves.data();
-  (append_leaves(op, TENWELD_FORWARD(xs), next), ...);
-  return result(term, std::move(leaves), shape, device);
+  return result(term, shape, device, [&](auto* next) { (append_leaves(op, static_cast<Xs&&>(xs), next), ...); });
 }
 
 }  // namespace impl

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "tenweld/core/elements.hpp"
 #include "tenweld/core/shape.hpp"
@@ -87,6 +88,13 @@ template <element Result, class Op, class... Args>
 call<Result, Op, Args...> make_call(const Op& op, const Args&... args) {
   return {op, {{args}...}};
 }
+
+template <class List>
+struct element_sizes;
+template <class... Ts>
+struct element_sizes<type_list<Ts...>> {
+  static constexpr std::int64_t values[sizeof...(Ts)] = {sizeof(Ts)...};
+};
 
 /// One term for each output.
 template <class... Terms>

@@ -17,6 +17,7 @@
 #include "tenweld/gpu/elementwise.hpp"
 #include "tenweld/gpu/memory.hpp"
 #include "tenweld/memory/tensor.hpp"
+#include "tenweld/plan/dense.hpp"
 #include "tenweld/plan/overlap.hpp"
 
 namespace tenweld::inline v1 {
@@ -70,17 +71,52 @@ template <class Device, class Program, class... Ts, int... Ks>
   ((copy.operands = pairs[Ks], copy_from_dense<Ts>(op, device, copy)), ...);
 }
 
+/// Orders and merges the axes of a loop over `shape` that is not empty, and says whether it can run in place.
+/// Throws shape_error if the outputs overlap.
+[[gnu::noinline]] inline bool plan_assignment(const char* op, loop& nest, int_list shape) {
+  follow_memory_order(nest, nest.operands[0]);
+  merge_axes(nest);
+  check_outputs_distinct(op, nest, shape);
+  return !outputs_clobber_inputs(nest);
+}
+
 /// Runs a program over `shape`. The table holds its outputs and then its inputs.
 template <class Device, class Program>
 void run_program(const char* op, const Device& device, int_list shape, operand* table, const Program& code) {
   static_assert(Program::operand_count <= max_operands, "tenweld: too many tensors in one expression. eval() a part.");
   loop nest(shape, table, Program::operand_count, Program::outputs::size);
   if (nest.size() == 0) return;
-  follow_memory_order(nest, table[0]);
-  merge_axes(nest);
-  check_outputs_distinct(op, nest, shape);
-  if (!outputs_clobber_inputs(nest)) return run_elementwise(op, device, nest, code);
+  if (plan_assignment(op, nest, shape)) return run_elementwise(op, device, nest, code);
   run_through_temporaries(op, device, nest, code, typename Program::outputs{}, indices_below<Program::outputs::size>{});
+}
+
+/// On a gpu a `dense_line` is a loop like any other.
+template <class Program>
+void run_line(const char* op, const gpu& device, const plane* planes, std::int64_t size, bool /*reads_output*/,
+              const Program& code) {
+  operand table[Program::operand_count];
+  loop nest =
+      loop_along(size, planes, element_sizes<typename Program::operands>::values, Program::operand_count, table);
+  run_elementwise(op, device, nest, code);
+}
+
+/// Runs the program and returns true, if its operands make a `dense_line`.
+template <class Device, class Program, class Destination, class Source>
+[[gnu::always_inline]] inline bool run_if_dense(const char* op, const Device& device, const Program& code,
+                                                Destination& destination, [[maybe_unused]] const Source& source) {
+  plane planes[Program::operand_count];
+  dense_line<rank_of<Destination>> line(planes, destination.data(), sizeof(value_t<Destination>), destination.shape());
+  if (line.size() < 2 || !is_row_major(destination.shape(), destination.strides())) return false;
+  if constexpr (stored<Source>) {
+    source.check_has_elements(op);
+    if (!line.add_input(source.data(), sizeof(value_t<Source>), source.shape(), source.strides())) return false;
+  } else if constexpr (lazy<Source>) {
+    for (const auto& leaf : source.leaves()) {
+      if (!line.add_input(leaf.data, leaf.element_size, source.shape(), leaf.strides)) return false;
+    }
+  }
+  run_line(op, device, planes, line.size(), line.reads_output(), code);
+  return true;
 }
 
 /// The memory of a destination that is not written by an elementwise loop.
@@ -136,6 +172,10 @@ void evaluate_each(const char* op, const indexed_tuple<indices<Ks...>, Destinati
       const traced_op trace(op);
       const program<decltype(store_term<value_t<Destinations>>(sources))...> code{
           {{store_term<value_t<Destinations>>(sources)}...}};
+      if constexpr (sizeof...(Sources) == 1 && !(has_pending_inputs<Sources> || ...) &&
+                    !gathers(typename decltype(code)::inputs{})) {
+        if (run_if_dense(op, device, code, item_at<0>(destinations), sources...)) return;
+      }
       operand table[decltype(code)::operand_count];
       operand* next = table;
       (append_operands(op, item_at<Ks>(destinations), next), ...);

@@ -189,6 +189,8 @@ TENWELD_INLINE pack<To, L> convert(const pack<From, L>& x) {
     return result(L::isa::template resize<To>(x.value));
   } else if constexpr (sizeof(To) < 4 || sizeof(From) < 4) {
     return convert<To>(convert<std::int32_t>(x));
+  } else if constexpr (std::same_as<From, float> && std::same_as<To, double> && resize_by_hand && L::isa::bytes > 16) {
+    return result(L::isa::to_double(x.value));
   } else {
     return result(typename result::reg_type(__builtin_convertvector(*x.value, typename result::reg_type::vector)));
   }

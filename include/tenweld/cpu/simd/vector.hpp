@@ -45,6 +45,19 @@ struct reg {
   TENWELD_INLINE void store(void* target) const { *static_cast<vector*>(target) = **this; }
 };
 
+/// Asks for the cache line `distance` bytes past `place`, which need not exist.
+TENWELD_INLINE void prefetch(const void* place, std::int64_t distance) {
+  const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(place) + static_cast<std::uintptr_t>(distance);
+  __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+}
+
+// clang finds the one-instruction resizes by itself.
+#if defined(__clang__)
+inline constexpr bool resize_by_hand = false;
+#else
+inline constexpr bool resize_by_hand = true;
+#endif
+
 enum class relation : std::uint8_t { equal, less, less_equal };
 enum class side : std::uint8_t { lower, upper };
 enum class rounding : std::uint8_t { nearest, down, up, toward_zero };  // in the order of x86's immediates
@@ -81,6 +94,7 @@ struct portable {
   static constexpr bool has_float16 = false;
   static constexpr bool has_limit = false;
   static constexpr bool has_scale = false;
+  static constexpr bool has_compress = false;
 
   TENWELD_SIMD_PER_TARGET(TENWELD_INLINE)
 

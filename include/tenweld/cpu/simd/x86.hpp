@@ -134,6 +134,13 @@ struct sse2 : portable {
     asm("vcvtps2ph $0, %1, %0" : "=v"(halves) : "v"(*singles));                                 \
     return reg<std::uint16_t, N>::load(&halves);                                                \
   }                                                                                             \
+  /* g++ would convert each half by itself. */                                                  \
+  template <int N>                                                                              \
+  target static reg<double, N> to_double(const reg<float, N>& singles) {                        \
+    typename reg<double, N>::vector doubles;                                                    \
+    asm("vcvtps2pd %1, %0" : "=v"(doubles) : "vm"(*singles));                                   \
+    return reg<double, N>::load(&doubles);                                                      \
+  }                                                                                             \
   template <class To, class From, int N>                                                        \
   target static reg<To, N> widen(const reg<From, N>& x) {                                       \
     typename reg<To, N>::vector result;                                                         \
@@ -146,13 +153,6 @@ struct sse2 : portable {
     return reg<To, N>::load(&result);                                                           \
   }
 // NOLINTEND(bugprone-macro-parentheses)
-
-// clang finds the one-instruction resizes by itself.
-#if defined(__clang__)
-inline constexpr bool resize_by_hand = false;
-#else
-inline constexpr bool resize_by_hand = true;
-#endif
 
 struct avx2 : portable {
   static constexpr const char* name = "avx2";
@@ -190,6 +190,7 @@ struct avx512 : portable {
   static constexpr const char* name = "avx512";
   static constexpr int bytes = 64;
   static constexpr bool has_scale = true;
+  static constexpr bool has_compress = true;
 
   TENWELD_SIMD_AVX(TENWELD_AVX512)
   TENWELD_SIMD_PER_TARGET(TENWELD_AVX512)
@@ -215,6 +216,15 @@ struct avx512 : portable {
     std::uint16_t set = 0;
     asm("vptestmd %1, %1, %0" : "=k"(set) : "v"(*mask));
     return set != 0;
+  }
+
+  /// Moves the lanes whose bits are set to the front. They have 4 or 8 bytes.
+  template <class T, int N>
+  TENWELD_AVX512 static reg<T, N> compress(const reg<T, N>& x, unsigned bits) {
+    typename reg<T, N>::vector value = *x;
+    if constexpr (sizeof(T) == 4) asm("vpcompressd %0, %0%{%1%}" : "+v"(value) : "Yk"(bits));
+    if constexpr (sizeof(T) == 8) asm("vpcompressq %0, %0%{%1%}" : "+v"(value) : "Yk"(bits));
+    return reg<T, N>::load(&value);
   }
 
   template <class To, class From, int N>

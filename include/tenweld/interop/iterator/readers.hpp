@@ -67,12 +67,12 @@ typename Term::value_type value_on_host(const program<Term>& code, std::byte* co
                                         indices<Slots...> /*all*/) {
   const auto input_plane = [&]<class T>(int slot, type_list<T> /*type*/) {
     const void* source = std::same_as<T, address_input> ? static_cast<const void*>(addresses + slot) : addresses[slot];
-    return host::plane{static_cast<std::byte*>(const_cast<void*>(source)), 0, 0};
+    return plane{static_cast<std::byte*>(const_cast<void*>(source)), 0, 0};
   };
   return [&]<class... Inputs>(type_list<Inputs...> /*inputs*/) {
     typename Term::value_type results[64];
-    const host::plane planes[] = {{reinterpret_cast<std::byte*>(results), 0, sizeof(results[0])},
-                                  input_plane(Slots, type_list<Inputs>{})...};
+    const plane planes[] = {{reinterpret_cast<std::byte*>(results), 0, sizeof(results[0])},
+                            input_plane(Slots, type_list<Inputs>{})...};
     simd::dispatch<host::line_kernel<program<Term>>>()(&code, planes, 1, simd::vector_bytes() / program<Term>::widest,
                                                        {});
     return results[0];

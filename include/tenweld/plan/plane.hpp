@@ -5,7 +5,7 @@
 
 #include "tenweld/core/config.hpp"
 
-namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host {
+namespace tenweld::inline v1::detail {
 
 /// A two-dimensional block of memory. Strides are in bytes.
 struct plane {
@@ -22,4 +22,4 @@ struct plane {
   [[nodiscard]] plane transposed() const { return {data, column_stride, row_stride}; }
 };
 
-}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host
+}  // namespace tenweld::inline v1::detail

@@ -1,0 +1,232 @@
+// The loops that fold items in memory into a reducer's states. The order of a sum is the same for every instruction
+// set.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "tenweld/core/shape.hpp"
+#include "tenweld/core/tuple.hpp"
+#include "tenweld/cpu/line_kernel.hpp"
+#include "tenweld/cpu/tuning.hpp"
+#include "tenweld/expr/reducers.hpp"
+
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host {
+
+// A reducer's `beats` and `join`, for packs.
+template <class T, extreme Which, class P>
+TENWELD_INLINE auto lanes_beat(finding<T, Which> /*reducer*/, const P& x, const P& best) {
+  return (!(Which == extreme::greatest ? x <= best : x >= best)) & (best == best);  // NOLINT(misc-redundant-expression)
+}
+template <class T, extreme Which, class P>
+TENWELD_INLINE P join_packs(finding<T, Which> reducer, const P& a, const P& b) {
+  return select(lanes_beat(reducer, b, a), b, a);
+}
+template <class T, class State, class P>
+TENWELD_INLINE P join_packs(summing<T, State> /*reducer*/, const P& a, const P& b) {
+  return a + b;
+}
+template <class T, class P>
+TENWELD_INLINE P join_packs(multiplying<T> /*reducer*/, const P& a, const P& b) {
+  return a * b;
+}
+
+/// So many sums run at once, to hide the delay of an addition.
+inline constexpr int fold_chains = 4;
+
+/// The states that fill the widest pack.
+template <class Reducer>
+inline constexpr std::int64_t fold_lanes = pack_bytes / std::int64_t{sizeof(typename Reducer::state)};
+
+/// Folds packs of items, for a reducer that is not ordered.
+template <class Reducer, class Isa>
+struct pack_folder {
+  using item = typename Reducer::item;
+  using state = typename Reducer::state;
+  using lanes = simd::lanes<Isa, Isa::bytes / sizeof(state)>;
+  using pack = simd::pack<state, lanes>;
+  static constexpr std::int64_t count = lanes::count;
+  static constexpr std::int64_t group = fold_lanes<Reducer>;
+
+  TENWELD_INLINE static pack read(const item* items) {
+    return simd::convert<state>(simd::load_elements<item, lanes>(items));
+  }
+
+  /// Folds the pack `Offset` items along. Of the packs in a cache line, the first prefetches.
+  template <std::int64_t Offset>
+  TENWELD_INLINE static void step(pack& total, const item* items, std::int64_t ahead) {
+    items += Offset;
+    if constexpr (Offset * sizeof(item) % pack_bytes == 0) simd::prefetch(items, ahead);
+    total = join_packs(Reducer{}, total, read(items));
+  }
+
+  /// Folds some packs of neighbouring columns, from the states `before` to those `after`.
+  template <int... Packs>
+  TENWELD_INLINE static void fold_strip(const state* before, state* after, const item* items, std::int64_t rows,
+                                        std::int64_t pitch, std::int64_t ahead, indices<Packs...> /*all*/) {
+    pack totals[] = {simd::load_elements<state, lanes>(before + Packs * count)...};
+    for (; rows > 0; --rows, items += pitch) (step<Packs * count>(totals[Packs], items, ahead), ...);
+    (totals[Packs].value.store(after + Packs * count), ...);
+  }
+
+  /// Folds a row into `group` states, by position. The group that ends with the row must be readable.
+  template <int... Chains>
+  TENWELD_INLINE static void fold_row(state* totals, const item* items, std::int64_t length,
+                                      indices<Chains...> /*all*/) {
+    constexpr std::int64_t ahead = cpu_tuning::prefetch_bytes;
+    const pack identity = Reducer::identity();
+    const std::int64_t whole = length & -group;
+    for (std::int64_t lane = 0; lane < group; lane += count) {
+      const auto in_tail = simd::load_elements<mask, lanes>(tails.marks + (length - whole) + lane) != 0;
+      pack total = select(in_tail, read(items + (length - group + lane)), identity);
+      std::int64_t i = 0;
+      if (length >= 2 * fold_chains * group) {
+        pack chains[] = {(Chains == 0 ? total : identity)...};
+        for (; i + fold_chains * group <= whole; i += fold_chains * group) {
+          (step<Chains * group>(chains[Chains], items + i + lane, ahead), ...);
+        }
+        total = chains[0];
+        ((total = Chains == 0 ? total : join_packs(Reducer{}, total, chains[Chains])), ...);
+      }
+      for (; i < whole; i += group) step<0>(total, items + i + lane, ahead);
+      total.value.store(totals + lane);
+    }
+  }
+
+ private:
+  using mask = typename lanes::mask_lane;
+
+  /// From `marks + n` on, the last n of a group are marked.
+  struct tail_table {
+    mask marks[2 * group] = {};
+
+    constexpr tail_table() {
+      for (std::int64_t i = group; i < 2 * group; ++i) marks[i] = -1;
+    }
+  };
+  static constexpr tail_table tails{};
+};
+
+/// Folds each of some rows of items into its own state. A row's first item has `first_index`.
+template <class Reducer>
+struct fold_along {
+  using item = typename Reducer::item;
+  using state = typename Reducer::state;
+  using signature = void(state*, const item*, std::int64_t, std::int64_t, std::int64_t);
+
+  template <class Isa>
+  TENWELD_INLINE static void run(state* states, const item* items, std::int64_t rows, std::int64_t length,
+                                 [[maybe_unused]] std::int64_t first_index) {
+    for (std::int64_t row = 0; row < rows; ++row, items += length) {
+      if constexpr (Reducer::ordered) {
+        using values = typename Reducer::values;
+        const item best = fold_along<values>::template fold<Isa>(items, length, row * length);
+        if (values::beats(best, states[row].value)) states[row] = {first_index + find<Isa>(best, items, length), best};
+      } else {
+        states[row] = Reducer::join(states[row], fold<Isa>(items, length, row * length));
+      }
+    }
+  }
+
+  /// `before` items may be read before the row.
+  template <class Isa>
+  TENWELD_INLINE static state fold(const item* items, std::int64_t length, std::int64_t before) {
+    constexpr std::int64_t group = fold_lanes<Reducer>;
+    if (length < lesser(group, cpu_tuning::shortest_packed_fold) || before + length < group) {
+      state total = Reducer::identity();
+      for (std::int64_t i = 0; i < length; ++i) total = Reducer::step(total, items[i], 0);
+      return total;
+    }
+    alignas(pack_bytes) state totals[group];
+    pack_folder<Reducer, Isa>::fold_row(totals, items, length, indices_below<fold_chains>{});
+    return join_group(totals);
+  }
+
+ private:
+  /// Halves it twice as the packs of 16 bytes that every processor has.
+  TENWELD_INLINE static state join_group(state* totals) {
+    using narrow = pack_folder<Reducer, simd::baseline>;
+    const auto quarter = [totals](int i) {
+      return simd::load_elements<state, typename narrow::lanes>(totals + i * narrow::count);
+    };
+    join_packs(Reducer{}, join_packs(Reducer{}, quarter(0), quarter(2)), join_packs(Reducer{}, quarter(1), quarter(3)))
+        .value.store(totals);
+    return join_halves<narrow::count>(totals);
+  }
+
+  template <std::int64_t Count>
+  TENWELD_INLINE static state join_halves(const state* totals) {
+    if constexpr (Count == 1) {
+      return totals[0];
+    } else {
+      state halved[Count / 2];
+      for (std::int64_t i = 0; i < Count / 2; ++i) halved[i] = Reducer::join(totals[i], totals[i + Count / 2]);
+      return join_halves<Count / 2>(halved);
+    }
+  }
+
+  /// The first place of a row's `best` item.
+  template <class Isa>
+  TENWELD_INLINE static std::int64_t find(item best, const item* items, std::int64_t length) {
+    using values = typename Reducer::values;
+    using folder = pack_folder<values, Isa>;
+    const typename folder::pack wanted = best;
+    std::int64_t i = 0;
+    while (i + folder::count < length && !any_lane(!lanes_beat(values{}, wanted, folder::read(items + i)))) {
+      i += folder::count;
+    }
+    while (values::beats(best, items[i])) ++i;
+    return i;
+  }
+};
+
+/// Folds each column of some rows, `pitch` items apart, into its own state. The first row has `first_index`.
+template <class Reducer>
+struct fold_across {
+  using item = typename Reducer::item;
+  using state = typename Reducer::state;
+  using signature = void(state*, const item*, std::int64_t, std::int64_t, std::int64_t, std::int64_t);
+
+  template <class Isa>
+  TENWELD_INLINE static void run(state* states, const item* items, std::int64_t rows, std::int64_t columns,
+                                 std::int64_t pitch, std::int64_t first_index) {
+    if constexpr (!Reducer::ordered) {
+      if (columns >= pack_folder<Reducer, Isa>::count) return fold_packs<Isa>(states, items, rows, columns, pitch);
+    }
+    for (std::int64_t row = 0; row < rows; ++row, items += pitch) {
+      for (std::int64_t i = 0; i < columns; ++i) states[i] = Reducer::step(states[i], items[i], first_index + row);
+    }
+  }
+
+ private:
+  /// A few rows at a time, whose sums stay in registers.
+  template <class Isa>
+  TENWELD_INLINE static void fold_packs(state* states, const item* items, std::int64_t rows, std::int64_t columns,
+                                        std::int64_t pitch) {
+    using folder = pack_folder<Reducer, Isa>;
+    constexpr std::int64_t batch = cpu_tuning::rows_folded_together;
+    constexpr std::int64_t strip = fold_chains * folder::count;
+    const std::int64_t row_bytes = pitch * std::int64_t{sizeof(item)};
+    const std::int64_t ahead =
+        row_bytes <= cpu_tuning::prefetch_bytes ? batch * row_bytes : cpu_tuning::folded_row_ahead;
+    const std::int64_t last = columns - folder::count;
+    for (std::int64_t first = 0; first < rows; first += batch) {
+      const std::int64_t depth = lesser(batch, rows - first);
+      const item* const top = items + first * pitch;
+      // The last pack may overlap the one before, so it starts from states that nothing has changed yet.
+      state last_states[folder::count];
+      folder::pack::reg_type::load(states + last).store(last_states);
+      std::int64_t i = 0;
+      for (; i + strip <= columns; i += strip) {
+        folder::fold_strip(states + i, states + i, top + i, depth, pitch, ahead, indices_below<fold_chains>{});
+      }
+      for (; i < columns; i += folder::count) {
+        const std::int64_t at = lesser(i, last);
+        folder::fold_strip(i > last ? last_states : states + at, states + at, top + at, depth, pitch, ahead,
+                           indices<0>{});
+      }
+    }
+  }
+};
+
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host
