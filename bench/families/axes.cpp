@@ -17,35 +17,71 @@ void add(const std::string& name, const Workload& w, const std::array<std::int64
   const auto x = tw::wrap(w.x, shape, device_with(w.threads));
   const auto bytes =
       static_cast<std::int64_t>(sizeof(float)) * x.size() + static_cast<std::int64_t>(sizeof(*w.out)) * w.size;
-  add_row("axes/" + name, w, {{"tenweld", [=] { return keep([&] { return op(x); }); }}, copy_floor(bytes, w.threads)});
+  add_row(name, w, {{"tenweld", [=] { return keep([&] { return op(x); }); }}, copy_floor(bytes, w.threads)});
 }
+
+/// The rows over one matrix.
+struct matrix {
+  std::int64_t rows;
+  std::int64_t columns;
+  int threads;
+
+  template <class T = float>
+  [[nodiscard]] along_axes<T> giving(std::int64_t results) const {
+    return {shared_output<T>(results), results, threads, shared_input<float>(rows * columns), rows, columns};
+  }
+  [[nodiscard]] std::array<std::int64_t, 2> shape() const { return {rows, columns}; }
+
+  void add_row_sums(const std::string& name) const {
+    add(name, row_sums{giving(rows)}, shape(), [](const auto& x) { return tw::sum(x, 1); });
+  }
+  void add_column_sums(const std::string& name) const {
+    add(name, column_sums{giving(columns)}, shape(), [](const auto& x) { return tw::sum(x, 0); });
+  }
+  void add_sums_of_exp(const std::string& name) const {
+    add(name, row_sums_of_exp{giving(rows)}, shape(), [](const auto& x) { return tw::sum(tw::exp(x), 1); });
+  }
+  void add_argmax(const std::string& name) const {
+    add(name, row_argmax{giving<std::int64_t>(rows)}, shape(), [](const auto& x) { return tw::argmax(x, 1); });
+  }
+  void add_cumsum(const std::string& name) const {
+    add(name, row_cumsum{giving(rows * columns)}, shape(), [](const auto& x) { return tw::cumsum(x, 1); });
+  }
+};
 
 /// Every row has side * side elements.
 void add_all(const std::string& suffix, std::int64_t side, int threads) {
-  using shape2 = std::array<std::int64_t, 2>;
   const std::int64_t size = side * side;
-  const auto over = [&]<class T = float>(std::int64_t rows, std::int64_t columns, std::int64_t results,
-                                         T /*type*/ = {}) {
-    return along_axes<T>{shared_output<T>(results), results, threads, random_input<float>(size), rows, columns};
-  };
-  const auto sum_rows = [](const auto& x) { return tw::sum(x, 1); };
-  const auto sum_columns = [](const auto& x) { return tw::sum(x, 0); };
-  const shape2 square{side, side};
-
-  add("sum_all" + suffix, row_sums{over(1, size, 1)}, square, [](const auto& x) { return tw::sum(x); });
-  add("sum_axis_0" + suffix, column_sums{over(side, side, side)}, square, sum_columns);
-  add("sum_axis_1" + suffix, row_sums{over(side, side, side)}, square, sum_rows);
-  add("sum_short_rows" + suffix, row_sums{over(size / 16, 16, size / 16)}, shape2{size / 16, 16}, sum_rows);
-  add("sum_few_columns" + suffix, column_sums{over(size / 4, 4, 4)}, shape2{size / 4, 4}, sum_columns);
+  const matrix square{side, side, threads};
+  add("axes/sum_all" + suffix, row_sums{matrix{1, size, threads}.giving(1)}, square.shape(),
+      [](const auto& x) { return tw::sum(x); });
+  square.add_column_sums("axes/sum_axis_0" + suffix);
+  square.add_row_sums("axes/sum_axis_1" + suffix);
+  matrix{size / 16, 16, threads}.add_row_sums("axes/sum_short_rows" + suffix);
+  matrix{size / 4, 4, threads}.add_column_sums("axes/sum_few_columns" + suffix);
   const std::int64_t channels = side / 32;
-  add("sum_axes_023" + suffix, channel_sums{over(channels, side / 2, channels), 64},
-      std::array<std::int64_t, 4>{64, channels, 64, side / 128}, [](const auto& x) { return tw::sum(x, {0, 2, 3}); });
-  add("sum_of_exp" + suffix, row_sums_of_exp{over(size / 1024, 1024, size / 1024)}, shape2{size / 1024, 1024},
-      [](const auto& x) { return tw::sum(tw::exp(x), 1); });
-  add("argmax_axis_1" + suffix, row_argmax{over(side, side, side, std::int64_t{})}, square,
-      [](const auto& x) { return tw::argmax(x, 1); });
-  add("cumsum_axis_1" + suffix, row_cumsum{over(side, side, size)}, square,
-      [](const auto& x) { return tw::cumsum(x, 1); });
+  const channel_sums images{
+      {shared_output<float>(channels), channels, threads, shared_input<float>(size), channels, side / 2}, 64};
+  add("axes/sum_axes_023" + suffix, images, std::array<std::int64_t, 4>{64, channels, 64, side / 128},
+      [](const auto& x) { return tw::sum(x, {0, 2, 3}); });
+  matrix{size / 1024, 1024, threads}.add_sums_of_exp("axes/sum_of_exp" + suffix);
+  square.add_argmax("axes/argmax_axis_1" + suffix);
+  square.add_cumsum("axes/cumsum_axis_1" + suffix);
+}
+
+void add_sweep() {
+  for (const std::int64_t columns : {1, 3, 7, 17, 67, 257, 2048, 16381}) {
+    const matrix x{sweep_size / columns, columns, 1};
+    const std::string suffix = "_" + std::to_string(columns);
+    x.add_row_sums("sweep/sum_axis_1" + suffix);
+    x.add_column_sums("sweep/sum_axis_0" + suffix);
+    x.add_argmax("sweep/argmax" + suffix);
+    x.add_cumsum("sweep/cumsum" + suffix);
+  }
+  for (const auto& [suffix, side] : growth_sides()) {
+    matrix{side, side, 1}.add_column_sums("sweep/sum_axis_0" + suffix);
+    matrix{side, side, 1}.add_cumsum("sweep/cumsum" + suffix);
+  }
 }
 
 void add_gpu_rows() { add_all("", 8192, 1); }
@@ -55,6 +91,7 @@ void add_cpu_rows() {
 }
 
 const family rows_of_axes(on_gpu ? add_gpu_rows : add_cpu_rows);
+const family sweep_of_axes(add_sweep);
 
 }  // namespace
 }  // namespace bench

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <memory>
@@ -14,12 +13,6 @@
 #include "support/verify.hpp"
 
 namespace bench {
-
-/// Shared with the other rows of about this size.
-template <class T>
-const T* shared_input(std::int64_t size, int seed) {
-  return random_input<T>(static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(size))), seed);
-}
 
 /// Only the activations take turns. Our gradients allocate, and so get the same memory each time; the peers' do too.
 template <class T>

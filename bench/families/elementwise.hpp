@@ -1,6 +1,7 @@
 // The elementwise workloads. Each fills the `size` row-major elements of `out`.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <type_traits>
 
@@ -64,6 +65,20 @@ struct transposed_sum : elementwise<float> {
 struct difference : elementwise<activation> {
   const activation* a;
 };
+
+/// a + b, where a is row-major and b has any strides. Unused axes come first.
+template <class T>
+struct strided_sum : elementwise<T> {
+  static constexpr int rank = 6;
+  std::array<std::int64_t, rank> shape;
+  const T* a;
+  std::array<std::int64_t, rank> a_strides;
+  const T* b;
+  std::array<std::int64_t, rank> b_strides;
+};
+
+template <class Peer>
+using strided_peer = peer<Peer, strided_sum<float>, strided_sum<double>, strided_sum<tenweld::bfloat16>>;
 
 template <class Peer>
 using elementwise_peer = peer<Peer, multiply_add, gelu, channel_sigmoid, normalize, transposed_sum, difference>;

@@ -39,7 +39,8 @@ struct fill_random {
 struct fill_mask {
   std::uint8_t* out;
   float fraction;
-  TENWELD_HOST_DEVICE void operator()(std::int64_t i) const { out[i] = uniform(i, 0) < fraction ? 1 : 0; }
+  std::int64_t cluster;
+  TENWELD_HOST_DEVICE void operator()(std::int64_t i) const { out[i] = uniform(i / cluster, 0) < fraction ? 1 : 0; }
 };
 
 template <class T>
@@ -59,13 +60,19 @@ const T* random_input(std::int64_t size, int seed = 0) {
   return elements;
 }
 
-/// Bytes of which about `fraction` are 1, and the rest 0.
-inline const std::uint8_t* random_mask(std::int64_t size, float fraction) {
-  static std::map<std::tuple<std::int64_t, float>, std::uint8_t*> made;
-  std::uint8_t*& bytes = made[{size, fraction}];
+/// `random_input`, shared with the other rows of about this size.
+template <class T>
+const T* shared_input(std::int64_t size, int seed = 0) {
+  return random_input<T>(static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(size))), seed);
+}
+
+/// Bytes of which about `fraction` are 1, and the rest 0. They come in clusters of equal ones.
+inline const std::uint8_t* random_mask(std::int64_t size, float fraction, std::int64_t cluster = 1) {
+  static std::map<std::tuple<std::int64_t, float, std::int64_t>, std::uint8_t*> made;
+  std::uint8_t*& bytes = made[{size, fraction, cluster}];
   if (bytes == nullptr) {
     bytes = allocate_elements<std::uint8_t>(size);
-    for_each_index(size, fill_mask{bytes, fraction});
+    for_each_index(size, fill_mask{bytes, fraction, cluster});
   }
   return bytes;
 }

@@ -37,6 +37,12 @@ inline std::vector<cpu_setting> cpu_settings() {
           {"_16M_mt", 1 << 12, all_threads()}};
 }
 
+/// About how many elements a `sweep` row has. On the cpu they fit a cache, so that memory's speed hides nothing.
+inline constexpr std::int64_t sweep_size = on_gpu ? 1 << 25 : 1 << 16;
+
+/// The side of a square that fits no cache, and of one with ten times the elements.
+inline std::vector<std::pair<std::string, std::int64_t>> growth_sides() { return {{"_x1", 2560}, {"_x10", 8096}}; }
+
 /// A copy that reads and writes `bytes` in all.
 inline implementation copy_floor(std::int64_t bytes, int threads) {
   const std::int64_t half = bytes / 512 * 256;  // Keeps both ends aligned.

@@ -7,6 +7,7 @@
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_scan.cuh>
 #include <cub/device/device_segmented_reduce.cuh>
+#include <map>
 
 #include "families/axes.hpp"
 #include "gpu/peers/temporary_storage.hpp"
@@ -76,7 +77,10 @@ struct cub_peer {
 
   static void run(const row_argmax& w) {
     const auto starts = sequence(multiple_of{static_cast<int>(w.columns)});
-    static auto* const out = static_cast<cub::KeyValuePair<int, float>*>(allocate(8 * w.size));
+    using found = cub::KeyValuePair<int, float>;
+    static std::map<std::int64_t, found*> made;
+    found*& out = made[w.size];
+    if (out == nullptr) out = static_cast<found*>(allocate(8 * w.size));
     run_cub([&](void* storage, std::size_t& bytes) {
       return cub::DeviceSegmentedReduce::ArgMax(storage, bytes, w.x, out, w.size, starts, starts + 1);
     });

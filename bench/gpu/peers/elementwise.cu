@@ -5,7 +5,9 @@
 #include <thrust/transform.h>
 #include <thrust/zip_function.h>
 
+#include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "families/elementwise.hpp"
 
@@ -61,6 +63,37 @@ struct difference_of {
   __device__ __half operator()(__half next, __half previous) const { return __hsub(next, previous); }
 };
 
+/// Divides only for the axes that are in use.
+template <class T>
+struct strided_sum_of {
+  using real = std::conditional_t<sizeof(T) == 2, float, T>;
+  static constexpr int rank = strided_sum<T>::rank;
+  const T* b;
+  unsigned extents[rank] = {};
+  int strides[rank] = {};
+  int first_axis = 0;
+
+  explicit strided_sum_of(const strided_sum<T>& w) : b(w.b) {
+    for (std::size_t axis = 0; axis < rank; ++axis) {
+      extents[axis] = static_cast<unsigned>(w.shape[axis]);
+      strides[axis] = static_cast<int>(w.b_strides[axis]);
+    }
+    while (first_axis + 1 < rank && extents[first_axis] == 1) ++first_axis;
+  }
+
+  __device__ T operator()(T a, unsigned i) const {
+    int offset = 0;
+#pragma unroll
+    for (int axis = rank - 1; axis >= 0; --axis) {
+      if (axis == first_axis) offset += static_cast<int>(i) * strides[axis];
+      if (axis <= first_axis) continue;
+      offset += static_cast<int>(i % extents[axis]) * strides[axis];
+      i /= extents[axis];
+    }
+    return static_cast<T>(static_cast<real>(a) + static_cast<real>(b[offset]));
+  }
+};
+
 struct thrust_transform {
   static auto indices() { return thrust::counting_iterator<unsigned>(0); }
 
@@ -93,6 +126,11 @@ struct thrust_transform {
     const __half* a = halves(w.a);
     thrust::transform(thrust::cuda::par_nosync, a + 1, a + 1 + w.size, a, halves(w.out), difference_of{});
   }
+
+  template <class T>
+  static void run(const strided_sum<T>& w) {
+    thrust::transform(thrust::cuda::par_nosync, w.a, w.a + w.size, indices(), w.out, strided_sum_of<T>(w));
+  }
 };
 
 __global__ void multiply_add_kernel(multiply_add w) {
@@ -107,6 +145,7 @@ struct bare_kernel {
 };
 
 const elementwise_peer<thrust_transform> thrust_peer("thrust");
+const strided_peer<thrust_transform> strided_thrust_peer("thrust");
 const peer<bare_kernel, multiply_add> bare_kernel_peer("bare_kernel");
 
 }  // namespace
