@@ -30,7 +30,7 @@ struct plane_copier {
       transpose(to, from, rows, columns);
     } else {
       const std::int64_t done = to.column_stride == Size ? deinterleave<Size>(to, from, rows, columns) : 0;
-      one_by_one(to.from(0, done), from.from(0, done), rows, columns - done);
+      if (done < columns) one_by_one(to.from(0, done), from.from(0, done), rows, columns - done);
     }
   }
 

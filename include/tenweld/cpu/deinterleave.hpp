@@ -8,6 +8,7 @@
 #include "tenweld/core/tuple.hpp"
 #include "tenweld/cpu/simd/bulk.hpp"
 #include "tenweld/cpu/simd/dispatch.hpp"
+#include "tenweld/cpu/tuning.hpp"
 #include "tenweld/plan/plane.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host {
@@ -21,9 +22,10 @@ class channel_reader {
   /// Returns how many columns it copied.
   [[gnu::flatten]] TENWELD_AVX2 static std::int64_t copy(plane to, plane from, std::int64_t rows,
                                                          std::int64_t columns) {
-    // The last element is left over, because its register would reach past the end.
-    const std::int64_t count = (columns - 1) / (32 / Size) * (32 / Size);
-    if (Step > 0 && rows == Step && from.row_stride == Size) {
+    // Unless it reads every byte, the last element is left over, because its register would reach past the end.
+    const bool every_channel = Step > 0 && rows == Step && from.row_stride == Size;
+    const std::int64_t count = every_channel || Step == -1 ? columns : columns - 1;
+    if (every_channel) {
       copy_channels(to, from.data, count, indices_below<reads>{}, indices_below<reads>{});
     } else {
       for (std::int64_t row = 0; row < rows; ++row) {
@@ -60,10 +62,18 @@ class channel_reader {
   template <int... Channels, int... Reads>
   TENWELD_AVX2 static void copy_channels(plane to, const std::byte* from, std::int64_t count,
                                          indices<Channels...> /*wanted*/, indices<Reads...> all) {
-    for (std::int64_t done = 0; done < count * Size; done += 32) {
-      const std::byte* first = from + first_byte + done * Step;
-      const simd::bytes32 read[] = {simd::load_halves(first + 16 * Reads, first + 16 * (Step + Reads))...};
-      (channel_of<Channels>(read, all).store(to.at(Channels, 0) + done), ...);
+    std::byte* target = to.data;
+    std::byte* const last = target + count * Size - 32;
+    for (from += first_byte;; target = last) {
+      do {
+        simd::prefetch(from, Step * cpu_tuning::staged_bytes_ahead);
+        const simd::bytes32 read[] = {simd::load_halves(from + 16 * Reads, from + 16 * (Step + Reads))...};
+        (channel_of<Channels>(read, all).store(target + Channels * to.row_stride), ...);
+        from += 32 * Step;
+        target += 32;
+      } while (target <= last);
+      if (target == last + 32) return;
+      from -= (target - last) * Step;  // the last register overlaps the one before
     }
   }
 };

@@ -190,8 +190,7 @@ class feeder {
     const std::int64_t length = nest_.extents[0];
     if (nest_.rank == 1 || length >= cpu_tuning::long_row) return false;
     if (length * nest_.extents[1] < 4 * cpu_tuning::long_row) return true;
-    if ((length & (kernel_.lanes - 1)) == 0) return false;
-    // Overlapping packs waste lanes, but less time than staging an operand again and again.
+    // Starting each row costs time, and so do overlapping packs, but less than staging an operand again and again.
     bool stages_once = true;
     for (const operand& x : nest_) stages_once = stages_once && (is_dense(x, nest_) || period_of(x) <= length);
     return stages_once || !takes_whole(length, kernel_.lanes, may_repeat_steps_);

@@ -14,8 +14,9 @@ inline constexpr std::size_t kept_bytes = std::size_t{512} << 20;
 inline constexpr int kept_blocks = 8;
 inline constexpr std::int64_t cached_bytes = 2 << 20;  ///< a loop that touches more prefetches
 inline constexpr std::int64_t prefetch_bytes = 2048;
-inline constexpr std::int64_t prefetch_rows = 4;      ///< where rows are short and apart
-inline constexpr std::int64_t prefetch_columns = 16;  ///< of a transposition
+inline constexpr std::int64_t prefetch_rows = 4;         ///< where rows are short and apart
+inline constexpr std::int64_t prefetch_columns = 16;     ///< of a transposition
+inline constexpr std::int64_t staged_bytes_ahead = 512;  ///< of one channel of those that are interleaved
 
 // Threads.
 inline constexpr std::int64_t picoseconds_per_byte = 20;
