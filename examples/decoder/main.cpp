@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "common/each_device.hpp"
 #include "common/timing.hpp"
 #include "common/write_ppm.hpp"
 #include "generator.hpp"
@@ -76,15 +77,7 @@ int main(int argc, char** argv) try {
   const decoder::model model = arguments.empty() ? decoder::seeded_model() : decoder::load_model(arguments[0]);
 
   const images pictures = generate(model, tw::cpu{}, std::string("cpu, ") + tw::simd_level());
-#if TENWELD_HAS_CUDA
-  if (tw::gpu_count() > 0) {
-    compare(generate(model, tw::gpu{}, "gpu"), pictures, "the cpu");
-  } else {
-    std::puts("gpu: none found");
-  }
-#else
-  std::puts("gpu: built without CUDA");
-#endif
+  examples::with_a_gpu([&](const auto& gpu) { compare(generate(model, gpu, "gpu"), pictures, "the cpu"); });
 
   examples::write_ppm(output, contact_sheet(pictures));
   std::printf("Wrote %s\n", std::filesystem::absolute(output).c_str());

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "common/each_device.hpp"
 #include "common/timing.hpp"
 #include "common/write_ppm.hpp"
 #include "picture.hpp"
@@ -86,15 +87,7 @@ int main(int argc, char** argv) try {
   const std::string simd = tw::simd_level();
   find_edges(picture, threshold, tw::cpu{.threads = 1}, "cpu, " + simd + ", one thread");
   auto found = find_edges(picture, threshold, tw::cpu{}, "cpu, " + simd + ", all threads");
-#if TENWELD_HAS_CUDA
-  if (tw::gpu_count() > 0) {
-    found = find_edges(picture, threshold, tw::gpu{}, "gpu");
-  } else {
-    std::puts("gpu: none found");
-  }
-#else
-  std::puts("gpu: built without CUDA");
-#endif
+  examples::with_a_gpu([&](const auto& gpu) { found = find_edges(picture, threshold, gpu, "gpu"); });
 
   examples::write_ppm(output, highlight(picture, found));
   std::printf("Wrote %s\n", std::filesystem::absolute(output).c_str());

@@ -3,12 +3,12 @@
 #include <chrono>
 #include <cstdint>
 #include <cstdio>
-#include <exception>
 #include <limits>
 #include <memory>
 #include <random>
 #include <vector>
 
+#include "common/each_device.hpp"
 #include "multibox_loss.hpp"
 #include "plain_loop.hpp"
 #include "replay.hpp"
@@ -96,21 +96,8 @@ bool run(const std::vector<scenario>& scenarios, const Device& device, const cha
 
 }  // namespace
 
-int main() try {
-  const std::vector<scenario> scenarios = make_scenarios();
-  bool all_right = run(scenarios, tw::cpu{}, "cpu");
-#if TENWELD_HAS_CUDA
-  if (tw::gpu_count() > 0) {
-    const auto stream = ssd::make_stream();
-    all_right = run(scenarios, tw::gpu{.stream = stream.get()}, "gpu") && all_right;
-  } else {
-    std::puts("gpu: none found");
-  }
-#else
-  std::puts("gpu: built without CUDA");
-#endif
-  return all_right ? 0 : 1;
-} catch (const std::exception& failure) {
-  std::fprintf(stderr, "hard_negative_mining: %s\n", failure.what());
-  return 1;
+int main() {
+  return examples::run_on_each_device("hard_negative_mining", [](const auto& device, const char* name) {
+    return ssd::with_own_stream(device, [&](const auto& own) { return run(make_scenarios(), own, name); });
+  });
 }

@@ -11,6 +11,12 @@ namespace ssd {
 
 namespace tw = tenweld;
 
+/// Calls `action` with a device on which `record` works.
+template <class Action>
+auto with_own_stream(const tw::cpu& device, const Action& action) {
+  return action(device);
+}
+
 /// Gives a function that repeats `work`.
 template <class Work>
 auto record(const tw::cpu& /*device*/, const Work& work) {
@@ -24,10 +30,12 @@ inline void check(cudaError_t status) {
 }
 
 /// The default stream cannot be captured.
-inline std::shared_ptr<CUstream_st> make_stream() {
+template <class Action>
+auto with_own_stream(const tw::gpu& device, const Action& action) {
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-  return {stream, cudaStreamDestroy};
+  const std::shared_ptr<CUstream_st> owned(stream, cudaStreamDestroy);
+  return action(tw::gpu{.ordinal = device.ordinal, .stream = stream});
 }
 
 /// The graph reads and writes the memory that `work` did while it was captured, and keeps its temporaries alive.
