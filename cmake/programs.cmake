@@ -7,14 +7,12 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(tenweld_cxx_warnings -Wall -Wextra -Wpedantic -Wconversion -Wshadow)
 # The host compiler sees what nvcc generates, which is neither pedantic nor free of conversions.
 set(tenweld_nvcc_warnings -Xcompiler=-Wall,-Wextra)
-set(tenweld_cxx_strictest ${tenweld_cxx_warnings} -Werror)
-set(tenweld_nvcc_strictest --Werror=all-warnings -Xcompiler=-Wall,-Wextra,-Werror)
 
 # Each new compiler brings false alarms of its own, which must not stop a user's build.
 option(TENWELD_WARNINGS_AS_ERRORS "Fail on any warning, as CI does" OFF)
 if(TENWELD_WARNINGS_AS_ERRORS)
-  set(tenweld_cxx_warnings ${tenweld_cxx_strictest})
-  set(tenweld_nvcc_warnings ${tenweld_nvcc_strictest})
+  list(APPEND tenweld_cxx_warnings -Werror)
+  set(tenweld_nvcc_warnings --Werror=all-warnings -Xcompiler=-Wall,-Wextra,-Werror)
 endif()
 
 # tenweld with many warnings, at -O2 unless a build type says otherwise.
