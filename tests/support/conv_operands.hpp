@@ -67,7 +67,7 @@ struct placement {
   std::size_t first_spatial;         ///< among the caller's axes
   layout<5> place;                   ///< in the reference's order of axes
 
-  placement(random_engine& random, const conv_case& c, role kind, const five& shape, bool dense)
+  [[gnu::noinline]] placement(random_engine& random, const conv_case& c, role kind, const five& shape, bool dense)
       : order(kind == role::weights            ? decltype(order){3, 4, 0, 1, 2}
               : c.layout == tw::channels_first ? decltype(order){0, 4, 1, 2, 3}
                                                : decltype(order){0, 1, 2, 3, 4}),
@@ -95,13 +95,13 @@ struct placement {
 template <class T>
 class placed {
  public:
-  placed(random_engine& random, const conv_case& c, role kind, const five& shape, const reals& values)
+  [[gnu::noinline]] placed(random_engine& random, const conv_case& c, role kind, const five& shape, const reals& values)
       : where_(random, c, kind, shape, c.dense), places_(where_.place.places()), buffer_(upload(memory_of(values))) {}
 
   /// Takes the elements of a dense result.
   template <int Rank>
-  placed(random_engine& random, const conv_case& c, role kind, const five& shape,
-         const tw::tensor<T, Rank, device>& result)
+  [[gnu::noinline]] placed(random_engine& random, const conv_case& c, role kind, const five& shape,
+                           const tw::tensor<T, Rank, device>& result)
       : where_(random, c, kind, shape, true), places_(where_.place.places()), buffer_(upload(tw::to_vector(result))) {
     REQUIRE(result.shape() == where_.for_caller<Rank - 2>(shape));
   }
@@ -114,8 +114,9 @@ class placed {
 
   [[nodiscard]] reals values() const {
     const std::vector<T> memory = tw::to_vector(buffer_);
-    reals result;
-    for (const std::size_t at : places_) result.push_back(static_cast<double>(widened(memory[at])));
+    reals result(places_.size());
+    for (std::size_t i = 0; i < result.size(); ++i)
+      result[i] = static_cast<tw::detail::compute_t<T>>(memory[places_[i]]);
     return result;
   }
 

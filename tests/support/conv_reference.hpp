@@ -75,11 +75,13 @@ void for_each_product(const conv_case& c, const Visit& visit) {
   for (std::int64_t position = 0; position < positions; ++position) {
     for (std::int64_t tap = 0; tap < taps; ++tap) {
       const std::int64_t reached = position_reached(c, position, tap);
-      for (std::int64_t in = 0; reached >= 0 && in < inputs; ++in) {
-        const auto x = static_cast<std::size_t>(position * inputs + in);
-        const auto w = static_cast<std::size_t>((tap * inputs + in) * c.out_channels);
-        const auto y = static_cast<std::size_t>((reached * c.groups + in / c.in_channels) * c.out_channels);
-        for (std::size_t out = 0; out < static_cast<std::size_t>(c.out_channels); ++out) visit(x, w + out, y + out);
+      for (std::int64_t group = 0; reached >= 0 && group < c.groups; ++group) {
+        const auto y = static_cast<std::size_t>((reached * c.groups + group) * c.out_channels);
+        for (std::int64_t in = group * c.in_channels; in < (group + 1) * c.in_channels; ++in) {
+          const auto x = static_cast<std::size_t>(position * inputs + in);
+          const auto w = static_cast<std::size_t>((tap * inputs + in) * c.out_channels);
+          for (std::size_t out = 0; out < static_cast<std::size_t>(c.out_channels); ++out) visit(x, w + out, y + out);
+        }
       }
     }
   }

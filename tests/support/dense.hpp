@@ -1,7 +1,8 @@
-// Evaluates an expression of whole tensors. On a gpu it compiles only the dense kernel, which makes a table of every op
-// on every type affordable; the layout tests cover the other kernels.
+// Evaluates an expression of whole tensors. It compiles only the kernel, and on a gpu only the dense one, which makes a
+// table of every op on every type affordable; the layout tests cover the rest of an assignment.
 #pragma once
 
+#include <cstdint>
 #include <vector>
 
 #include "support/tensors.hpp"
@@ -9,24 +10,41 @@
 
 namespace test {
 
+/// The part of `evaluate_dense` that is compiled once for a type, and not for each expression.
+template <class T>
+class dense_result {
+ public:
+  [[gnu::noinline]] explicit dense_result(std::int64_t size) : elements_(tw::empty<T>({size}, device{})) {}
+
+  [[gnu::noinline]] tw::impl::operand* append_to(tw::impl::operand* table) {
+    tw::impl::append_operands("test", elements_, table);
+    return table;
+  }
+
+  [[nodiscard, gnu::noinline]] std::vector<T> values() const { return tw::to_vector(elements_); }
+
+ private:
+  tw::tensor<T, 1, device> elements_;
+};
+
 template <class E>
-std::vector<typename E::value_type> evaluate_dense(const E& e) {
-#if defined(TENWELD_TEST_ON_GPU)
+[[gnu::noinline]] std::vector<typename E::value_type> evaluate_dense(const E& e) {
   namespace impl = tw::impl;
-  using code = impl::program<typename E::term_type>;
-  auto out = tw::empty<typename E::value_type>(e.shape(), e.device());
-  impl::operand table[code::operand_count];
-  impl::operand* next = table;
-  impl::append_operands("test", out, next);
+  using program = impl::program<typename E::term_type>;
+  const program code{{{e.term()}}};
+  dense_result<typename E::value_type> out(e.size());
+  impl::operand table[program::operand_count];
+  impl::operand* next = out.append_to(table);
   impl::append_operands("test", e, next);
-  const impl::loop nest(e.shape(), table, code::operand_count, 1);
-  const impl::simt::evaluator<code> values(code{{{e.term()}}}, nest);
+  impl::loop nest(e.shape(), table, program::operand_count, 1);
+#if defined(TENWELD_TEST_ON_GPU)
+  const impl::simt::evaluator<program> values(code, nest);
   REQUIRE(values.is_dense_from(0));
-  impl::simt::launch_runs<code, impl::simt::access::dense>("test", e.device(), nest, values);
-  return tw::to_vector(out);
+  impl::simt::launch_runs<program, impl::simt::access::dense>("test", e.device(), nest, values);
 #else
-  return tw::to_vector(tw::eval(e));
+  impl::run_elementwise("test", e.device(), nest, code);
 #endif
+  return out.values();
 }
 
 /// The hard values of a type: its ends, its neighbours of zero, and for floats the ties, infinities and NaN.

@@ -26,6 +26,21 @@ std::array<std::int64_t, Rank> random_shape(random_engine& random, std::int64_t 
   return shape;
 }
 
+/// The place of each element, in row-major order.
+[[gnu::noinline]] inline std::vector<std::size_t> places_in(tw::detail::int_list shape, tw::detail::int_list strides,
+                                                            std::int64_t offset) {
+  std::vector<std::size_t> places(static_cast<std::size_t>(tw::detail::element_count(shape)),
+                                  static_cast<std::size_t>(offset));
+  std::size_t known = places.empty() ? 0 : 1;
+  // Each axis repeats the places of those inside it, a stride further each time.
+  for (int axis = shape.size() - 1; axis >= 0; --axis) {
+    const std::size_t inner = known;
+    known *= static_cast<std::size_t>(shape[axis]);
+    for (std::size_t i = inner; i < known; ++i) places[i] = places[i - inner] + static_cast<std::size_t>(strides[axis]);
+  }
+  return places;
+}
+
 /// A view's place in a flat buffer.
 template <std::size_t Rank>
 struct layout {
@@ -59,23 +74,12 @@ struct layout {
     return tw::wrap(buffer.data() + offset, shape, strides, buffer.device());
   }
 
-  /// The place of each element, in row-major order.
-  [[nodiscard]] std::vector<std::size_t> places() const {
-    std::vector<std::int64_t> signed_places{offset};
-    for (std::size_t axis = 0; axis < Rank; ++axis) {
-      std::vector<std::int64_t> longer;
-      for (const std::int64_t start : signed_places) {
-        for (std::int64_t i = 0; i < shape[axis]; ++i) longer.push_back(start + i * strides[axis]);
-      }
-      signed_places.swap(longer);
-    }
-    return {signed_places.begin(), signed_places.end()};
-  }
+  [[nodiscard]] std::vector<std::size_t> places() const { return places_in(shape, strides, offset); }
 };
 
 /// Whole numbers in [0, bound), which every type holds exactly up to 100.
 template <class T>
-std::vector<T> random_values(random_engine& random, std::int64_t count, std::int64_t bound = 100) {
+[[gnu::noinline]] std::vector<T> random_values(random_engine& random, std::int64_t count, std::int64_t bound = 100) {
   std::vector<T> values(static_cast<std::size_t>(count));
   for (std::size_t i = 0; i < values.size(); ++i) {
     values[i] = static_cast<T>(static_cast<float>(random_below(random, bound)));
@@ -92,12 +96,15 @@ struct random_view {
   tw::view<T, Rank, device> view;
   std::vector<T> values;
 
-  random_view(random_engine& random, const std::array<std::int64_t, Rank>& shape, std::int64_t bound = 100)
+  [[gnu::noinline]] random_view(random_engine& random, const std::array<std::int64_t, Rank>& shape,
+                                std::int64_t bound = 100)
       : place(random, shape, true),
         memory(random_values<T>(random, place.end, bound)),
         buffer(upload(memory)),
         view(place.over(buffer)) {
-    for (const std::size_t at : place.places()) values.push_back(memory[at]);
+    const std::vector<std::size_t> places = place.places();
+    values.resize(places.size());
+    for (std::size_t i = 0; i < places.size(); ++i) values[i] = memory[places[i]];
   }
 };
 

@@ -1,6 +1,7 @@
 // Small tensors on the device under test, and comparisons that say where they first differ.
 #pragma once
 
+#include <bit>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -41,14 +42,14 @@ inline std::int64_t one_of(random_engine& random, std::initializer_list<std::int
 }
 
 template <class T>
-tw::tensor<T, 1, device> upload(const std::vector<T>& values) {
+[[gnu::noinline]] tw::tensor<T, 1, device> upload(const std::vector<T>& values) {
   auto host = tw::empty<T>({values.size()});
   for (std::size_t i = 0; i < values.size(); ++i) host.data()[i] = values[i];
   return tw::to(host, device{});
 }
 
 template <class T>
-tw::tensor<T, 1, device> make(std::initializer_list<T> values) {
+[[gnu::noinline]] tw::tensor<T, 1, device> make(std::initializer_list<T> values) {
   return upload(std::vector<T>(values));
 }
 
@@ -65,18 +66,25 @@ long double widened(T value) {
 
 inline const std::string same;
 
-/// Where the two first differ, with NaN equal to NaN: `CHECK(test::difference(got, expected) == test::same)`.
-template <class T>
-std::string difference(const std::vector<T>& got, const std::vector<T>& expected) {
+[[gnu::noinline]] inline std::string mismatch(const std::string& what, long double got, long double expected) {
   std::ostringstream text;
   text.precision(20);
-  if (got.size() != expected.size()) text << "got " << got.size() << " elements, expected " << expected.size();
-  for (std::size_t i = 0; i < got.size() && text.tellp() == 0; ++i) {
+  text << what << ": got " << got << ", expected " << expected;
+  return text.str();
+}
+
+/// Where the two first differ, with NaN equal to NaN: `CHECK(test::difference(got, expected) == test::same)`.
+template <class T>
+[[gnu::noinline]] std::string difference(const std::vector<T>& got, const std::vector<T>& expected) {
+  if (got.size() != expected.size()) return mismatch("size", widened(got.size()), widened(expected.size()));
+  for (std::size_t i = 0; i < got.size(); ++i) {
+    using bits = tw::detail::unsigned_of_size<sizeof(T)>;
+    if (std::bit_cast<bits, T>(got[i]) == std::bit_cast<bits, T>(expected[i])) continue;  // NaN is slow to widen
     const long double a = widened<T>(got[i]);
     const long double b = widened<T>(expected[i]);
-    if (a != b && !(std::isnan(a) && std::isnan(b))) text << "at " << i << ": got " << a << ", expected " << b;
+    if (a != b && !(std::isnan(a) && std::isnan(b))) return mismatch("at " + std::to_string(i), a, b);
   }
-  return text.str();
+  return same;
 }
 
 /// The message of the `Error` that `action` throws.
