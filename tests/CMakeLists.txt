@@ -23,30 +23,16 @@ foreach(level baseline avx2 avx512)
 endforeach()
 
 if(tenweld_has_cuda)
-  # What cannot run here need not be optimised, and compiles in under half the time.
-  option(TENWELD_OPTIMISE_GPU_TESTS "Optimise the gpu tests; the default is on where there is a GPU" ${tenweld_found_gpu})
-  add_library(tenweld_gpu_test INTERFACE)
-  target_compile_definitions(tenweld_gpu_test INTERFACE TENWELD_TEST_ON_GPU)
-  if(TENWELD_OPTIMISE_GPU_TESTS OR CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 13)
-    target_link_libraries(tenweld_gpu_test INTERFACE tenweld_strict tenweld_test_main)
-  else()
-    target_link_libraries(tenweld_gpu_test INTERFACE tenweld_unoptimised tenweld_test_main)
-    target_compile_options(tenweld_gpu_test INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:--Ofast-compile=max>)
-  endif()
-
-  add_executable(gpu_tests support/needs_gpu.cu gpu/plain_file.cpp)
+  include(gpu_programs.cmake)
+  add_gpu_test(gpu gpu_tests support/needs_gpu.cu gpu/plain_file.cpp)
   add_test_files(gpu_tests cu ${gpu_tests} ${generic_tests})
   target_link_libraries(gpu_tests PRIVATE tenweld_gpu_test)
-  add_test(NAME gpu COMMAND gpu_tests)
-  set_tests_properties(gpu PROPERTIES LABELS gpu SKIP_RETURN_CODE ${skipped})
 
   # On Hopper, a build for sm_90a has other convolution kernels than the portable one above.
   if(CMAKE_CUDA_ARCHITECTURES STREQUAL 90)
-    add_executable(wgmma_tests support/needs_gpu.cu gpu/conv_wide_test.cu)
+    add_gpu_test(gpu/wgmma wgmma_tests support/needs_gpu.cu gpu/conv_wide_test.cu)
     set_target_properties(wgmma_tests PROPERTIES CUDA_ARCHITECTURES 90a)
     target_link_libraries(wgmma_tests PRIVATE tenweld_gpu_test)
-    add_test(NAME gpu/wgmma COMMAND wgmma_tests)
-    set_tests_properties(gpu/wgmma PROPERTIES LABELS gpu SKIP_RETURN_CODE ${skipped})
   endif()
 endif()
 

@@ -3,8 +3,22 @@
 option(TENWELD_JOIN_TESTS "Compile the test files in groups; turn it off to rebuild one quickly" ON)
 
 # NAME=PATTERN. A file joins the first group whose pattern it matches. The slowest come first.
-set(test_groups "conv=conv" "floats=accuracy|float_ops" "integers=cast|integer_ops" "arrays=array|map_fn|batch|reduce|gather"
-                "where=where|mask|huge|streams|cub|threads|memory" "rest=.")
+# With many cores the longest compilation matters more than their sum. .ci/sanitizers picks groups by their first word.
+cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
+set(many_cores OFF)
+if(cores GREATER_EQUAL 8)
+  set(many_cores ON)
+endif()
+option(TENWELD_SMALL_TEST_GROUPS "Compile the tests in more and smaller groups; the default is on from 8 cores" ${many_cores})
+if(TENWELD_SMALL_TEST_GROUPS)
+  set(test_groups "conv_forward=conv_test" "conv_gradients=conv_grad" "conv_rest=conv" "integers=integer_ops" "casts=cast"
+                  "floats=float_ops" "accuracy=accuracy" "arrays_reduced=reduce|gather" "arrays_mapped=map_fn|batch"
+                  "arrays=array" "where=where|mask" "where_rest=huge|streams|threads|memory|shared" "sort=sort|cub"
+                  "scatter=scatter" "layouts=layout|functor" "rest=.")
+else()
+  set(test_groups "conv=conv" "floats=accuracy|float_ops" "integers=cast|integer_ops"
+                  "arrays=array|map_fn|batch|reduce|gather" "where=where|mask|huge|streams|threads|memory|shared" "rest=.")
+endif()
 
 # Adds test files to `target`, as C++ if `extension` is cpp and as CUDA if it is cu.
 function(add_test_files target extension)

@@ -3,20 +3,23 @@ find_program(TENWELD_AWK awk REQUIRED)
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
 file(GLOB givens CONFIGURE_DEPENDS given/*.inc)
 
-function(add_samples compiler extension label)
-  set(source samples.${extension})
+function(extract_samples compiler source)
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/extract.awk)
   add_custom_command(OUTPUT ${source} DEPENDS ${script} ${pages} ${givens} VERBATIM
     COMMAND ${TENWELD_AWK} -v compiler=${compiler} -v given=${CMAKE_CURRENT_SOURCE_DIR}/given -v output=${source}
             -f ${script} ${pages})
-  add_executable(${compiler}_samples ${source})
-  target_include_directories(${compiler}_samples PRIVATE ..)
-  target_link_libraries(${compiler}_samples PRIVATE tenweld::tenweld)
-  add_test(NAME docs/${compiler} COMMAND ${compiler}_samples)
-  set_tests_properties(docs/${compiler} PROPERTIES LABELS "docs;${label}" SKIP_RETURN_CODE ${skipped})
 endfunction()
 
-add_samples(cpu cpp cpu)
+include_directories(..)
+link_libraries(tenweld::tenweld)
+
+extract_samples(cpu samples.cpp)
+add_executable(cpu_samples samples.cpp)
+add_test(NAME docs/cpu COMMAND cpu_samples)
+set_tests_properties(docs/cpu PROPERTIES LABELS "docs;cpu" SKIP_RETURN_CODE ${skipped})
+
 if(tenweld_has_cuda)
-  add_samples(cuda cu gpu)
+  extract_samples(cuda samples.cu)
+  add_gpu_test(docs/cuda cuda_samples samples.cu)
+  set_property(TEST docs/cuda APPEND PROPERTY LABELS docs)
 endif()

@@ -16,11 +16,10 @@ if(tenweld_has_cuda)
   list(TRANSFORM CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES APPEND /cccl OUTPUT_VARIABLE cccl_directories)
   target_include_directories(interop_tests SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES} ${cccl_directories})
 
-  add_executable(gpu_interop_tests gpu_test.cu ../support/needs_gpu.cu)
+  add_gpu_test(interop/gpu gpu_interop_tests gpu_test.cu ../support/needs_gpu.cu)
   target_compile_definitions(gpu_interop_tests PRIVATE TENWELD_TEST_ON_GPU)
   target_link_libraries(gpu_interop_tests PRIVATE tenweld_unoptimised tenweld_test_main)
-  add_test(NAME interop/gpu COMMAND gpu_interop_tests)
-  set_tests_properties(interop/gpu PROPERTIES LABELS "gpu;interop" SKIP_RETURN_CODE ${skipped})
+  set_property(TEST interop/gpu APPEND PROPERTY LABELS interop)
 endif()
 
 # The example compares its ranks' result with that of one rank.
