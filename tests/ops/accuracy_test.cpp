@@ -18,10 +18,10 @@
 #include "support/catch.hpp"
 #include "support/device.hpp"
 #include "support/float_samples.hpp"
+#include "support/tensors.hpp"
 
 namespace {
 
-namespace tw = tenweld;
 using real = long double;
 
 constexpr double infinitely_wrong = std::numeric_limits<double>::infinity();
