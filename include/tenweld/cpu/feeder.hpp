@@ -197,7 +197,7 @@ class feeder {
   }
 
   /// Whether an operand is contiguous, or repeats one element, along what the kernel takes as a row.
-  [[nodiscard]] bool suits_kernel(int k) const {
+  [[nodiscard, gnu::noinline]] bool suits_kernel(int k) const {
     const operand& x = nest_.operands[k];
     if (x.reach.indirect) return false;
     if (packs_rows_) return is_dense(x, nest_) || period_of(x) == 1;
@@ -214,7 +214,7 @@ class feeder {
   }
 
   /// After this many steps the operand's elements come round again.
-  [[nodiscard]] std::int64_t period_of(const operand& x) const {
+  [[nodiscard, gnu::noinline]] std::int64_t period_of(const operand& x) const {
     int rank = nest_.rank;
     while (rank > 0 && x.strides[rank - 1] == 0) --rank;
     return element_count({nest_.extents, rank});
