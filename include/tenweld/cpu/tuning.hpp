@@ -30,9 +30,9 @@ inline constexpr int spins_before_yield = 2000;
 inline constexpr int yields_before_sleep = 200;
 
 // Elementwise.
-inline constexpr std::int64_t short_line = 1024;       ///< up to here, a dense line goes straight to the kernel
-inline constexpr std::int64_t aligned_row_packs = 64;  ///< a row of so many repays one more, to align its stores
-inline constexpr std::int64_t long_row = 128;  ///< shorter rows that leave a tail are packed together before the kernel
+inline constexpr std::int64_t short_line = 1024;        ///< up to here, a dense line goes straight to the kernel
+inline constexpr std::int64_t aligned_row_packs = 64;   ///< a row of so many repays one more, to align its stores
+inline constexpr std::int64_t long_row = 128;           ///< shorter rows may be packed together before the kernel
 inline constexpr std::int64_t staging_bytes = 8 << 10;  ///< stays in L1
 inline constexpr std::int64_t tile_bytes = 72 << 10;    ///< for transposed operands; stays in L2
 inline constexpr std::int64_t tile_rows = 128;
@@ -46,7 +46,7 @@ inline constexpr std::int64_t blocks_in_cache = 16;     ///< one thread writes a
 inline constexpr std::int64_t blocks_per_thread = 256;  ///< several write after this many each
 inline constexpr std::int64_t result_prefetch_bytes = 4096;
 inline constexpr std::int64_t results_for_a_line = 12;  ///< repay the mispredicted branch at its end
-inline constexpr std::int64_t stack_mark_words = 512;
+inline constexpr std::int64_t stack_mark_words = 512;   ///< fewer need no allocation
 inline constexpr std::int64_t sparse_block_hits = 160;  ///< up to here, visit the set bits and skip the table
 
 // Reductions. These fix the order of a float sum, so they do change its last bits.
@@ -54,7 +54,7 @@ inline constexpr std::int64_t reduction_block = 2048;
 inline constexpr std::int64_t reduction_width = 8192;     ///< lines side by side; shorter reads defeat the prefetcher
 inline constexpr std::int64_t reduction_part = 1 << 16;   ///< the fewest steps worth a task
 inline constexpr std::int64_t reduction_tasks = 256;      ///< with fewer groups of lines, they are cut into parts
-inline constexpr std::int64_t shortest_packed_fold = 16;  ///< for packs of more lanes than this
+inline constexpr std::int64_t shortest_packed_fold = 16;  ///< even where a pack has more lanes
 inline constexpr std::int64_t rows_folded_together = 8;
 inline constexpr std::int64_t folded_row_ahead = 512;  ///< bytes that are prefetched along each, if they are long
 
