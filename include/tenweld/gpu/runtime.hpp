@@ -78,20 +78,23 @@ inline int count_gpus() {
 
 inline const bool gpu_counter_is_set = (gpu_counter = &count_gpus, true);
 
+/// A function of the driver as CUDA 12.0 has it, or null. It is kept in `known`.
+inline void* driver_entry(const char* name, std::atomic<void*>& known) {
+  void* entry = known;
+  if (entry != nullptr) return entry;
+#if CUDART_VERSION >= 12050
+  if (!succeeded(cudaGetDriverEntryPointByVersion(name, &entry, 12000, cudaEnableDefault))) return nullptr;
+#else
+  if (!succeeded(cudaGetDriverEntryPoint(name, &entry, cudaEnableDefault))) return nullptr;
+#endif
+  return known = entry;
+}
+
 /// Whether the process has a context on a GPU; true if that cannot be told. Asking creates none.
 [[gnu::cold, gnu::noinline]] inline bool has_context(int ordinal) {
   using query = int (*)(int device, unsigned* flags, int* active);
   static std::atomic<void*> known = nullptr;
-  void* entry = known;
-  if (entry == nullptr) {
-    constexpr const char* name = "cuDevicePrimaryCtxGetState";
-#if CUDART_VERSION >= 12050
-    if (!succeeded(cudaGetDriverEntryPointByVersion(name, &entry, 12000, cudaEnableDefault))) return true;
-#else
-    if (!succeeded(cudaGetDriverEntryPoint(name, &entry, cudaEnableDefault))) return true;
-#endif
-    known = entry;
-  }
+  void* const entry = driver_entry("cuDevicePrimaryCtxGetState", known);
   unsigned flags = 0;
   int active = 0;
   return entry == nullptr || reinterpret_cast<query>(entry)(ordinal, &flags, &active) != 0 || active != 0;

@@ -41,8 +41,17 @@ inline constexpr int conv_multiprocessor_bytes = 224 << 10;  ///< two or four bl
 inline constexpr int conv_least_wide_memory = 96 << 10;
 inline constexpr std::int64_t conv_least_wide_tiles = 128;
 inline constexpr int conv_readers_to_copy_input = 2;
+inline constexpr int conv_copied_units = 4;     ///< that neighbouring lanes write together
 inline constexpr int conv_window_channels = 4;  ///< an input with no more is gathered by windows
 inline constexpr int conv_finished_runs = 4;    ///< that a thread has in flight
+
+inline constexpr int stream_least_channels = 16;
+inline constexpr int stream_products_per_copy = 160;  ///< of an element that the copy engine cannot read as it is
+// What a multiprocessor does in a cycle, to choose among tiles.
+inline constexpr int stream_wgmma_lines = 32;
+inline constexpr int stream_fma_lines = 4;
+inline constexpr int stream_staged_bytes = 40;
+inline constexpr int stream_results = 10;
 
 inline constexpr int gradient_narrow_stage_bytes = 25 << 10;
 inline constexpr int gradient_readers_to_copy = 6;

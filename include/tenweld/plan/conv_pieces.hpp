@@ -8,6 +8,9 @@
 
 namespace tenweld::inline v1::detail {
 
+/// With this many outputs in a piece, and spans up to max_conv_span, every coordinate fits an int.
+inline constexpr std::int64_t max_conv_piece = std::int64_t{1} << 30;
+
 /// A convolution of its own, and where it starts in the whole one's input and output.
 struct conv_piece {
   conv_problem problem;

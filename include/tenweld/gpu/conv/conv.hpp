@@ -2,17 +2,16 @@
 #pragma once
 
 #include "tenweld/gpu/conv/direct.hpp"
+#include "tenweld/gpu/conv/hopper/conv.hpp"
 #include "tenweld/gpu/conv/tiled.hpp"
 
 #if TENWELD_HAS_CUDA
 
+#include <concepts>
 #include <cstdint>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
 namespace simt {
-
-/// With this many outputs in a piece, and spans up to max_conv_span, every coordinate fits an int.
-inline constexpr std::int64_t max_conv_piece = std::int64_t{1} << 30;
 
 inline void check_weight_count(const char* op, const conv_problem& problem) {
   if (problem.weight_count() > max_kernel_steps) {
@@ -49,11 +48,21 @@ bool merge_taps_into_channels(const conv_problem& problem, conv_weights<T>& w) {
   return true;
 }
 
+/// Returns `attempt(kind)` for the problem's product_kind, or false if Hopper's kernels have none.
+template <class T, class Attempt>
+bool try_on_hopper(const conv_problem& problem, const Attempt& attempt) {
+  if constexpr (std::same_as<T, float>) {
+    if (problem.tf32) return attempt(product_kind<T, true, true>{});
+  }
+  if constexpr (sizeof(T) < 8) return attempt(product_kind<T, false, true>{});
+  return false;
+}
+
 template <class T>
 storage_ptr<gpu> pack_for(const char* op, const gpu& device, const conv_problem& problem, const conv_weights<T>& w,
                           bool tiles) {
   check_weight_count(op, problem);
-  return tiles ? repack<cell_length<T>>(op, device, w.data, weight_cells(problem, w))
+  return tiles ? repack<cell_length<T>>(op, device, w.data, weight_cells(problem, w), weight_slack(problem))
                : repack<1>(op, device, w.data, weights_by_tap(problem, w));
 }
 
@@ -79,15 +88,24 @@ void run_conv(const char* op, const gpu& device, const conv_problem& problem, co
     conv_weights<T> merged = w;
     by_windows = tiles && simt::window_shape::repays(problem, x) && simt::merge_taps_into_channels(problem, merged);
     const conv_problem summed = by_windows ? simt::over_windows(problem) : problem;
-    const std::int64_t padded_bytes = simt::weight_cells(summed, merged).size() * cell_bytes;
+    const std::int64_t padded_bytes =
+        (simt::weight_cells(summed, merged).size() + simt::weight_slack(summed)) * cell_bytes;
     tiles = tiles && padded_bytes < spare_bytes;
     spare_bytes -= padded_bytes;
     packed = simt::pack_for(op, device, tiles ? summed : problem, tiles ? merged : w, tiles);
   }
   const void* weights = packed ? packed->data() : w.packed;
-  for_each_conv_piece({problem}, simt::max_conv_piece, [&](const conv_piece& piece) {
+  for_each_conv_piece({problem}, max_conv_piece, [&](const conv_piece& piece) {
     const finisher results(epilogue, piece);
     if (!tiles) return simt::launch_direct_conv(op, device, piece, x, weights, results);
+    if constexpr (finisher::length == 4) {
+      const auto stream = [&]<class Kind>(Kind /*kind*/) {
+        return simt::try_streaming<Kind>(op, device, piece.problem,
+                                         simt::cell_source::of(x, piece.in_start, problem.in_channels), weights,
+                                         spare_bytes, results);
+      };
+      if (simt::try_on_hopper<T>(problem, stream)) return;
+    }
     simt::tiled_conv_launcher<T, finisher>(op, device, piece, by_windows, results).run(x, weights, spare_bytes);
   });
 }

@@ -84,6 +84,24 @@ struct finisher<Sum, Epilogue, type_list<Outputs...>, type_list<Inputs...>, indi
   template <int Length, int Batch, class OffsetIn, class KeptAt = std::nullptr_t>
   TENWELD_DEVICE void finish(const run<sizeof(Sum), Length> (&sums)[Batch], const bool (&live)[Batch], int axis,
                              const OffsetIn& offset_in, const KeptAt& kept_at = nullptr) const {
+    finish_runs<computes>(sums, live, axis, offset_in, kept_at);
+  }
+
+  /// Likewise, where the runs that are not `live` may have any offsets.
+  template <int Length, int Batch, class OffsetIn>
+  TENWELD_DEVICE void finish_live(const run<sizeof(Sum), Length> (&sums)[Batch], const bool (&live)[Batch], int axis,
+                                  const OffsetIn& offset_in) const {
+    const auto safe_offset_in = [&](int k, int i) {
+      const std::int64_t offset = offset_in(k, i);
+      return k < int{sizeof...(Outputs)} || live[i] ? offset : 0;
+    };
+    finish_runs<false>(sums, live, axis, safe_offset_in, nullptr);
+  }
+
+ private:
+  template <bool WritesAll, int Length, int Batch, class OffsetIn, class KeptAt>
+  TENWELD_DEVICE void finish_runs(const run<sizeof(Sum), Length> (&sums)[Batch], const bool (&live)[Batch], int axis,
+                                  const OffsetIn& offset_in, const KeptAt& kept_at) const {
     std::byte* targets[sizeof...(Outputs)][Batch];
 #pragma unroll
     for (int i = 0; i < Batch; ++i) ((targets[Os][i] = tensors[Os].data + offset_in(Os, i)), ...);
@@ -100,11 +118,10 @@ struct finisher<Sum, Epilogue, type_list<Outputs...>, type_list<Inputs...>, indi
     }
 #pragma unroll
     for (int i = 0; i < Batch; ++i) {
-      if (computes || live[i]) (item_at<Os>(results[i]).write(targets[Os][i]), ...);
+      if (WritesAll || live[i]) (item_at<Os>(results[i]).write(targets[Os][i]), ...);
     }
   }
 
- private:
   template <class T, int Length>
   using decoded_run = run<sizeof(compute_t<T>), Length>;
   template <int Length>

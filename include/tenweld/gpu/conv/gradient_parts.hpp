@@ -4,6 +4,7 @@
 
 #include "tenweld/gpu/conv/staging.hpp"
 #include "tenweld/gpu/evaluator.hpp"
+#include "tenweld/gpu/runtime.hpp"
 #include "tenweld/gpu/tuning.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -118,14 +119,17 @@ struct gradient_piece {
   std::int64_t spare_bytes;  ///< for copies of those two
 };
 
-/// Parts are [part][row][tap][channel], which the kernels write in whole sectors. The result is [row][channel][tap].
+/// Parts are [part][row][run of channels][tap][channel], which the kernels write in whole sectors. The result is
+/// [row][channel][tap].
 template <class T>
 struct gradient_target {
   T* result;
   compute_t<T>* parts;  ///< null if there is only one
   divider taps;
   divider channels;
-  std::uint32_t size;
+  divider run;
+  divider runs;
+  std::uint32_t size;  ///< of a part
 
   /// Writes elements of type Stored.
   template <class Stored>
@@ -145,7 +149,7 @@ struct gradient_target {
             taps.divisor()};
   }
 
-  /// Calls `visit` with the writer for a part's sums.
+  /// Calls `visit` with the writer for a part's sums, which have all their channels in one run.
   template <class Visit>
   TENWELD_DEVICE void with_writer(std::uint32_t part, const Visit& visit) const {
     if (parts == nullptr) return visit(result_writer());
@@ -172,9 +176,18 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads)
   for (std::uint32_t other = threadIdx.x + width; other < gpu_tuning::block_threads; other += width) {
     sum += shares[other];
   }
-  const std::uint32_t channel = target.channels.split(index);
+  const std::uint32_t in_run = target.run.split(index);
   const std::uint32_t tap = target.taps.split(index);
-  target.result_writer().put(index, tap, channel, sum);
+  const std::uint32_t channel = target.runs.split(index) * target.run.divisor() + in_run;
+  if (channel < target.channels.divisor()) target.result_writer().put(index, tap, channel, sum);
+}
+
+template <class T>
+void add_parts(const char* op, const gpu& device, const gradient_target<T>& target, std::int64_t parts) {
+  const int sharing_bits = log2_above(static_cast<int>(lesser<std::int64_t>(divide_up(parts, 16), 32)));
+  launch(op, device, &add_parts_kernel<T>,
+         {divide_up<std::int64_t>(target.size, gpu_tuning::block_threads >> sharing_bits), gpu_tuning::block_threads},
+         target, parts, sharing_bits);
 }
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt

@@ -22,7 +22,6 @@ struct gradient_product : warp_sums<Kind> {
   static constexpr int step_pixels = base::on_tensor_cores ? 2 * cell_length<T> : 8;
   static constexpr int side_by_side = lesser(4, cell_length<T>);
 
-  static constexpr int wide_warps_across = 2;
   static constexpr int lane_rows = Kind::lane_rows;
   static constexpr int lane_columns = Kind::lane_columns;
 

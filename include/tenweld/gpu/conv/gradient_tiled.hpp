@@ -3,8 +3,8 @@
 #pragma once
 
 #include "tenweld/gpu/conv/gradient_parts.hpp"
+#include "tenweld/gpu/conv/gradient_product.hpp"
 #include "tenweld/gpu/conv/repack.hpp"
-#include "tenweld/gpu/conv/warpgroup_gradient.hpp"
 #include "tenweld/gpu/conv/windows.hpp"
 #include "tenweld/gpu/tuning.hpp"
 
@@ -75,7 +75,7 @@ __global__ void __launch_bounds__(gradient_threads, Kind::wide ? 2 : 4)
                           const __grid_constant__ gradient_target<typename Kind::element> target) {
   extern __shared__ __align__(1024) std::byte gradient_memory[];
   using T = typename Kind::element;
-  using product_type = gradient_tile_product<Kind>;
+  using product_type = gradient_product<Kind>;
   constexpr int per_unit = cell_length<T>;
   __builtin_assume(blockDim.x == gradient_threads);
   // A wide tile's are constants, which takes most of the arithmetic out of its addresses.
@@ -143,7 +143,7 @@ __global__ void __launch_bounds__(gradient_threads, Kind::wide ? 2 : 4)
     locate_next_stage();
   };
 
-  const int warps_across = Kind::wide ? product_type::wide_warps_across : job.warps_across;
+  const int warps_across = Kind::wide ? 2 : job.warps_across;
   const int warp_row_unit = product_type::first_row(warps_across) / per_unit;
   const int warp_column_unit = warp_index() % warps_across * (Kind::warp_columns / per_unit);
   product_type product;
@@ -154,7 +154,7 @@ __global__ void __launch_bounds__(gradient_threads, Kind::wide ? 2 : 4)
                       row_planes * plane_units + warp_column_unit);
   };
   locate_next_stage();
-  run_pipeline(product, divide_up(end_pixel - first_pixel, stage_pixels), fill, [] {}, multiply);
+  run_pipeline(divide_up(end_pixel - first_pixel, stage_pixels), fill, [] {}, multiply);
 
   const int first_row = (first_row_unit + warp_row_unit) * per_unit;
   target.with_writer(part, [&](const auto& writer) {
@@ -222,7 +222,7 @@ class tiled_gradient_plan {
     while (!wide_ && stage_bytes() > most_bytes && job_.stage_pixels > greater(2 * per_unit, 8)) job_.stage_pixels /= 2;
     const int unit_table_bytes = by_windows ? per_unit * int{sizeof(window_element)} : int{sizeof(gradient_tap)};
     const int tables = 2 * job_.stage_pixels * int{sizeof(gradient_pixel)} + job_.tile_column_units * unit_table_bytes;
-    job_.table_bytes = divide_up(tables, 1024) * 1024;  // wgmma undoes the shuffle by the address
+    job_.table_bytes = divide_up(tables, 1024) * 1024;
     resident_ = lesser(wide_ ? 2 : 4, greater(limit / (shared_bytes() + 512), 1));
   }
 

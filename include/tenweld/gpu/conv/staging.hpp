@@ -16,6 +16,12 @@ namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
 template <class T>
 inline constexpr int cell_length = cell_bytes / sizeof(T);
 
+/// Of one group's channels, rounded up to whole steps.
+template <class T>
+std::int64_t units_of(std::int64_t channels) {
+  return 2 * divide_up(channels, 2 * cell_length<T>);
+}
+
 /// Stands for the offset of a pixel that is outside the tensor.
 inline constexpr std::int64_t no_pixel = -(std::int64_t{1} << 62);
 
@@ -188,25 +194,23 @@ TENWELD_DEVICE void stage_cells(const cell_source& source, const cell_grid& grid
 inline constexpr int pipeline_stages = 3;
 
 /// Calls `fill(slot)` and, once that has arrived, `use(slot)` for `count` stages in turn, and `meanwhile()` while the
-/// first are on their way. An asynchronous product goes on after `use`, until it is told to settle.
-template <class Product, class Fill, class Meanwhile, class Use>
-TENWELD_DEVICE void run_pipeline(Product& product, int count, const Fill& fill, const Meanwhile& meanwhile,
-                                 const Use& use) {
+/// first are on their way.
+template <class Fill, class Meanwhile, class Use>
+TENWELD_DEVICE void run_pipeline(int count, const Fill& fill, const Meanwhile& meanwhile, const Use& use) {
   int filled = 0;
 #pragma unroll 1
   for (int stage = 1 - pipeline_stages; stage < count; ++stage) {
     const int used = filled + 1 == pipeline_stages ? 0 : filled + 1;
     await_copies<pipeline_stages - 2>();
-    product.settle();
+
     __syncthreads();
-    if (Product::asynchronous && stage >= 0) use(used);
+
     if (stage + pipeline_stages - 1 < count) fill(filled);
     close_copies();
     if (stage == -1) meanwhile();
-    if (!Product::asynchronous && stage >= 0) use(used);
+    if (stage >= 0) use(used);
     filled = used;
   }
-  product.settle();
 }
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt

@@ -4,7 +4,7 @@
 #include "tenweld/gpu/conv/repack.hpp"
 #include "tenweld/gpu/conv/tile_reader.hpp"
 #include "tenweld/gpu/conv/tile_writer.hpp"
-#include "tenweld/gpu/conv/warpgroup_product.hpp"
+#include "tenweld/gpu/conv/warp_product.hpp"
 #include "tenweld/gpu/tuning.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -32,9 +32,9 @@ __global__ void __launch_bounds__(Kind::wide ? 128 : 256, 2)
   const auto writer = [&] { return writer_type(tile, results, conv_memory, reader_tables); };
   const stage_layout layout(shape);
   tile_reader<typename Kind::element, Kind::wide> reader(tile, layout, reader_tables);
-  tile_product<Kind> product(tile);
+  warp_product<Kind> product(tile);
   run_pipeline(
-      product, shape.tap_groups * shape.chunks, [&](int slot) { reader.fill(stages + slot * layout.bytes); },
+      shape.tap_groups * shape.chunks, [&](int slot) { reader.fill(stages + slot * layout.bytes); },
       [&] { writer().fill_tables(); }, [&](int slot) { product.add_stage(stages + slot * layout.bytes, layout); });
 
   product.finish();
@@ -43,24 +43,19 @@ __global__ void __launch_bounds__(Kind::wide ? 128 : 256, 2)
   writer().write(has_gaps);
 }
 
-/// Of the input channels of one group, rounded up to whole steps.
-template <class T>
-std::int64_t units_of(const conv_problem& problem) {
-  return 2 * divide_up(problem.in_channels, 2 * cell_length<T>);
-}
-
 template <class T>
 repacking weight_cells(const conv_problem& problem, const conv_weights<T>& w) {
   const conv_axis* axes = problem.axes;
-  repacking order = dense_repacking({{{problem.out_channels, w.out_stride},
-                                      {units_of<T>(problem), cell_length<T> * w.in_stride, 0, cell_length<T>},
-                                      {axes[0].kernel, w.tap_strides[0]},
-                                      {axes[1].kernel, w.tap_strides[1]},
-                                      {axes[2].kernel, w.tap_strides[2]},
-                                      {problem.groups, w.group_stride}},
-                                     w.in_stride,
-                                     problem.in_channels,
-                                     problem.tf32 && std::same_as<T, float>});
+  repacking order =
+      dense_repacking({{{problem.out_channels, w.out_stride},
+                        {units_of<T>(problem.in_channels), cell_length<T> * w.in_stride, 0, cell_length<T>},
+                        {axes[0].kernel, w.tap_strides[0]},
+                        {axes[1].kernel, w.tap_strides[1]},
+                        {axes[2].kernel, w.tap_strides[2]},
+                        {problem.groups, w.group_stride}},
+                       w.in_stride,
+                       problem.in_channels,
+                       problem.tf32 && std::same_as<T, float>});
   // Neighbouring threads read neighbouring taps, which share a sector.
   for (int i = 0; i < spatial_axes; ++i) std::swap(order.axes[i], order.axes[i + 2]);
   return order;
@@ -89,7 +84,7 @@ class tiled_conv_launcher {
     conv_.channels_inner = has_channels_innermost(results_.tensors[0].strides);
     conv_.batch = static_cast<int>(problem_.batch);
     conv_.out_channels = static_cast<int>(problem_.out_channels);
-    conv_.units = static_cast<int>(units_of<T>(problem_));
+    conv_.units = static_cast<int>(units_of<T>(problem_.in_channels));
     for (int i = 0; i < spatial_axes; ++i) {
       conv_.in[i] = static_cast<int>(problem_.axes[i].in);
       conv_.out[i] = static_cast<int>(problem_.axes[i].out);

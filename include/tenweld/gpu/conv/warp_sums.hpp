@@ -50,9 +50,6 @@ struct warp_sums {
   typename Kind::sum sums[Kind::lane_rows][Kind::lane_columns] = {};
   int columns = 0;  ///< those from here on need not be computed
 
-  static constexpr bool asynchronous = false;
-  TENWELD_DEVICE static void settle() {}
-
   [[nodiscard]] TENWELD_DEVICE bool needs(int column) const { return Kind::wide || column < columns; }
 
   /// Calls `visit(count)` with a constant number of blocks of 16 columns that has all those needed.

@@ -1,0 +1,133 @@
+// The frame of a kernel for sm_90a: one warp has the copy engine fill a ring of stages, and eight others multiply them.
+#pragma once
+
+#include "tenweld/gpu/conv/hopper/tensor_map.hpp"
+#include "tenweld/gpu/tuning.hpp"
+
+#if TENWELD_HAS_CUDA
+
+#include <cstddef>
+#include <cstdint>
+
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
+
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+inline constexpr bool compiling_for_hopper = true;
+#else
+inline constexpr bool compiling_for_hopper = false;
+#endif
+
+inline constexpr int summing_warps = 8;
+/// Registers are handed over by groups of four warps, so the one that copies has three idle neighbours.
+inline constexpr int ring_threads = (summing_warps + 4) * warp_size;
+/// For other targets such a kernel is empty, and this bound is how the host can tell.
+inline constexpr int ring_thread_bound = compiling_for_hopper ? ring_threads : warp_size;
+
+/// Whether the device would run the sm_90a form of `kernel`. Leaves the context current, as tensor maps need.
+template <class... Parameters>
+bool runs_on_hopper(const char* op, void (*kernel)(Parameters...)) {
+  cudaFuncAttributes attributes{};
+  check(op, "cudaFuncGetAttributes", cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel)));
+  return attributes.maxThreadsPerBlock == ring_threads;
+}
+
+/// Whether a convolution has enough channels to be streamed. Its other extents do not matter.
+inline bool may_stream(const conv_problem& problem) {
+  return lesser(problem.in_channels, problem.out_channels) >= gpu_tuning::stream_least_channels;
+}
+
+/// Whether streaming gains more than it takes to copy so many elements into whole cells.
+inline bool repays_copy(const conv_problem& problem, std::int64_t elements) {
+  const shape_t<conv_rank> short_side = problem.transposed ? problem.input_shape() : problem.output_shape();
+  const auto each_meets = static_cast<double>(problem.weight_count()) / static_cast<double>(short_side[1]);
+  return each_meets * static_cast<double>(element_count(short_side)) >=
+         static_cast<double>(gpu_tuning::stream_products_per_copy) * static_cast<double>(elements);
+}
+
+/// A warp's place in the ring. Each stage has a barrier that says it is full, and one that says it is free.
+class stage_ring {
+ public:
+  static constexpr int stages_bytes = 192 << 10;
+  static constexpr int most_stages = 8;
+  static constexpr int bytes = stages_bytes + 2 * most_stages * 8;
+
+  /// Calls `fill(ring)` in the copying warp and `sum(ring)` in the summing ones. `memory` is aligned to 1024 bytes.
+  template <class Fill, class Sum>
+  TENWELD_DEVICE static void run(std::byte* memory, int stage_bytes, const Fill& fill, const Sum& sum) {
+    stage_ring ring(memory, stage_bytes);
+    if (threadIdx.x < most_stages) {
+      asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(ring.full(lane_index())));
+      asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(ring.free(lane_index())), "n"(summing_warps));
+      asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    }
+    __syncthreads();
+    if (const int warp = kept(warp_index()); warp >= summing_warps) {
+      asm volatile("setmaxnreg.dec.sync.aligned.u32 56;");
+      if (warp == summing_warps) fill(ring);
+    } else {
+      asm volatile("setmaxnreg.inc.sync.aligned.u32 224;");
+      sum(ring);
+    }
+  }
+
+  /// Waits for a free stage, which is full once so many bytes have been copied to it. Lane 0 is among the callers.
+  TENWELD_DEVICE copy_target claim(int expected_bytes) {
+    await(free(slot_), round_ ^ 1);
+    const copy_target target{shared_address(memory_ + slot_ * stage_bytes_), full(slot_)};
+    if (lane_index() == 0) {
+      asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(target.barrier), "r"(expected_bytes)
+                   : "memory");
+    }
+    advance();
+    return target;
+  }
+
+  /// Waits for the next stage to be full.
+  TENWELD_DEVICE const std::byte* take() {
+    await(full(slot_), round_);
+    const std::byte* stage = memory_ + slot_ * stage_bytes_;
+    advance();
+    return stage;
+  }
+
+  /// This warp has finished with the oldest stage that it holds.
+  TENWELD_DEVICE void release() {
+    __syncwarp();
+    if (lane_index() == 0) asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(free(oldest_)) : "memory");
+    oldest_ = oldest_ + 1 == count_ ? 0 : oldest_ + 1;
+  }
+
+ private:
+  TENWELD_DEVICE stage_ring(std::byte* memory, int stage_bytes)
+      : memory_(memory), stage_bytes_(stage_bytes), count_(lesser(stages_bytes / stage_bytes, most_stages)) {}
+
+  [[nodiscard]] TENWELD_DEVICE std::uint32_t full(int slot) const {
+    return shared_address(memory_ + stages_bytes + 8 * slot);
+  }
+  [[nodiscard]] TENWELD_DEVICE std::uint32_t free(int slot) const { return full(most_stages + slot); }
+
+  TENWELD_DEVICE static void await(std::uint32_t barrier, int round) {
+    asm volatile(
+        "{ .reg .pred passed; again: mbarrier.try_wait.parity.shared.b64 passed, [%0], %1; @!passed bra again; }" ::"r"(
+            barrier),
+        "r"(round)
+        : "memory");
+  }
+
+  TENWELD_DEVICE void advance() {
+    if (++slot_ != count_) return;
+    slot_ = 0;
+    round_ ^= 1;
+  }
+
+  std::byte* memory_;
+  int stage_bytes_;
+  int count_;
+  int slot_ = 0;
+  int round_ = 0;
+  int oldest_ = 0;
+};
+
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt
+
+#endif

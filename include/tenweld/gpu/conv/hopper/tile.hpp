@@ -1,0 +1,115 @@
+// Which part of a streamed convolution a tile is, and how its stages are filled. See plan/conv_streams.hpp for the
+// terms.
+#pragma once
+
+#include "tenweld/gpu/conv/hopper/ring.hpp"
+
+#if TENWELD_HAS_CUDA
+
+#include <cstdint>
+
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
+
+/// One launch. Tiles are numbered by columns, then rows, then group, and blocks take them in turn.
+struct streamed_conv {
+  static constexpr int max_products = 4;
+
+  tensor_map inputs[max_products];
+  tensor_map weights[max_products];  ///< as [unit][phase on axis 1][far channel][tap][near channel]
+  streamed_product products[max_products];
+  int product_count;
+  tile_form form;
+  divider column_tiles;  ///< of all the products
+  divider row_tiles;     ///< of the longest
+  divider blocks;
+  std::uint32_t tiles;
+  int out[spatial_axes];
+  int kernel[spatial_axes];
+  int in_channels;
+  int out_channels;
+  int lines;
+  bool channels_inner;
+};
+
+struct streamed_tile {
+  const streamed_conv& conv;
+  int product_index = 0;
+  int group = 0;
+  int first_row = 0;
+  int first_channel = 0;  ///< within the group
+  int first_phase[spatial_axes] = {};
+
+  /// Calls `visit(tile)` for those of this block.
+  template <class Visit>
+  TENWELD_DEVICE static void for_each(const streamed_conv& conv, const Visit& visit) {
+#pragma unroll 1
+    for (std::uint32_t index = blockIdx.x; index < conv.tiles; index += gridDim.x) {
+      const streamed_tile tile(conv, index);
+      if (tile.first_row < tile.product().rows) visit(tile);
+    }
+  }
+
+  [[nodiscard]] TENWELD_DEVICE const streamed_product& product() const { return conv.products[product_index]; }
+  [[nodiscard]] TENWELD_DEVICE int stage_count() const { return product().taps * conv.lines; }
+
+  /// A stage has a line for each row, and then the weights as [unit][column].
+  template <class T>
+  TENWELD_DEVICE void fill_stages(stage_ring& ring) const {
+    const streamed_product& own = product();
+    int at[conv_rank];
+    auto rest = static_cast<std::uint32_t>(first_row);
+#pragma unroll
+    for (int i = 0; i < spatial_axes; ++i) {
+      at[i] = own.axes[i].in_first + static_cast<int>(own.positions[i].split(rest)) * own.axes[i].in_step;
+    }
+    at[batch_axis] = static_cast<int>(rest);
+    int taps[spatial_axes] = {};
+#pragma unroll 1
+    for (int left = own.taps; left > 0; --left) {
+      int offsets[spatial_axes];
+      int weight = group;
+#pragma unroll
+      for (int i = spatial_axes - 1; i >= 0; --i) {
+        offsets[i] = taps[i] * own.axes[i].tap_step;
+        weight =
+            weight * conv.kernel[i] + own.axes[i].kernel_first + taps[i] * own.axes[i].kernel_step + first_phase[i];
+      }
+#pragma unroll 1
+      for (int line = 0; line < conv.lines; ++line) {
+        const copy_target stage = ring.claim(conv.form.stage_bytes());
+        at[channel_axis] = group * conv.in_channels + line * line_units * cell_length<T>;
+        conv.inputs[product_index].copy_pixels(stage, at, offsets);
+        conv.weights[product_index].copy_cells(
+            stage.after(conv.form.rows * line_bytes),
+            {0, weight, first_channel >> own.bits.near_channel, 0, line * line_units});
+      }
+#pragma unroll
+      for (int i = 0; i < spatial_axes; ++i) {
+        if (++taps[i] < own.axes[i].taps) break;
+        taps[i] = 0;
+      }
+    }
+  }
+
+ private:
+  TENWELD_DEVICE streamed_tile(const streamed_conv& whole, std::uint32_t index) : conv(whole) {
+    // Products differ in length, so each round shifts them among the blocks.
+    std::uint32_t rest = conv.column_tiles.quotient(index);
+    std::uint32_t shifted_index = index + conv.blocks.quotient(rest * conv.column_tiles.divisor());
+    std::uint32_t column_tile = conv.column_tiles.split(shifted_index);
+    first_row = static_cast<int>(conv.row_tiles.split(rest)) * conv.form.rows;
+    group = static_cast<int>(rest);
+    product_index = conv.product_count - 1;
+    while (static_cast<int>(column_tile) < product().first_column_tile) --product_index;
+    column_tile -= static_cast<std::uint32_t>(product().first_column_tile);
+#pragma unroll
+    for (int i = 0; i < spatial_axes; ++i) {
+      first_phase[i] = static_cast<int>(product().phase_tiles[i].split(column_tile)) << product().bits.of_phase(i);
+    }
+    first_channel = static_cast<int>(column_tile) << product().bits.of_channel();
+  }
+};
+
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt
+
+#endif

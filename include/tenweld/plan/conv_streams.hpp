@@ -1,0 +1,138 @@
+// A convolution as matrix products whose operands a copy engine streams, one tap and one 128-byte *line* of input
+// channels at a time. Products are those of conv_tiles.hpp, but a tile's rows are consecutive positions of the whole
+// batch, and each of its extents is a power of two.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "tenweld/plan/conv_tiles.hpp"
+
+namespace tenweld::inline v1::detail {
+
+inline constexpr int line_bytes = 128;
+inline constexpr int line_units = line_bytes / cell_bytes;
+inline constexpr int block_columns = 64;
+
+struct tile_form {
+  int rows;
+  int columns;
+
+  [[nodiscard]] TENWELD_HOST_DEVICE constexpr int stage_bytes() const { return (rows + columns) * line_bytes; }
+};
+
+inline constexpr tile_form tile_forms[] = {{128, 256}, {256, 128}, {256, 64}, {128, 64}};
+
+/// What the bits of a column's number within its tile choose, from the lowest up.
+struct column_bits {
+  int near_channel;
+  int wide;  ///< the phase on axis 0
+  int far_channel;
+  int high;  ///< the phase on axis 1
+
+  [[nodiscard]] TENWELD_HOST_DEVICE int of_channel() const { return near_channel + far_channel; }
+  [[nodiscard]] TENWELD_HOST_DEVICE int of_phase(int axis) const { return axis == 0 ? wide : axis == 1 ? high : 0; }
+};
+
+struct streamed_product {
+  band axes[spatial_axes];
+  divider positions[spatial_axes];
+  divider phase_tiles[spatial_axes];
+  column_bits bits;
+  int rows;
+  int taps;
+  int column_tiles;
+  int first_column_tile;
+  bool vectors;  ///< whether results may be written several at a time
+};
+
+/// Whether the engine can walk an axis of `in` inputs as the band does.
+inline bool can_stream(const band& axis, std::int64_t in) {
+  const auto is_near = [](std::int64_t corner) { return corner >= -16 && corner < 16; };
+  return axis.taps > 0 && axis.in_step <= 8 && std::int64_t{axis.taps - 1} * axis.tap_step < 32 &&
+         is_near(axis.in_first) && is_near(axis.in_first + std::int64_t{axis.positions - 1} * axis.in_step - (in - 1));
+}
+
+/// Takes the columns that need the fewest tiles. Where positions are inner, a block has every phase that it can on
+/// axis 0, since those are neighbours in memory.
+inline streamed_product stream(const conv_product& product, const conv_problem& problem, int columns,
+                               bool channels_inner) {
+  streamed_product result{.rows = static_cast<int>(problem.batch), .taps = 1, .column_tiles = highest<int>};
+  int phases = 1;
+  for (int i = 0; i < spatial_axes; ++i) {
+    const band& axis = result.axes[i] = product.axes[i];
+    result.positions[i] = divider(axis.positions);
+    result.rows *= axis.positions;
+    result.taps *= axis.taps;
+    phases *= axis.phases;
+  }
+  const auto twos_in = [](int count) { return __builtin_ctz(static_cast<unsigned>(count)); };
+  const int most_wide = lesser(twos_in(result.axes[0].phases), 3);
+  const int most_high = lesser(twos_in(result.axes[1].phases), 3);
+  for (int wide = channels_inner ? 0 : most_wide; wide <= most_wide; ++wide) {
+    for (int high = 0; high <= most_high; ++high) {
+      const int channel = twos_in(columns) - wide - high;
+      const int near = lesser(channel, twos_in(block_columns) - (channels_inner ? 0 : wide));
+      if (near < 3 || (!channels_inner && near + wide < twos_in(block_columns))) continue;
+      const int tiles = divide_up(static_cast<int>(problem.out_channels), 1 << channel) * (phases >> (wide + high));
+      if (tiles >= result.column_tiles) continue;
+      result.column_tiles = tiles;
+      result.bits = {near, wide, channel - near, high};
+    }
+  }
+  for (int i = 0; i < spatial_axes; ++i)
+    result.phase_tiles[i] = divider(result.axes[i].phases >> result.bits.of_phase(i));
+  return result;
+}
+
+/// What a multiprocessor does in a cycle, roughly.
+struct stream_rates {
+  int multiprocessors;
+  int line_products;  ///< of a row's line and a column's
+  int staged_bytes;
+  int results;
+};
+
+struct conv_streaming {
+  std::vector<streamed_product> products;
+  tile_form form{};
+  std::int64_t cycles = highest<std::int64_t>;
+
+  /// Has no products if the convolution cannot be streamed. Each tap takes so many `lines`.
+  static conv_streaming fastest(const conv_problem& problem, int lines, bool channels_inner,
+                                const stream_rates& rates) {
+    conv_streaming best;
+    for (const bool may_separate : {false, true}) {
+      const std::vector<conv_product> whole = products_of(problem, may_separate);
+      for (const conv_product& product : whole) {
+        for (int i = 0; i < spatial_axes; ++i) {
+          if (!can_stream(product.axes[i], problem.axes[i].in)) return best;
+        }
+      }
+      for (const tile_form& form : tile_forms) {
+        conv_streaming own{{}, form};
+        for (const conv_product& product : whole)
+          own.products.push_back(stream(product, problem, form.columns, channels_inner));
+        own.estimate(problem.groups, lines, rates);
+        if (own.cycles < best.cycles) best = std::move(own);
+      }
+    }
+    return best;
+  }
+
+ private:
+  void estimate(std::int64_t groups, int lines, const stream_rates& rates) {
+    const int area = form.rows * form.columns;
+    const std::int64_t stage = greater(area / rates.line_products, form.stage_bytes() / rates.staged_bytes);
+    std::int64_t tiles = 0;
+    std::int64_t total = 0;
+    for (const streamed_product& product : products) {
+      const std::int64_t own = groups * divide_up(product.rows, form.rows) * product.column_tiles;
+      tiles += own;
+      total += own * (stage * product.taps * lines + area / rates.results);
+    }
+    cycles = divide_up(tiles, rates.multiprocessors) * (total / tiles);
+  }
+};
+
+}  // namespace tenweld::inline v1::detail
