@@ -59,6 +59,13 @@ struct conv_problem {
     return capped(element_count(input_shape())) + capped(weight_count()) + capped(element_count(output_shape()));
   }
 
+  /// The multiplications that the sums take, with those of padding.
+  [[nodiscard]] double products() const {
+    const conv_problem ordinary = transposed ? adjoint() : *this;
+    const std::int64_t positions = element_count(ordinary.output_shape()) / (groups * ordinary.out_channels);
+    return static_cast<double>(positions) * static_cast<double>(weight_count());
+  }
+
   /// The convolution that takes the gradient of the output to that of the input.
   [[nodiscard]] conv_problem adjoint() const {
     conv_problem result = *this;

@@ -85,18 +85,23 @@ inline streamed_product stream(const conv_product& product, const conv_problem& 
   return result;
 }
 
-/// What a multiprocessor does in a cycle, roughly.
 struct stream_rates {
   int multiprocessors;
+  // What one of them does in a cycle.
   int line_products;  ///< of a row's line and a column's
   int staged_bytes;
   int results;
+  // What it needs besides.
+  int stage_cycles;
+  int tile_cycles;
 };
 
 struct conv_streaming {
   std::vector<streamed_product> products;
   tile_form form{};
+  std::int64_t tiles = 0;
   std::int64_t cycles = highest<std::int64_t>;
+  std::int64_t summing_cycles = 0;  ///< of all tiles, without their writing
 
   /// Has no products if the convolution cannot be streamed. Each tap takes so many `lines`.
   static conv_streaming fastest(const conv_problem& problem, int lines, bool channels_inner,
@@ -123,15 +128,16 @@ struct conv_streaming {
  private:
   void estimate(std::int64_t groups, int lines, const stream_rates& rates) {
     const int area = form.rows * form.columns;
-    const std::int64_t stage = greater(area / rates.line_products, form.stage_bytes() / rates.staged_bytes);
-    std::int64_t tiles = 0;
-    std::int64_t total = 0;
+    const std::int64_t stage =
+        greater(area / rates.line_products, form.stage_bytes() / rates.staged_bytes) + rates.stage_cycles;
+
     for (const streamed_product& product : products) {
       const std::int64_t own = groups * divide_up(product.rows, form.rows) * product.column_tiles;
       tiles += own;
-      total += own * (stage * product.taps * lines + area / rates.results);
+      summing_cycles += own * stage * product.taps * lines;
     }
-    cycles = divide_up(tiles, rates.multiprocessors) * (total / tiles);
+    cycles =
+        divide_up(tiles, rates.multiprocessors) * (summing_cycles / tiles + area / rates.results + rates.tile_cycles);
   }
 };
 

@@ -3,6 +3,7 @@
 
 #include "tenweld/gpu/conv/direct.hpp"
 #include "tenweld/gpu/conv/hopper/conv.hpp"
+#include "tenweld/gpu/conv/spread.hpp"
 #include "tenweld/gpu/conv/tiled.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -48,9 +49,9 @@ bool merge_taps_into_channels(const conv_problem& problem, conv_weights<T>& w) {
   return true;
 }
 
-/// Returns `attempt(kind)` for the problem's product_kind, or false if Hopper's kernels have none.
+/// Returns `attempt(kind)` for the problem's product_kind, or false if its sums are doubles.
 template <class T, class Attempt>
-bool try_on_hopper(const conv_problem& problem, const Attempt& attempt) {
+bool try_with_float_sums(const conv_problem& problem, const Attempt& attempt) {
   if constexpr (std::same_as<T, float>) {
     if (problem.tf32) return attempt(product_kind<T, true, true>{});
   }
@@ -98,14 +99,15 @@ void run_conv(const char* op, const gpu& device, const conv_problem& problem, co
   for_each_conv_piece({problem}, max_conv_piece, [&](const conv_piece& piece) {
     const finisher results(epilogue, piece);
     if (!tiles) return simt::launch_direct_conv(op, device, piece, x, weights, results);
-    if constexpr (finisher::length == 4) {
-      const auto stream = [&]<class Kind>(Kind /*kind*/) {
-        return simt::try_streaming<Kind>(op, device, piece.problem,
-                                         simt::cell_source::of(x, piece.in_start, problem.in_channels), weights,
-                                         spare_bytes, results);
-      };
-      if (simt::try_on_hopper<T>(problem, stream)) return;
-    }
+    const auto specialised = [&]<class Kind>(Kind /*kind*/) {
+      const auto source = simt::cell_source::of(x, piece.in_start, problem.in_channels);
+      if (simt::try_spreading<Kind>(op, device, piece.problem, source, weights, results)) return true;
+      if constexpr (finisher::length == 4) {
+        return simt::try_streaming<Kind>(op, device, piece.problem, source, weights, spare_bytes, results);
+      }
+      return false;
+    };
+    if (simt::try_with_float_sums<T>(problem, specialised)) return;
     simt::tiled_conv_launcher<T, finisher>(op, device, piece, by_windows, results).run(x, weights, spare_bytes);
   });
 }

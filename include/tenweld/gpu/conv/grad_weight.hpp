@@ -33,12 +33,9 @@ void run_gradient(const char* op, const gpu& device, const conv_problem& problem
 
   const std::int64_t parts_bytes = parts == 1 ? 0 : parts * size * std::int64_t{sizeof(sum)};
   const auto memory = allocate(device, static_cast<std::size_t>(parts_bytes));
-  const gradient_target<T> whole{result,
-                                 memory ? static_cast<sum*>(memory->data()) : nullptr,
-                                 divider(plan.summed().taps()),
-                                 divider(plan.summed().in_channels),
-                                 divider(plan.summed().in_channels),
-                                 divider(1),
+  const gradient_target<T> whole{result, memory ? static_cast<sum*>(memory->data()) : nullptr,
+                                 divider(plan.summed().taps()), divider(plan.summed().in_channels),
+
                                  static_cast<std::uint32_t>(size)};
   gradient_target<T> target = whole;
   for_each_piece([&](const conv_piece& piece, const gradient_geometry& shape) {
@@ -49,7 +46,11 @@ void run_gradient(const char* op, const gpu& device, const conv_problem& problem
              target);
     if (memory) target.parts += shape.parts * size;
   });
-  if (memory) add_parts(op, device, whole, parts);
+  if (!memory) return;
+  const int sharing_bits = log2_above(static_cast<int>(lesser<std::int64_t>(divide_up(parts, 16), 32)));
+  launch(op, device, &add_parts_kernel<T>,
+         {divide_up(size, gpu_tuning::block_threads >> sharing_bits), gpu_tuning::block_threads}, whole, parts,
+         sharing_bits);
 }
 
 }  // namespace simt
@@ -60,7 +61,7 @@ template <class T>
 void run_conv_grad_weight(const char* op, const gpu& device, const conv_problem& problem, const conv_tensor<T>& in,
                           const conv_tensor<T>& out, T* result) {
   simt::check_weight_count(op, problem);
-  if (simt::try_on_hopper<T>(problem, [&]<class Kind>(Kind /*kind*/) {
+  if (simt::try_with_float_sums<T>(problem, [&]<class Kind>(Kind /*kind*/) {
         return simt::streamed_gradient_plan<Kind>(op, device, problem, in, out).try_run(result);
       })) {
     return;

@@ -4,7 +4,7 @@
 
 #include "tenweld/gpu/conv/staging.hpp"
 #include "tenweld/gpu/evaluator.hpp"
-#include "tenweld/gpu/runtime.hpp"
+
 #include "tenweld/gpu/tuning.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -119,7 +119,7 @@ struct gradient_piece {
   std::int64_t spare_bytes;  ///< for copies of those two
 };
 
-/// Parts are [part][row][run of channels][tap][channel], which the kernels write in whole sectors. The result is
+/// Parts are [part][row][tap][channel], which the kernels write in whole sectors. The result is
 /// [row][channel][tap].
 template <class T>
 struct gradient_target {
@@ -127,9 +127,7 @@ struct gradient_target {
   compute_t<T>* parts;  ///< null if there is only one
   divider taps;
   divider channels;
-  divider run;
-  divider runs;
-  std::uint32_t size;  ///< of a part
+  std::uint32_t size;
 
   /// Writes elements of type Stored.
   template <class Stored>
@@ -149,7 +147,7 @@ struct gradient_target {
             taps.divisor()};
   }
 
-  /// Calls `visit` with the writer for a part's sums, which have all their channels in one run.
+  /// Calls `visit` with the writer for a part's sums.
   template <class Visit>
   TENWELD_DEVICE void with_writer(std::uint32_t part, const Visit& visit) const {
     if (parts == nullptr) return visit(result_writer());
@@ -176,18 +174,9 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads)
   for (std::uint32_t other = threadIdx.x + width; other < gpu_tuning::block_threads; other += width) {
     sum += shares[other];
   }
-  const std::uint32_t in_run = target.run.split(index);
+  const std::uint32_t channel = target.channels.split(index);
   const std::uint32_t tap = target.taps.split(index);
-  const std::uint32_t channel = target.runs.split(index) * target.run.divisor() + in_run;
-  if (channel < target.channels.divisor()) target.result_writer().put(index, tap, channel, sum);
-}
-
-template <class T>
-void add_parts(const char* op, const gpu& device, const gradient_target<T>& target, std::int64_t parts) {
-  const int sharing_bits = log2_above(static_cast<int>(lesser<std::int64_t>(divide_up(parts, 16), 32)));
-  launch(op, device, &add_parts_kernel<T>,
-         {divide_up<std::int64_t>(target.size, gpu_tuning::block_threads >> sharing_bits), gpu_tuning::block_threads},
-         target, parts, sharing_bits);
+  target.result_writer().put(index, tap, channel, sum);
 }
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt

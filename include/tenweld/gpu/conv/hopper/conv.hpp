@@ -2,9 +2,9 @@
 // while it writes the last.
 #pragma once
 
+#include "tenweld/gpu/conv/hopper/choice.hpp"
 #include "tenweld/gpu/conv/hopper/writer.hpp"
 #include "tenweld/gpu/conv/repack.hpp"
-#include "tenweld/gpu/tuning.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -70,7 +70,7 @@ bool try_streaming(const char* op, const gpu& device, const conv_problem& proble
                    std::int64_t spare_bytes, const Finisher& results) {
   using T = typename Kind::element;
   constexpr std::int64_t line_length = line_units * cell_length<T>;
-  constexpr bool multiplies_lines = Kind::tf32 || short_floating<T>;
+
   if (!may_stream(problem) || (problem.groups > 1 && problem.in_channels % line_length != 0)) return false;
   if (!has_map(x) && !repays_copy(problem, element_count(problem.input_shape()))) return false;
   const device_scope scope(op, device);
@@ -86,11 +86,11 @@ bool try_streaming(const char* op, const gpu& device, const conv_problem& proble
     conv.kernel[i] = static_cast<int>(problem.axes[i].kernel);
   }
   const int multiprocessors = multiprocessor_count(op, device);
-  const conv_streaming plan = conv_streaming::fastest(
-      problem, conv.lines, conv.channels_inner,
-      {multiprocessors, multiplies_lines ? gpu_tuning::stream_wgmma_lines : gpu_tuning::stream_fma_lines,
-       gpu_tuning::stream_staged_bytes, gpu_tuning::stream_results});
-  if (plan.products.empty()) return false;
+  const conv_streaming plan =
+      conv_streaming::fastest(problem, conv.lines, conv.channels_inner, rates_of<Kind>(multiprocessors));
+  // Tiles that all run at once may as well be nearly empty.
+  if (plan.products.empty() || !(plan.tiles <= multiprocessors || fills_tiles<Kind>(problem, plan.summing_cycles)))
+    return false;
   const storage_ptr<gpu> copy =
       has_map(x) ? nullptr : copy_into_cells<T>(op, device, x, problem.input_shape(), spare_bytes);
   if (!has_map(x)) return false;

@@ -2,9 +2,10 @@
 #pragma once
 
 #include "tenweld/gpu/conv/gradient_parts.hpp"
+#include "tenweld/gpu/conv/hopper/gradient_squares.hpp"
 #include "tenweld/gpu/conv/hopper/gradient_sums.hpp"
 #include "tenweld/gpu/conv/repack.hpp"
-#include "tenweld/gpu/tuning.hpp"
+
 #include "tenweld/plan/conv_pieces.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -17,8 +18,6 @@ namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
 
 /// Blocks are numbered by column tile, row tile, group and part.
 struct streamed_gradient {
-  static constexpr int channel_run = 8;  ///< a sector of the parts
-
   tensor_map in;
   tensor_map out;
   gradient_geometry shape;
@@ -27,7 +26,7 @@ struct streamed_gradient {
   divider column_tiles;
   divider row_tiles;
   divider groups;
-  int in_channels;
+
   int out_channels;
   int in_group_step;  ///< in channels of the map, which may be padded
   int out_group_step;
@@ -82,7 +81,7 @@ class gradient_tile {
     }
   }
 
-  TENWELD_DEVICE void add_to(const gradient_target<T>& target, stage_ring& ring) const {
+  TENWELD_DEVICE void add_to(const gradient_squares& target, stage_ring& ring) const {
     streamed_gradient_sums<Kind> sums;
     const bool begun = part_ < job_.begun_parts;
     for_each_pair(target, sums, [&](const float2* kept_pair, bool exists, float& sum, float& next) {
@@ -100,21 +99,18 @@ class gradient_tile {
   static constexpr int side = plane_side<T>;
 
   template <class Visit>
-  TENWELD_DEVICE void for_each_pair(const gradient_target<T>& target, streamed_gradient_sums<Kind>& sums,
+  TENWELD_DEVICE void for_each_pair(const gradient_squares& target, streamed_gradient_sums<Kind>& sums,
                                     const Visit& visit) const {
-    constexpr int run = streamed_gradient::channel_run;
-    const auto run_stride = static_cast<int>(target.taps.divisor()) * run;
-    const int row_stride = static_cast<int>(target.runs.divisor()) * run_stride;
-    float* const first_row =
-        target.parts + std::size_t{part_} * target.size + (group_ * job_.out_channels + first_row_) * row_stride;
     sums.for_each_pair([&](int plane) {
       auto tap = static_cast<std::uint32_t>(first_plane_ + plane);
-      const int channel = static_cast<int>(job_.planes_per_tap.split(tap)) * side;
-      const int channels = tap < target.taps.divisor() ? job_.in_channels - channel : 0;
-      float* const first = first_row + channel / run * run_stride + tap * run;
-      return [=, this, &visit](int row, int column, float& sum, float& next) {
-        visit(reinterpret_cast<float2*>(first + row * row_stride + column / run * run_stride + column % run),
-              first_row_ + row < job_.out_channels && column < channels, sum, next);
+      const std::uint32_t channel = job_.planes_per_tap.split(tap) * side;
+      const int channels = static_cast<int>(tap) < target.taps ? target.channels - static_cast<int>(channel) : 0;
+      float* const first = target.start_of(part_, static_cast<std::uint32_t>(group_), tap) +
+                           target.offset_of(static_cast<std::uint32_t>(first_row_), channel);
+      return [&, first, channels](int row, int column, float& sum, float& next) {
+        visit(reinterpret_cast<float2*>(
+                  first + target.offset_of(static_cast<std::uint32_t>(row), static_cast<std::uint32_t>(column))),
+              first_row_ + row < target.rows && column < channels, sum, next);
       };
     });
   }
@@ -130,7 +126,7 @@ class gradient_tile {
 template <class Kind>
 __global__ void __launch_bounds__(ring_thread_bound, 1)
     streamed_gradient_kernel([[maybe_unused]] const __grid_constant__ streamed_gradient job,
-                             [[maybe_unused]] const __grid_constant__ gradient_target<typename Kind::element> target) {
+                             [[maybe_unused]] const __grid_constant__ gradient_squares target) {
   if constexpr (compiling_for_hopper) {
     extern __shared__ __align__(1024) std::byte ring_memory[];
     const gradient_tile<Kind> tile(job);
@@ -153,10 +149,8 @@ class streamed_gradient_plan {
 
   /// Returns false if the portable kernel should do the work.
   bool try_run(T* result) {
-    constexpr int run = streamed_gradient::channel_run;
-    const std::int64_t runs = divide_up(problem_.in_channels, run);
-    const std::int64_t size = problem_.weight_count() / problem_.in_channels * runs * run;
-    if (!may_stream(problem_) || size > max_kernel_steps) return false;
+    gradient_squares squares(problem_);
+    if (!may_stream(problem_) || squares.part_size > max_kernel_steps) return false;
     const device_scope scope(op_, device_);
     if (!runs_on_hopper(op_, &streamed_gradient_kernel<Kind>)) return false;
 
@@ -164,22 +158,22 @@ class streamed_gradient_plan {
     const std::int64_t tiles = problem_.groups * job.row_tiles.divisor() * job.column_tiles.divisor();
     const std::int64_t copied = copied_bytes({problem_});
     const std::int64_t budget = problem_.element_total() * std::int64_t{sizeof(T)} - 1;
-    const std::int64_t part_bytes = size * std::int64_t{sizeof(float)};
+    const std::int64_t part_bytes = squares.part_size * std::int64_t{sizeof(float)};
     const std::int64_t parts = lesser(greater<std::int64_t>(multiprocessor_count(op_, device_) / tiles, 1),
                                       (budget - copied / most_pieces) / part_bytes);
     if (parts <= 0 || !repays_copy(problem_, copied / std::int64_t{sizeof(T)})) return false;
+    const std::int64_t stages =
+        divide_up(element_count(problem_.output_shape()) / (problem_.groups * problem_.out_channels), plane_side<T>);
+    if (!fills_gradient_tiles<Kind>(problem_, tiles * stages * gradient_form.rows * gradient_form.columns))
+      return false;
     const std::int64_t spare_bytes = budget - parts * part_bytes;
     const std::vector<conv_piece> pieces = pieces_within(spare_bytes);
-    if (pieces.empty()) return false;
+    // Each piece costs several launches, and a pass over the parts.
+    if (pieces.empty() || (pieces.size() > 1 && tiles * stages < std::ssize(pieces) * gpu_tuning::stream_piece_stages))
+      return false;
 
     const auto memory = allocate(device_, static_cast<std::size_t>(parts * part_bytes));
-    const gradient_target<T> target{result,
-                                    static_cast<float*>(memory->data()),
-                                    divider(problem_.taps()),
-                                    divider(problem_.in_channels),
-                                    divider(run),
-                                    divider(runs),
-                                    static_cast<std::uint32_t>(size)};
+    squares.first = static_cast<float*>(memory->data());
     for (const conv_piece& piece : pieces) {
       job.shape = gradient_geometry(piece.problem, parts);
       std::int64_t left = spare_bytes;
@@ -187,10 +181,10 @@ class streamed_gradient_plan {
           describe(job.in, job.in_group_step, input_of(piece), piece.problem, left),
           describe(job.out, job.out_group_step, output_of(piece), as_input(piece.problem), left)};
       launch(op_, device_, &streamed_gradient_kernel<Kind>, {tiles * job.shape.parts, ring_threads, stage_ring::bytes},
-             job, target);
+             job, squares);
       job.begun_parts = greater(job.begun_parts, static_cast<std::uint32_t>(job.shape.parts));
     }
-    add_parts(op_, device_, target, job.begun_parts);
+    add_squares(op_, device_, squares, static_cast<int>(job.begun_parts), result);
     return true;
   }
 
@@ -199,7 +193,7 @@ class streamed_gradient_plan {
 
   [[nodiscard]] streamed_gradient tiled_job() const {
     streamed_gradient job{};
-    job.in_channels = static_cast<int>(problem_.in_channels);
+
     job.out_channels = static_cast<int>(problem_.out_channels);
     job.planes_per_tap = divider(divide_up(problem_.in_channels, plane_side<T>));
     job.column_planes = static_cast<int>(job.planes_per_tap.divisor() * problem_.taps());
@@ -233,16 +227,18 @@ class streamed_gradient_plan {
   /// The fewest that can be streamed with so much room for copies, or none.
   [[nodiscard]] std::vector<conv_piece> pieces_within(std::int64_t spare_bytes) const {
     const std::int64_t outputs = lesser(element_count(problem_.output_shape()), max_conv_piece);
+    // A cut may fall a little off the middle.
     for (std::int64_t count = 1; count <= 2 * most_pieces; count *= 2) {
       std::vector<conv_piece> pieces;
       bool suits = true;
-      for_each_conv_piece({problem_}, divide_up(outputs, count), [&](const conv_piece& piece) {
-        pieces.push_back(piece);
-        suits = suits && copied_bytes(piece) <= lesser(spare_bytes, max_kernel_steps * cell_bytes);
-        for (const conv_axis& axis : piece.problem.axes) {
-          suits = suits && axis.in > 0 && can_stream(bands::ordinary_band(axis), axis.in);
-        }
-      });
+      for_each_conv_piece({problem_}, count == 1 ? outputs : divide_up(outputs + outputs / 8, count),
+                          [&](const conv_piece& piece) {
+                            pieces.push_back(piece);
+                            suits = suits && copied_bytes(piece) <= lesser(spare_bytes, max_kernel_steps * cell_bytes);
+                            for (const conv_axis& axis : piece.problem.axes) {
+                              suits = suits && axis.in > 0 && can_stream(bands::ordinary_band(axis), axis.in);
+                            }
+                          });
       if (suits) return pieces;
     }
     return {};

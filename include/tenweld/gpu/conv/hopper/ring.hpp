@@ -2,7 +2,6 @@
 #pragma once
 
 #include "tenweld/gpu/conv/hopper/tensor_map.hpp"
-#include "tenweld/gpu/tuning.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -29,19 +28,6 @@ bool runs_on_hopper(const char* op, void (*kernel)(Parameters...)) {
   cudaFuncAttributes attributes{};
   check(op, "cudaFuncGetAttributes", cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel)));
   return attributes.maxThreadsPerBlock == ring_threads;
-}
-
-/// Whether a convolution has enough channels to be streamed. Its other extents do not matter.
-inline bool may_stream(const conv_problem& problem) {
-  return lesser(problem.in_channels, problem.out_channels) >= gpu_tuning::stream_least_channels;
-}
-
-/// Whether streaming gains more than it takes to copy so many elements into whole cells.
-inline bool repays_copy(const conv_problem& problem, std::int64_t elements) {
-  const shape_t<conv_rank> short_side = problem.transposed ? problem.input_shape() : problem.output_shape();
-  const auto each_meets = static_cast<double>(problem.weight_count()) / static_cast<double>(short_side[1]);
-  return each_meets * static_cast<double>(element_count(short_side)) >=
-         static_cast<double>(gpu_tuning::stream_products_per_copy) * static_cast<double>(elements);
 }
 
 /// A warp's place in the ring. Each stage has a barrier that says it is full, and one that says it is free.
@@ -83,9 +69,9 @@ class stage_ring {
   }
 
   /// Waits for the next stage to be full.
-  TENWELD_DEVICE const std::byte* take() {
+  TENWELD_DEVICE std::byte* take() {
     await(full(slot_), round_);
-    const std::byte* stage = memory_ + slot_ * stage_bytes_;
+    std::byte* stage = memory_ + slot_ * stage_bytes_;
     advance();
     return stage;
   }

@@ -1,6 +1,7 @@
 // A warp's share of a streamed tile: up to four blocks of sums, by wgmma or by fused multiply-adds.
 #pragma once
 
+#include "tenweld/gpu/conv/hopper/choice.hpp"
 #include "tenweld/gpu/conv/hopper/tile.hpp"
 #include "tenweld/gpu/conv/hopper/wgmma.hpp"
 #include "tenweld/gpu/conv/warp_sums.hpp"
@@ -50,20 +51,22 @@ struct wgmma_sums {
     constexpr int columns = Across * block_columns;
     const int own_rows = kept(warp_index() / 4) * Down * 64 * line_bytes;
     sum_block own[Down * Across] = {};
-    multiply_stages<Down * Across>(ring, stages, own, [&](const std::byte* stage) {
-      const std::uint64_t inputs = descriptor_of(stage + own_rows, 1, 8 * line_units, true);
-      const std::uint64_t weights = descriptor_of(stage + Down * 128 * line_bytes, columns, 8, false);
+    multiply_stages<Down * Across>(
+        ring, stages, own, [](std::byte* /*stage*/) {},
+        [&](const std::byte* stage) {
+          const std::uint64_t inputs = descriptor_of(stage + own_rows, 1, 8 * line_units, true);
+          const std::uint64_t weights = descriptor_of(stage + Down * 128 * line_bytes, columns, 8, false);
 #pragma unroll
-      for (unsigned unit = 0; unit < line_units; unit += 2) {
+          for (unsigned unit = 0; unit < line_units; unit += 2) {
 #pragma unroll
-        for (unsigned i = 0; i < Down; ++i) {
-          start_product<T, Across>(own + i * Across, inputs + i * 64 * line_units + unit, weights + unit * columns);
-        }
-      }
-    });
-    // If the forms shared their registers, as a mere copy would let them, the assembler would wait for each wgmma.
+            for (unsigned i = 0; i < Down; ++i) {
+              start_product<T, Across>(own + i * Across, inputs + i * 64 * line_units + unit, weights + unit * columns);
+            }
+          }
+        });
+
 #pragma unroll
-    for (int i = 0; i < 32 * Down * Across; ++i) blocks[i / 32][i % 32] = __fadd_rn(own[i / 32][i % 32], 0);
+    for (int i = 0; i < 32 * Down * Across; ++i) blocks[i / 32][i % 32] = in_own_register(own[i / 32][i % 32]);
   }
 };
 
@@ -104,6 +107,8 @@ struct fma_sums {
       ring.release();
       units_left = units_left == units ? all_units : units_left - units;
     }
+#pragma unroll
+    for (int i = 0; i < 32 * Count; ++i) blocks[i / 32][i % 32] = in_own_register(blocks[i / 32][i % 32]);
   }
 
   template <int Count>
@@ -128,8 +133,7 @@ struct fma_sums {
 };
 
 template <class Kind>
-using streamed_sums = std::conditional_t<Kind::tf32 || short_floating<typename Kind::element>,
-                                         wgmma_sums<typename Kind::element>, fma_sums>;
+using streamed_sums = std::conditional_t<uses_wgmma<Kind>, wgmma_sums<typename Kind::element>, fma_sums>;
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt
 

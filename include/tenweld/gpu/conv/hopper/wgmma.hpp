@@ -14,6 +14,10 @@ namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
 /// A warp's 16 rows by 64 columns. Lane 4g + t has column 8j + 2t + e of row 8i + g at index 4j + 2i + e.
 using sum_block = float[32];
 
+/// Nearly a copy, but one that the assembler cannot see through, so that each loop gets the registers that suit it.
+/// With shared ones it waits for each wgmma, and fused multiply-adds find their operands in the same bank.
+TENWELD_DEVICE float in_own_register(float sum) { return __fadd_rn(sum, 0); }
+
 /// How wgmma finds an operand. Adding to it moves its start by so many cells.
 TENWELD_DEVICE std::uint64_t descriptor_of(const std::byte* start, int leading_cells, int eight_rows_cells,
                                            bool is_shuffled) {
@@ -80,10 +84,11 @@ TENWELD_DEVICE void start_product(sum_block* sums, std::uint64_t rows, std::uint
 #undef TENWELD_LIST_2
 #undef TENWELD_LIST_1
 
-/// Calls `start(stage)` for `count` stages of the ring, at least one, and returns when their products are in the
-/// first Blocks of `sums`.
-template <int Blocks, class Start>
-TENWELD_DEVICE void multiply_stages(stage_ring& ring, int count, sum_block* sums, const Start& start) {
+/// Calls `prepare(stage)` and then `start(stage)` for `count` stages of the ring, at least one, and returns when their
+/// products are in the first Blocks of `sums`.
+template <int Blocks, class Prepare, class Start>
+TENWELD_DEVICE void multiply_stages(stage_ring& ring, int count, sum_block* sums, const Prepare& prepare,
+                                    const Start& start) {
   const auto pin = [sums] {  // keeps other uses of the sums away from the products, which would then have to wait
 #pragma unroll
     for (int i = 0; i < 32 * Blocks; ++i) asm volatile("" : "+f"(sums[i / 32][i % 32]));
@@ -91,7 +96,8 @@ TENWELD_DEVICE void multiply_stages(stage_ring& ring, int count, sum_block* sums
   pin();
 #pragma unroll 1
   for (int index = 0; index < count; ++index) {
-    const std::byte* stage = ring.take();
+    std::byte* stage = ring.take();
+    prepare(stage);
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
     start(stage);
     asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 1;" ::: "memory");

@@ -37,12 +37,11 @@ class block_writer {
       __syncwarp();
       const block_place place = Sums::place_of(block, form);
       if (place.row != located) locate_rows(located = place.row);
-      if (!tile_.product().vectors) {
-        write_singly(place.column);
-      } else if (tile_.conv.channels_inner) {
-        write_along_channels(place.column);
+      const bool vectors = tile_.product().vectors;
+      if (tile_.conv.channels_inner) {
+        vectors ? write_along_channels<4>(place.column) : write_along_channels<1>(place.column);
       } else {
-        write_along_positions(place.column);
+        vectors ? write_along_positions<4>(place.column) : write_along_positions<1>(place.column);
       }
     }
   }
@@ -71,10 +70,6 @@ class block_writer {
       // No bit above the lowest seven is in both.
       *reinterpret_cast<float2*>(memory_ + (first ^ step % 128) + step / 128 * 128) = {sums[2 * i], sums[2 * i + 1]};
     }
-  }
-
-  [[nodiscard]] TENWELD_DEVICE quad quad_at(int row, int index) const {
-    return *reinterpret_cast<const quad*>(memory_ + offset_of(row, index));
   }
 
   /// A lane keeps one row, at the tile's first column.
@@ -135,70 +130,71 @@ class block_writer {
     return __shfl_sync(all_lanes, row_offsets_[k], row) + column.offsets[k];
   }
 
-  /// Each quad is a run.
+  /// Lanes go along the rows, and each keeps to its columns.
+  template <int Length>
   TENWELD_DEVICE void write_along_channels(int first_column) const {
-    const int index = lane_index() % row_quads;
-    const located_column column = locate_column(first_column + 4 * index);
+    using sum_run = run<sizeof(float), Length>;
+    constexpr int row_lanes = lesser(block_columns / Length, warp_size);
+    constexpr int row_step = warp_size / row_lanes;
+#pragma unroll 1
+    for (int part = 0; part < block_columns; part += row_lanes * Length) {
+      const int index = part + lane_index() % row_lanes * Length;
+      const located_column column = locate_column(first_column + index);
 #pragma unroll(Finisher::computes ? 1 : 2)
-    for (int half = 0; half < 2; ++half) {
-      const int row = 8 * half + lane_index() / row_quads;
-      quad sums[4];
-      bool live[4];
+      for (int first = 0; first < block_rows; first += 4 * row_step) {
+        const auto row = [&](int i) { return first + lane_index() / row_lanes + i * row_step; };
+        sum_run sums[4];
+        bool live[4];
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        sums[i] = quad_at(row + 2 * i, index);
-        live[i] = has(row + 2 * i, column) && column.channels_left > 0;
+        for (int i = 0; i < 4; ++i) {
+          sums[i] =
+              *reinterpret_cast<const sum_run*>(memory_ + offset_of(row(i), index / 4) + index % 4 * sizeof(float));
+          live[i] = has(row(i), column) && column.channels_left > 0;
+        }
+        results_.finish_live(sums, live, channel_axis, [&](int k, int i) { return offset_in(k, row(i), column); });
       }
-      results_.finish_live(sums, live, channel_axis, [&](int k, int i) { return offset_in(k, row + 2 * i, column); });
     }
   }
 
-  /// The quads of four neighbouring outputs make a run for each channel.
+  /// Lanes go through the phases and the rows, and each keeps to Length of those. Their quads make a run for each
+  /// channel.
+  template <int Length>
   TENWELD_DEVICE void write_along_positions(int first_column) const {
     const int fold = bits_.wide;
+    const int lane_bits = lesser(fold + (Length == 1 ? 4 : 2), 5);
+    const auto index_of = [&](int place) {
+      return (place << (4 - fold) & (row_quads - 1)) | lane_index() >> lane_bits;
+    };
+#pragma unroll 1
+    for (int first = 0; first < block_rows << fold; first += warp_size * Length) {
+      const int place = first + (lane_index() & ((1 << lane_bits) - 1)) * Length;
+      const located_column column = locate_column(first_column + 4 * index_of(place));
+      const int channels = has(place >> fold, column) ? column.channels_left : 0;
+      int offsets[Length];
+#pragma unroll
+      for (int e = 0; e < Length; ++e) offsets[e] = offset_of((place + e) >> fold, index_of(place + e));
+      std::int64_t firsts[tensors];
+#pragma unroll
+      for (int k = 0; k < tensors; ++k) firsts[k] = offset_in(k, place >> fold, column);
+
 #pragma unroll(Finisher::computes ? 1 : 2)
-    for (int half = 0; half < 2; ++half) {
-      const int place = 4 * (half * warp_size + lane_index());
-      quad runs[4];
+      for (unsigned channel = 0; channel < unsigned{block_columns} >> fold; channel += 4 * warp_size >> lane_bits) {
+        run<sizeof(float), Length> sums[4];
+        bool live[4];
 #pragma unroll
-      for (int e = 0; e < 4; ++e) {
-        const quad own = quad_at(row_of(place + e, fold), index_of(place + e, fold));
+        for (int e = 0; e < Length; ++e) {
+          const auto own = *reinterpret_cast<const quad*>(memory_ + (offsets[e] ^ channel * sizeof(float)));
 #pragma unroll
-        for (int i = 0; i < 4; ++i) runs[i].put(e, own.get(i));
+          for (int i = 0; i < 4; ++i) sums[i].put(e, own.get(i));
+        }
+#pragma unroll
+        for (int i = 0; i < 4; ++i) live[i] = static_cast<int>(channel) + i < channels;
+        results_.finish_live(sums, live, 0, [&](int k, int i) {
+          const std::int64_t stride = results_.tensors[k].strides[channel_axis];
+          return firsts[k] + channel * stride + i * stride;
+        });
       }
-      write_channels(runs, row_of(place, fold), first_column + 4 * index_of(place, fold));
     }
-  }
-
-  TENWELD_DEVICE void write_singly(int first_column) const {
-    const int fold = tile_.conv.channels_inner ? 4 : bits_.wide;
-#pragma unroll 2
-    for (int part = 0; part < block_rows * row_quads / warp_size; ++part) {
-      const int place = part * warp_size + lane_index();
-      const quad own = quad_at(row_of(place, fold), index_of(place, fold));
-      run<sizeof(float), 1> sums[4];
-#pragma unroll
-      for (int i = 0; i < 4; ++i) sums[i].put(0, own.get(i));
-      write_channels(sums, row_of(place, fold), first_column + 4 * index_of(place, fold));
-    }
-  }
-
-  // In the output's order, quads go through 2^fold evenly spaced ones of a row, and then through the rows.
-  TENWELD_DEVICE static int row_of(int place, int fold) { return place >> fold & (block_rows - 1); }
-  TENWELD_DEVICE static int index_of(int place, int fold) {
-    return (place & ((1 << fold) - 1)) << (4 - fold) | place >> (4 + fold);
-  }
-
-  template <int Length>
-  TENWELD_DEVICE void write_channels(const run<sizeof(float), Length> (&sums)[4], int row, int first_column) const {
-    const located_column column = locate_column(first_column);
-    const int channels = has(row, column) ? column.channels_left : 0;
-    const bool live[] = {channels > 0, channels > 1, channels > 2, channels > 3};
-    std::int64_t firsts[tensors];
-#pragma unroll
-    for (int k = 0; k < tensors; ++k) firsts[k] = offset_in(k, row, column);
-    results_.finish_live(sums, live, 0,
-                         [&](int k, int i) { return firsts[k] + i * results_.tensors[k].strides[channel_axis]; });
   }
 
   const streamed_tile& tile_;

@@ -1,0 +1,57 @@
+// Whether streaming a convolution is faster than the portable kernels.
+#pragma once
+
+#include "tenweld/gpu/conv/staging.hpp"
+#include "tenweld/gpu/tuning.hpp"
+#include "tenweld/plan/conv_streams.hpp"
+
+#if TENWELD_HAS_CUDA
+
+#include <cstdint>
+
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
+
+template <class Kind>
+inline constexpr bool uses_wgmma = Kind::tf32 || short_floating<typename Kind::element>;
+
+template <class Kind>
+stream_rates rates_of(int multiprocessors) {
+  return {.multiprocessors = multiprocessors,
+          .line_products = uses_wgmma<Kind> ? gpu_tuning::stream_wgmma_lines : gpu_tuning::stream_fma_lines,
+          .staged_bytes = gpu_tuning::stream_staged_bytes,
+          .results = gpu_tuning::stream_results,
+          .stage_cycles = uses_wgmma<Kind> ? gpu_tuning::stream_stage_cycles : gpu_tuning::stream_fma_stage_cycles,
+          .tile_cycles = gpu_tuning::stream_tile_cycles};
+}
+
+/// Needs only the channels, so that weights can be packed for it.
+inline bool may_stream(const conv_problem& problem) {
+  return lesser(problem.in_channels, problem.out_channels) >= gpu_tuning::stream_least_channels;
+}
+
+/// Whether streaming gains more than it takes to copy so many elements into whole cells.
+inline bool repays_copy(const conv_problem& problem, std::int64_t elements) {
+  return problem.products() >=
+         static_cast<double>(gpu_tuning::stream_products_per_copy) * static_cast<double>(elements);
+}
+
+/// Whether tiles that take so many cycles in all are full enough.
+template <class Kind>
+bool fills_tiles(const conv_problem& problem, std::int64_t cycles) {
+  const double per_cycle = rates_of<Kind>(1).line_products * line_units * cell_length<typename Kind::element>;
+  const double waste = uses_wgmma<Kind> ? gpu_tuning::stream_wgmma_waste : gpu_tuning::stream_fma_waste;
+  return static_cast<double>(cycles) <= waste * problem.products() / per_cycle;
+}
+
+/// Likewise for the weights' gradient, from the line products of all its tiles.
+template <class Kind>
+bool fills_gradient_tiles(const conv_problem& problem, std::int64_t line_products) {
+  constexpr double line_length = line_units * cell_length<typename Kind::element>;
+  const double waste =
+      uses_wgmma<Kind> ? gpu_tuning::stream_wgmma_gradient_waste : gpu_tuning::stream_fma_gradient_waste;
+  return static_cast<double>(line_products) * line_length <= waste * problem.products();
+}
+
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt
+
+#endif
