@@ -45,6 +45,8 @@ inline constexpr int conv_copied_units = 4;     ///< that neighbouring lanes wri
 inline constexpr int conv_window_channels = 4;  ///< an input with no more is gathered by windows
 inline constexpr int conv_finished_runs = 4;    ///< that a thread has in flight
 
+inline constexpr int conv_strips_per_thread = 4;
+inline constexpr std::int64_t conv_strip_outputs_to_fill_device = 1 << 23;
 inline constexpr int conv_spread_bytes = 96 << 10;
 inline constexpr int conv_spread_line_cost = 16;  ///< in pixels, where those are inner in memory
 
@@ -53,17 +55,20 @@ inline constexpr int stream_products_per_copy = 160;  ///< of an element that th
 // Cycles of a multiprocessor, to choose among tiles. A line product is of one row's line and one column's.
 inline constexpr int stream_wgmma_lines = 32;  ///< line products a cycle
 inline constexpr int stream_fma_lines = 4;
-inline constexpr int stream_staged_bytes = 56;  ///< a cycle
-inline constexpr int stream_results = 12;       ///< a cycle
+inline constexpr int stream_staged_bytes = 64;      ///< a cycle
+inline constexpr int stream_results = 12;           ///< a cycle
+inline constexpr int stream_gathered_elements = 4;  ///< a cycle
+inline constexpr int stream_copied_bytes = 5;       ///< a cycle
+inline constexpr int stream_launch_cycles = 5000;
 inline constexpr int stream_stage_cycles = 100;
 inline constexpr int stream_fma_stage_cycles = 1000;
 inline constexpr int stream_tile_cycles = 600;
 // How many times the cycles of the products alone a streamed layer may take, or the portable kernel is faster.
-inline constexpr double stream_wgmma_waste = 5.5;
+inline constexpr double stream_wgmma_waste = 5.4;
 inline constexpr double stream_fma_waste = 2.1;
 inline constexpr double stream_wgmma_gradient_waste = 12;
-inline constexpr double stream_fma_gradient_waste = 2.5;
-inline constexpr int stream_piece_stages = 1024;  ///< of all tiles, in each piece of a gradient
+inline constexpr double stream_fma_gradient_waste = 1.7;
+inline constexpr int stream_piece_stages = 512;  ///< of all tiles, in each piece of a gradient
 
 inline constexpr int gradient_narrow_stage_bytes = 25 << 10;
 inline constexpr int gradient_readers_to_copy = 6;

@@ -49,7 +49,7 @@ struct streamed_product {
 /// Whether the engine can walk an axis of `in` inputs as the band does.
 inline bool can_stream(const band& axis, std::int64_t in) {
   const auto is_near = [](std::int64_t corner) { return corner >= -16 && corner < 16; };
-  return axis.taps > 0 && axis.in_step <= 8 && std::int64_t{axis.taps - 1} * axis.tap_step < 32 &&
+  return in > 0 && axis.taps > 0 && axis.in_step <= 8 && std::int64_t{axis.taps - 1} * axis.tap_step < 32 &&
          is_near(axis.in_first) && is_near(axis.in_first + std::int64_t{axis.positions - 1} * axis.in_step - (in - 1));
 }
 
@@ -100,6 +100,7 @@ struct conv_streaming {
   std::vector<streamed_product> products;
   tile_form form{};
   std::int64_t tiles = 0;
+  std::int64_t stages = 0;  ///< of all tiles
   std::int64_t cycles = highest<std::int64_t>;
   std::int64_t summing_cycles = 0;  ///< of all tiles, without their writing
 
@@ -125,6 +126,12 @@ struct conv_streaming {
     return best;
   }
 
+  [[nodiscard]] bool has_single_taps() const {
+    bool single = true;
+    for (const streamed_product& product : products) single = single && product.taps == 1;
+    return single;
+  }
+
  private:
   void estimate(std::int64_t groups, int lines, const stream_rates& rates) {
     const int area = form.rows * form.columns;
@@ -134,8 +141,9 @@ struct conv_streaming {
     for (const streamed_product& product : products) {
       const std::int64_t own = groups * divide_up(product.rows, form.rows) * product.column_tiles;
       tiles += own;
-      summing_cycles += own * stage * product.taps * lines;
+      stages += own * product.taps * lines;
     }
+    summing_cycles = stages * stage;
     cycles =
         divide_up(tiles, rates.multiprocessors) * (summing_cycles / tiles + area / rates.results + rates.tile_cycles);
   }

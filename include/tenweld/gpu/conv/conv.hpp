@@ -33,22 +33,6 @@ bool suits_tiles(const conv_problem& problem, const conv_weights<T>& w) {
   return suits && weight_cells(problem, w).size() <= max_kernel_steps;
 }
 
-/// Gives `w` the strides of the convolution over windows, if its channels and taps make one axis.
-template <class T>
-bool merge_taps_into_channels(const conv_problem& problem, conv_weights<T>& w) {
-  std::int64_t step = 0;
-  std::int64_t merged = 1;
-  for (int i = 0; i <= spatial_axes; ++i) {
-    const std::int64_t extent = i < spatial_axes ? problem.axes[i].kernel : problem.in_channels;
-    const std::int64_t stride = i < spatial_axes ? w.tap_strides[i] : w.in_stride;
-    if (merged == 1) step = stride;
-    if (extent > 1 && stride != merged * step) return false;
-    merged *= extent;
-  }
-  w.in_stride = step;
-  return true;
-}
-
 /// Returns `attempt(kind)` for the problem's product_kind, or false if its sums are doubles.
 template <class T, class Attempt>
 bool try_with_float_sums(const conv_problem& problem, const Attempt& attempt) {
@@ -62,10 +46,54 @@ bool try_with_float_sums(const conv_problem& problem, const Attempt& attempt) {
 template <class T>
 storage_ptr<gpu> pack_for(const char* op, const gpu& device, const conv_problem& problem, const conv_weights<T>& w,
                           bool tiles) {
-  check_weight_count(op, problem);
   return tiles ? repack<cell_length<T>>(op, device, w.data, weight_cells(problem, w), weight_slack(problem))
                : repack<1>(op, device, w.data, weights_by_tap(problem, w));
 }
+
+/// Chooses the form of a call's weights, and packs them when they are first needed.
+template <class T>
+class kernel_weights {
+ public:
+  bool tiles;
+  bool by_windows = false;
+  std::int64_t spare_bytes;  ///< of the workspace
+
+  kernel_weights(const char* op, const gpu& device, const conv_problem& problem, const conv_tensor<T>& x,
+                 const conv_weights<T>& w)
+      : tiles(suits_tiles(problem, w)),
+        spare_bytes(problem.element_total() * std::int64_t{sizeof(T)}),
+        op_(op),
+        device_(device),
+        summed_(problem),
+        w_(w) {
+    if (is_packed()) return;
+    check_weight_count(op, problem);
+    by_windows = tiles && window_shape::repays(problem, x) && merge_taps_into_channels(problem, w_);
+    if (by_windows) summed_ = over_windows(problem);
+    const std::int64_t padded_bytes = (weight_cells(summed_, w_).size() + weight_slack(summed_)) * cell_bytes;
+    tiles = tiles && padded_bytes < spare_bytes;
+    spare_bytes -= padded_bytes;
+    if (tiles) return;
+    summed_ = problem;
+    w_ = w;
+  }
+
+  [[nodiscard]] bool is_packed() const { return w_.packed != nullptr; }
+  [[nodiscard]] bool has_plain_cells() const { return tiles && !by_windows; }
+
+  const void* data() {
+    if (is_packed()) return w_.packed;
+    memory_ = pack_for(op_, device_, summed_, w_, tiles);
+    return w_.packed = memory_->data();
+  }
+
+ private:
+  const char* op_;
+  const gpu& device_;
+  conv_problem summed_;
+  conv_weights<T> w_;
+  storage_ptr<gpu> memory_;
+};
 
 }  // namespace simt
 
@@ -73,6 +101,7 @@ storage_ptr<gpu> pack_for(const char* op, const gpu& device, const conv_problem&
 template <class T>
 storage_ptr<gpu> pack_conv_weights(const char* op, const gpu& device, const conv_problem& problem,
                                    const conv_weights<T>& w) {
+  simt::check_weight_count(op, problem);
   return simt::pack_for(op, device, problem, w, simt::suits_tiles(problem, w));
 }
 
@@ -81,34 +110,25 @@ template <class T, class Epilogue>
 void run_conv(const char* op, const gpu& device, const conv_problem& problem, const conv_tensor<T>& x,
               const conv_weights<T>& w, const Epilogue& epilogue) {
   using finisher = simt::finisher<compute_t<T>, Epilogue>;
-  bool tiles = simt::suits_tiles(problem, w);
-  bool by_windows = false;
-  std::int64_t spare_bytes = problem.element_total() * std::int64_t{sizeof(T)};
-  storage_ptr<gpu> packed;
-  if (w.packed == nullptr) {
-    conv_weights<T> merged = w;
-    by_windows = tiles && simt::window_shape::repays(problem, x) && simt::merge_taps_into_channels(problem, merged);
-    const conv_problem summed = by_windows ? simt::over_windows(problem) : problem;
-    const std::int64_t padded_bytes =
-        (simt::weight_cells(summed, merged).size() + simt::weight_slack(summed)) * cell_bytes;
-    tiles = tiles && padded_bytes < spare_bytes;
-    spare_bytes -= padded_bytes;
-    packed = simt::pack_for(op, device, tiles ? summed : problem, tiles ? merged : w, tiles);
-  }
-  const void* weights = packed ? packed->data() : w.packed;
+  simt::kernel_weights<T> weights(op, device, problem, x, w);
   for_each_conv_piece({problem}, max_conv_piece, [&](const conv_piece& piece) {
     const finisher results(epilogue, piece);
-    if (!tiles) return simt::launch_direct_conv(op, device, piece, x, weights, results);
     const auto specialised = [&]<class Kind>(Kind /*kind*/) {
-      const auto source = simt::cell_source::of(x, piece.in_start, problem.in_channels);
-      if (simt::try_spreading<Kind>(op, device, piece.problem, source, weights, results)) return true;
       if constexpr (finisher::length == 4) {
-        return simt::try_streaming<Kind>(op, device, piece.problem, source, weights, spare_bytes, results);
+        if (!weights.is_packed() && simt::try_streaming_windows<Kind>(op, device, piece, x, w, results)) return true;
+        if (weights.has_plain_cells() && simt::may_stream(problem)) {
+          return simt::try_streaming<Kind>(op, device, piece, x, weights.data(), weights.spare_bytes, results);
+        }
       }
-      return false;
+      return weights.has_plain_cells() && problem.transposed &&
+             simt::try_spreading<Kind>(op, device, piece.problem,
+                                       simt::cell_source::of(x, piece.in_start, problem.in_channels), weights.data(),
+                                       results);
     };
     if (simt::try_with_float_sums<T>(problem, specialised)) return;
-    simt::tiled_conv_launcher<T, finisher>(op, device, piece, by_windows, results).run(x, weights, spare_bytes);
+    if (!weights.tiles) return simt::launch_direct_conv(op, device, piece, x, weights.data(), results);
+    simt::tiled_conv_launcher<T, finisher>(op, device, piece, weights.by_windows, results)
+        .run(x, weights.data(), weights.spare_bytes);
   });
 }
 

@@ -99,6 +99,7 @@ struct direct_conv {
   unsigned strip_outputs;
   unsigned strip_inputs;
   unsigned strip_end;
+  unsigned strips;  ///< of a thread, one after another
   bool transposed;
   bool channels_inner;
   // Whether a thread's channels are one aligned run there.
@@ -262,16 +263,21 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads, sizeof(T) == 8 ? 2 
   if (!conv.channels_inner) at[channel_axis] = static_cast<int>(conv.quads.split(rest)) * direct_channels;
   at[batch_axis] = static_cast<int>(rest);
 
-  strip_sums<compute_t<T>> sums = {};
-  if (conv.x_in_runs) {
-    sum_channels<true, true>(conv, at, taps, sums);
-  } else if (conv.w_in_runs) {
-    sum_channels<false, true>(conv, at, taps, sums);
-  } else {
-    sum_channels<false, false>(conv, at, taps, sums);
+#pragma unroll 1
+  for (unsigned left = conv.strips; left > 0 && static_cast<unsigned>(at[strip_axis]) < conv.strip_end; --left) {
+    strip_sums<compute_t<T>> sums = {};
+    if (conv.x_in_runs) {
+      sum_channels<true, true>(conv, at, taps, sums);
+    } else if (conv.w_in_runs) {
+      sum_channels<false, true>(conv, at, taps, sums);
+    } else {
+      sum_channels<false, false>(conv, at, taps, sums);
+    }
+    conv.results_in_runs ? finish_strip<Finisher::length>(conv, results, sums, at)
+                         : finish_strip<1>(conv, results, sums, at);
+    at[strip_axis] += static_cast<int>(strip_length * conv.strip_outputs);
+    taps[strip_axis].first_input += static_cast<int>(strip_length * conv.strip_inputs);
   }
-  if (conv.results_in_runs) return finish_strip<Finisher::length>(conv, results, sums, at);
-  finish_strip<1>(conv, results, sums, at);
 }
 
 /// As [tap][input channel][group][output channel].
@@ -296,7 +302,11 @@ void lay_strips(direct_conv<T>& conv, const conv_problem& problem, Finisher& res
   const auto fills = [&](int i) { return problem.axes[i].out > (strip_length - 1) * period_of(i); };
   const int chosen = fills(1) ? 1 : fills(2) ? 2 : 0;
   const conv_axis& axis = problem.axes[chosen];
-  const std::int64_t periods = divide_up(axis.out, strip_length * period_of(chosen));
+  const std::int64_t strips = divide_up(axis.out, strip_length * period_of(chosen));
+  const std::int64_t spare = element_count(problem.output_shape()) / gpu_tuning::conv_strip_outputs_to_fill_device;
+  const std::int64_t periods =
+      divide_up(strips, greater<std::int64_t>(lesser<std::int64_t>(spare, gpu_tuning::conv_strips_per_thread), 1));
+  conv.strips = static_cast<unsigned>(divide_up(strips, periods));
   std::swap(conv.axes[chosen], conv.axes[strip_axis]);
   std::swap(conv.tap_strides[chosen], conv.tap_strides[strip_axis]);
   std::swap(conv.x.strides[chosen], conv.x.strides[strip_axis]);

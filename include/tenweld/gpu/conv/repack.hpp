@@ -7,6 +7,7 @@
 
 #if TENWELD_HAS_CUDA
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -40,6 +41,25 @@ struct repacking {
 inline repacking dense_repacking(repacking order) {
   std::int64_t stride = 1;
   for (repacking::axis& axis : order.axes) axis.target_stride = std::exchange(stride, stride * axis.extent);
+  return order;
+}
+
+/// In cells, as [group][tap][unit][output channel].
+template <class T>
+repacking weight_cells(const conv_problem& problem, const conv_weights<T>& w) {
+  const conv_axis* axes = problem.axes;
+  repacking order =
+      dense_repacking({{{problem.out_channels, w.out_stride},
+                        {units_of<T>(problem.in_channels), cell_length<T> * w.in_stride, 0, cell_length<T>},
+                        {axes[0].kernel, w.tap_strides[0]},
+                        {axes[1].kernel, w.tap_strides[1]},
+                        {axes[2].kernel, w.tap_strides[2]},
+                        {problem.groups, w.group_stride}},
+                       w.in_stride,
+                       problem.in_channels,
+                       problem.tf32 && std::same_as<T, float>});
+  // Neighbouring threads read neighbouring taps, which share a sector.
+  for (int i = 0; i < spatial_axes; ++i) std::swap(order.axes[i], order.axes[i + 2]);
   return order;
 }
 

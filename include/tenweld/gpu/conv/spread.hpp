@@ -231,14 +231,14 @@ __global__ void __launch_bounds__(spread_threads, 2)
   }
 }
 
-/// Queues a piece whose weights are in cells, or returns false if it does not suit this kernel.
+/// Queues a transposed piece whose weights are in cells, or returns false if it does not suit this kernel.
 template <class Kind, class Finisher>
 bool try_spreading(const char* op, const gpu& device, const conv_problem& problem, const cell_source& x,
                    const void* weights, const Finisher& results) {
   const std::int64_t shares = problem.taps() * problem.out_channels;
   const std::int64_t units = units_of<typename Kind::element>(problem.in_channels);
   const int room = lesser(gpu_tuning::conv_spread_bytes, shared_memory_limit(op, device));
-  bool suits = problem.transposed && problem.out_channels <= spread_channels && shares * units * cell_bytes < room / 2;
+  bool suits = problem.out_channels <= spread_channels && shares * units * cell_bytes < room / 2;
   for (const conv_axis& axis : problem.axes) suits = suits && axis.dilation == 1 && axis.in > 0 && axis.pad >= 0;
   if (!suits) return false;
 

@@ -43,24 +43,6 @@ __global__ void __launch_bounds__(Kind::wide ? 128 : 256, 2)
   writer().write(has_gaps);
 }
 
-template <class T>
-repacking weight_cells(const conv_problem& problem, const conv_weights<T>& w) {
-  const conv_axis* axes = problem.axes;
-  repacking order =
-      dense_repacking({{{problem.out_channels, w.out_stride},
-                        {units_of<T>(problem.in_channels), cell_length<T> * w.in_stride, 0, cell_length<T>},
-                        {axes[0].kernel, w.tap_strides[0]},
-                        {axes[1].kernel, w.tap_strides[1]},
-                        {axes[2].kernel, w.tap_strides[2]},
-                        {problem.groups, w.group_stride}},
-                       w.in_stride,
-                       problem.in_channels,
-                       problem.tf32 && std::same_as<T, float>});
-  // Neighbouring threads read neighbouring taps, which share a sector.
-  for (int i = 0; i < spatial_axes; ++i) std::swap(order.axes[i], order.axes[i + 2]);
-  return order;
-}
-
 /// One piece of a convolution whose weights are in cells.
 template <class T, class Finisher>
 class tiled_conv_launcher {

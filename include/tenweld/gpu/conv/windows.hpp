@@ -9,12 +9,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
 
 inline constexpr int max_window_size = 256;
 
-// Each place that a window spans on each axis has a bit. An element exists unless it shares one with its pixel.
+// Each place that a window spans on each axis has a bit; those that are inside for every output share theirs. An
+// element exists unless it shares one with its pixel.
 
 struct alignas(8) window_element {
   int offset;  ///< in bytes, from the first tap of the first channel
@@ -24,6 +26,22 @@ struct alignas(8) window_element {
 struct alignas(16) window_pixel {
   const std::byte* first;
   std::uint32_t outside;
+
+  /// The element's bits, or 0. Given a branch, the compiler would work out `first` again inside each.
+  template <class T>
+  [[nodiscard]] TENWELD_DEVICE auto load(const window_element& element) const {
+    unsigned_of_size<largest(sizeof(T), 4)> bits = 0;
+#define TENWELD_LOAD(type, constraint)                                                                      \
+  asm("{ .reg .pred exists; .reg .u64 address; setp.eq.u32 exists, %3, 0; mad.wide.s32 address, %2, 1, %1;" \
+      " @exists ld.global.nc." type " %0, [address]; }"                                                     \
+      : constraint(bits)                                                                                    \
+      : "l"(first), "r"(element.offset), "r"(element.places & outside))
+    if constexpr (sizeof(T) == 2) TENWELD_LOAD("u16", "+r");
+    if constexpr (sizeof(T) == 4) TENWELD_LOAD("u32", "+r");
+    if constexpr (sizeof(T) == 8) TENWELD_LOAD("u64", "+l");
+#undef TENWELD_LOAD
+    return bits;
+  }
 };
 
 /// Elements are in the order of row-major weights: [channel][taps].
@@ -32,66 +50,89 @@ struct window_shape {
 
   struct axis {
     divider kernel;
-    int dilation;
-    int span;
-    int first_bit;
-    int in;
-    int tap_stride;
+    int dilation = 1;
+    int span = 1;
+    int first_inside = 0;
+    int merged = 0;  ///< places after that one that share its bit
+    int first_bit = 0;
+    int in = 0;
+    int tap_stride = 0;
+
+    axis() = default;
+    explicit axis(const conv_axis& own)
+        : kernel(own.kernel),
+          dilation(own.kernel == 1 ? 1 : static_cast<int>(own.dilation)),
+          span(static_cast<int>(own.dilated_kernel())),
+          first_inside(static_cast<int>(lesser<std::int64_t>(greater<std::int64_t>(own.pad, 0), span))),
+          in(static_cast<int>(own.in)) {
+      const auto end_inside = lesser<std::int64_t>(own.in + own.pad - (own.out - 1) * own.stride, span);
+      merged = static_cast<int>(greater<std::int64_t>(end_inside - first_inside - 1, 0));
+    }
+
+    /// `place` is from 0 to the span.
+    [[nodiscard]] TENWELD_DEVICE std::uint32_t bit_of(int place) const {
+      return 1U << (first_bit + place - lesser(greater(place - first_inside, 0), merged));
+    }
   };
 
   axis axes[spatial_axes];
   int channel_stride;
   int size;  ///< 0 if the input is staged as it is
 
+  /// Whether the windows of an ordinary convolution, and of its pieces, have bits enough and 32-bit offsets.
+  template <class T>
+  static bool suits(const conv_problem& problem, const conv_tensor<T>& x) {
+    const auto span_of = [&](int i, std::int64_t extent) {
+      return static_cast<double>(magnitude(x.strides[i])) * static_cast<double>(extent);
+    };
+    std::int64_t bits = 0;
+    double span = span_of(channel_axis, problem.in_channels);
+    for (int i = 0; i < spatial_axes; ++i) {
+      const axis own(problem.axes[i]);
+      bits += own.span - own.merged;
+      span += span_of(i, own.span);
+    }
+    return bits <= spare_bit && span * sizeof(T) <= highest<int>;
+  }
+
   template <class T>
   static bool repays(const conv_problem& problem, const conv_tensor<T>& x) {
-    if (problem.transposed || problem.in_channels > lesser(gpu_tuning::conv_window_channels, cell_length<T> - 1)) {
-      return false;
-    }
-    std::int64_t bits = 0;
-    std::int64_t longest_stride = magnitude(x.strides[channel_axis]);
-    for (int i = 0; i < spatial_axes; ++i) {
-      bits += problem.axes[i].dilated_kernel();
-      longest_stride = greater(longest_stride, magnitude(x.strides[i]));
-    }
-    return bits <= spare_bit && problem.taps() > 1 && problem.in_channels * problem.taps() <= max_window_size &&
-           longest_stride <= highest<int> / (bits + problem.in_channels) / std::int64_t{sizeof(T)};
+    return !problem.transposed && problem.in_channels <= lesser(gpu_tuning::conv_window_channels, cell_length<T> - 1) &&
+           problem.taps() > 1 && problem.in_channels * problem.taps() <= max_window_size && suits(problem, x);
   }
 
   /// The strides of `x` count bytes.
   static window_shape of(const conv_problem& problem, const cell_source& x) {
-    window_shape shape{{}, static_cast<int>(x.strides[channel_axis]), static_cast<int>(problem.in_channels)};
+    window_shape shape{
+        {}, static_cast<int>(x.strides[channel_axis]), static_cast<int>(problem.in_channels * problem.taps())};
     int first_bit = 0;
     for (int i = 0; i < spatial_axes; ++i) {
-      const conv_axis& own = problem.axes[i];
-      const auto dilation = own.kernel == 1 ? 1 : static_cast<int>(own.dilation);
-      shape.axes[i] = {divider(own.kernel),
-                       dilation,
-                       static_cast<int>(own.dilated_kernel()),
-                       first_bit,
-                       static_cast<int>(own.in),
-                       static_cast<int>(x.strides[i]) * dilation};
-      first_bit += shape.axes[i].span;
-      shape.size *= static_cast<int>(own.kernel);
+      axis& own = shape.axes[i] = axis(problem.axes[i]);
+      own.tap_stride = static_cast<int>(x.strides[i]) * own.dilation;
+      own.first_bit = std::exchange(first_bit, first_bit + own.span - own.merged);
     }
     return shape;
   }
 
-  /// All threads of the block describe `count` elements from `first` on. Those past the last never exist.
+  /// Those past the last never exist.
+  [[nodiscard]] TENWELD_DEVICE window_element element(int index) const {
+    auto rest = static_cast<std::uint32_t>(lesser(index, size - 1));
+    window_element result{0, index < size ? 0 : 1U << spare_bit};
+#pragma unroll
+    for (const axis& own : axes) {
+      const auto tap = static_cast<int>(own.kernel.split(rest));
+      result.offset += tap * own.tap_stride;
+      result.places |= own.bit_of(tap * own.dilation);
+    }
+    result.offset += static_cast<int>(rest) * channel_stride;
+    return result;
+  }
+
+  /// All threads of the block describe `count` elements from `first` on.
   TENWELD_DEVICE void list(window_element* elements, int first, int count) const {
 #pragma unroll 1
-    for (auto i = static_cast<int>(threadIdx.x); i < count; i += static_cast<int>(blockDim.x)) {
-      auto rest = static_cast<std::uint32_t>(lesser(first + i, size - 1));
-      window_element element{0, first + i < size ? 0 : 1U << spare_bit};
-#pragma unroll
-      for (const axis& own : axes) {
-        const auto tap = static_cast<int>(own.kernel.split(rest));
-        element.offset += tap * own.tap_stride;
-        element.places |= 1U << (own.first_bit + tap * own.dilation);
-      }
-      element.offset += static_cast<int>(rest) * channel_stride;
-      elements[i] = element;
-    }
+    for (auto i = static_cast<int>(threadIdx.x); i < count; i += static_cast<int>(blockDim.x))
+      elements[i] = element(first + i);
   }
 
   /// For a window whose first tap is `at` these coordinates.
@@ -99,8 +140,8 @@ struct window_shape {
     std::uint32_t inside = 0;
 #pragma unroll
     for (int i = 0; i < spatial_axes; ++i) {
-      const auto below = [&](int input) { return 1U << lesser(greater(input - at[i], 0), axes[i].span); };
-      inside |= (below(axes[i].in) - below(0)) << axes[i].first_bit;
+      const auto below = [&](int input) { return axes[i].bit_of(lesser(greater(input - at[i], 0), axes[i].span)); };
+      inside |= below(axes[i].in) - below(0);
     }
     return ~inside;
   }
@@ -113,12 +154,28 @@ inline conv_problem over_windows(conv_problem problem) {
   return problem;
 }
 
+/// Gives `w` the strides of the convolution over windows, if its channels and taps make one axis.
+template <class T>
+bool merge_taps_into_channels(const conv_problem& problem, conv_weights<T>& w) {
+  std::int64_t step = 0;
+  std::int64_t merged = 1;
+  for (int i = 0; i <= spatial_axes; ++i) {
+    const std::int64_t extent = i < spatial_axes ? problem.axes[i].kernel : problem.in_channels;
+    const std::int64_t stride = i < spatial_axes ? w.tap_strides[i] : w.in_stride;
+    if (merged == 1) step = stride;
+    if (extent > 1 && stride != merged * step) return false;
+    merged *= extent;
+  }
+  w.in_stride = step;
+  return true;
+}
+
 /// Fills a grid that has an even number of units, and at most a pixel for each thread. All threads of the block call
 /// it.
 template <class T, class PixelAt>
 TENWELD_DEVICE void gather_windows(const window_element* elements, const cell_grid& grid, const PixelAt& pixel_at) {
   constexpr int batch = 2;
-  using bits = typename gathered_cell<T>::bits;
+
   const int pixel_bits = log2_above(grid.pixels);
   const int pixel = static_cast<int>(threadIdx.x) & ((1 << pixel_bits) - 1);
   if (pixel >= grid.pixels) return;
@@ -129,9 +186,7 @@ TENWELD_DEVICE void gather_windows(const window_element* elements, const cell_gr
     gathered_cell<T> cells[batch];
 #pragma unroll
     for (int k = 0; k < batch * cell_length<T>; ++k) {
-      const window_element element = elements[first * cell_length<T> + k];
-      cells[k / cell_length<T>].values[k % cell_length<T>] =
-          (element.places & own.outside) == 0 ? __ldg(reinterpret_cast<const bits*>(own.first + element.offset)) : 0;
+      cells[k / cell_length<T>].values[k % cell_length<T>] = own.load<T>(elements[first * cell_length<T> + k]);
     }
 #pragma unroll
     for (int i = 0; i < batch; ++i) {

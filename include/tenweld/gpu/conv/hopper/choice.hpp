@@ -24,6 +24,12 @@ stream_rates rates_of(int multiprocessors) {
           .tile_cycles = gpu_tuning::stream_tile_cycles};
 }
 
+/// Of each tap.
+template <class T>
+int lines_of(const conv_problem& problem) {
+  return static_cast<int>(divide_up(problem.in_channels, line_units * cell_length<T>));
+}
+
 /// Needs only the channels, so that weights can be packed for it.
 inline bool may_stream(const conv_problem& problem) {
   return lesser(problem.in_channels, problem.out_channels) >= gpu_tuning::stream_least_channels;
@@ -33,6 +39,17 @@ inline bool may_stream(const conv_problem& problem) {
 inline bool repays_copy(const conv_problem& problem, std::int64_t elements) {
   return problem.products() >=
          static_cast<double>(gpu_tuning::stream_products_per_copy) * static_cast<double>(elements);
+}
+
+/// Whether gathering the input for each tile, beside its products, beats copying it into whole cells before them.
+template <class T>
+bool repays_gathering(const conv_problem& problem, const conv_streaming& plan, int multiprocessors) {
+  const std::int64_t gathered = plan.stages * plan.form.rows * line_units * cell_length<T>;
+  const std::int64_t gathering =
+      gathered / gpu_tuning::stream_gathered_elements / lesser<std::int64_t>(plan.tiles, multiprocessors);
+  const std::int64_t copying = element_count(problem.input_shape()) * std::int64_t{sizeof(T)} /
+                               gpu_tuning::stream_copied_bytes / multiprocessors;
+  return gathering < plan.cycles + copying + gpu_tuning::stream_launch_cycles;
 }
 
 /// Whether tiles that take so many cycles in all are full enough.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tenweld/gpu/conv/hopper/choice.hpp"
+#include "tenweld/gpu/conv/hopper/gatherer.hpp"
 #include "tenweld/gpu/conv/hopper/writer.hpp"
 #include "tenweld/gpu/conv/repack.hpp"
 
@@ -14,7 +15,9 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
 
-inline constexpr int streamed_conv_bytes = stage_ring::bytes + summing_warps * sum_block_bytes;
+// Shared memory has the ring, a block for each summing warp, and a list for each filling one.
+inline constexpr int element_lists_start = stage_ring::bytes + summing_warps * sum_block_bytes;
+inline constexpr int streamed_conv_bytes = element_lists_start + filling_warps * element_list_bytes;
 
 template <class Kind, class Finisher>
 __global__ void __launch_bounds__(ring_thread_bound, 1)
@@ -22,11 +25,16 @@ __global__ void __launch_bounds__(ring_thread_bound, 1)
                          [[maybe_unused]] const __grid_constant__ Finisher results) {
   if constexpr (compiling_for_hopper) {
     extern __shared__ __align__(1024) std::byte ring_memory[];
+    const bool gathers = conv.window.size != 0;
     const auto fill = [&](stage_ring& ring) {
-      if (lane_index() != 0) return;
-      streamed_tile::for_each(conv, [&](const streamed_tile& tile) { tile.fill_stages<typename Kind::element>(ring); });
+      if (!gathers && lane_index() != 0) return;
+      std::byte* const list = ring_memory + element_lists_start + warp_index() % filling_warps * element_list_bytes;
+      streamed_tile::for_each(conv, [&](const streamed_tile& tile) {
+        if (gathers) return stage_gatherer<Kind>(tile, list).fill_stages(ring);
+        tile.copy_stages<typename Kind::element>(ring);
+      });
     };
-    stage_ring::run(ring_memory, conv.form.stage_bytes(), fill, [&](stage_ring& ring) {
+    stage_ring::run(ring_memory, conv.form.stage_bytes(), gathers ? filling_warps : 1, fill, [&](stage_ring& ring) {
       std::byte* const own = ring_memory + stage_ring::bytes + warp_index() * sum_block_bytes;
       streamed_tile::for_each(conv, [&](const streamed_tile& tile) {
         streamed_sums<Kind> sums;
@@ -63,39 +71,23 @@ inline tensor_map map_of_weights(const char* op, const void* weights, const conv
       {near, 1 << bits.wide, 1 << bits.far_channel, 1 << bits.high, line_units});
 }
 
-/// Queues a piece whose weights are in cells, or returns false if the portable kernel should. `spare_bytes` may go to a
-/// copy of the input.
+/// `plan` is for `problem`. If the `window` has a size, that is the convolution over the windows of `x`.
 template <class Kind, class Finisher>
-bool try_streaming(const char* op, const gpu& device, const conv_problem& problem, cell_source x, const void* weights,
-                   std::int64_t spare_bytes, const Finisher& results) {
+void launch_streamed(const char* op, const gpu& device, const conv_problem& problem, const conv_streaming& plan,
+                     const cell_source& x, const window_shape& window, const void* weights, const Finisher& results) {
   using T = typename Kind::element;
-  constexpr std::int64_t line_length = line_units * cell_length<T>;
-
-  if (!may_stream(problem) || (problem.groups > 1 && problem.in_channels % line_length != 0)) return false;
-  if (!has_map(x) && !repays_copy(problem, element_count(problem.input_shape()))) return false;
-  const device_scope scope(op, device);
-  if (!runs_on_hopper(op, &streamed_conv_kernel<Kind, Finisher>)) return false;
-
   streamed_conv conv{};
+  conv.x = x;
+  conv.window = window;
+  conv.form = plan.form;
   conv.in_channels = static_cast<int>(problem.in_channels);
   conv.out_channels = static_cast<int>(problem.out_channels);
-  conv.lines = static_cast<int>(divide_up(problem.in_channels, line_length));
+  conv.lines = lines_of<T>(problem);
   conv.channels_inner = has_channels_innermost(results.tensors[0].strides);
   for (int i = 0; i < spatial_axes; ++i) {
     conv.out[i] = static_cast<int>(problem.axes[i].out);
     conv.kernel[i] = static_cast<int>(problem.axes[i].kernel);
   }
-  const int multiprocessors = multiprocessor_count(op, device);
-  const conv_streaming plan =
-      conv_streaming::fastest(problem, conv.lines, conv.channels_inner, rates_of<Kind>(multiprocessors));
-  // Tiles that all run at once may as well be nearly empty.
-  if (plan.products.empty() || !(plan.tiles <= multiprocessors || fills_tiles<Kind>(problem, plan.summing_cycles)))
-    return false;
-  const storage_ptr<gpu> copy =
-      has_map(x) ? nullptr : copy_into_cells<T>(op, device, x, problem.input_shape(), spare_bytes);
-  if (!has_map(x)) return false;
-
-  conv.form = plan.form;
   for (std::size_t first = 0; first < plan.products.size(); first += streamed_conv::max_products) {
     conv.product_count =
         static_cast<int>(lesser<std::size_t>(plan.products.size() - first, streamed_conv::max_products));
@@ -106,16 +98,80 @@ bool try_streaming(const char* op, const gpu& device, const conv_problem& proble
       product.first_column_tile = std::exchange(column_tiles, column_tiles + product.column_tiles);
       product.vectors = allows_runs(conv, product, results);
       rows = greater(rows, product.rows);
-      conv.inputs[i] = tensor_map::of_pixels<Kind>(op, x, problem.input_shape(), product.axes, conv.form.rows);
       conv.weights[i] = map_of_weights(op, weights, problem, units_of<T>(problem.in_channels), product.bits);
+      if (window.size == 0)
+        conv.inputs[i] = tensor_map::of_pixels<Kind>(op, x, problem.input_shape(), product.axes, conv.form.rows);
     }
     conv.column_tiles = divider(column_tiles);
     conv.row_tiles = divider(divide_up(rows, conv.form.rows));
     conv.tiles = static_cast<std::uint32_t>(problem.groups * column_tiles) * conv.row_tiles.divisor();
-    conv.blocks = divider(lesser<std::int64_t>(conv.tiles, multiprocessors));
+    conv.blocks = divider(lesser<std::int64_t>(conv.tiles, multiprocessor_count(op, device)));
     launch(op, device, &streamed_conv_kernel<Kind, Finisher>,
            {conv.blocks.divisor(), ring_threads, streamed_conv_bytes}, conv, results);
   }
+}
+
+/// Has no products unless the device runs this kernel, and that is faster than the portable one.
+template <class Kind, class Finisher>
+conv_streaming plan_streaming(const char* op, const gpu& device, const conv_problem& problem, const Finisher& results) {
+  if (!may_stream(problem) || !runs_on_hopper(op, &streamed_conv_kernel<Kind, Finisher>)) return {};
+  const int multiprocessors = multiprocessor_count(op, device);
+  conv_streaming plan =
+      conv_streaming::fastest(problem, lines_of<typename Kind::element>(problem),
+                              has_channels_innermost(results.tensors[0].strides), rates_of<Kind>(multiprocessors));
+  // Tiles that all run at once may as well be nearly empty.
+  if (plan.tiles > multiprocessors && !fills_tiles<Kind>(problem, plan.summing_cycles)) plan.products.clear();
+  return plan;
+}
+
+/// Queues a piece whose weights are in cells, or returns false if another kernel should. `spare_bytes` may go to a copy
+/// of the input.
+template <class Kind, class Finisher, class T>
+bool try_streaming(const char* op, const gpu& device, const conv_piece& piece, const conv_tensor<T>& input,
+                   const void* weights, std::int64_t spare_bytes, const Finisher& results) {
+  const conv_problem& problem = piece.problem;
+  const device_scope scope(op, device);
+  const conv_streaming plan = plan_streaming<Kind>(op, device, problem, results);
+  if (plan.products.empty()) return false;
+  cell_source x = cell_source::of(input, piece.in_start, problem.in_channels);
+  // Where each product has one tap, a window is a pixel.
+  conv_problem by_pixel = problem;
+  for (conv_axis& axis : by_pixel.axes) axis.kernel = 1;
+  if (!has_map(x) && plan.has_single_taps() && window_shape::suits(by_pixel, input) &&
+      repays_gathering<T>(problem, plan, multiprocessor_count(op, device))) {
+    launch_streamed<Kind>(op, device, problem, plan, x, window_shape::of(by_pixel, x), weights, results);
+    return true;
+  }
+  // A line must not run into the next group.
+  if (problem.groups > 1 && problem.in_channels % (line_units * cell_length<T>) != 0) return false;
+  const bool copies = !has_map(x) && repays_copy(problem, element_count(problem.input_shape()));
+  const storage_ptr<gpu> copy =
+      copies ? copy_into_cells<T>(op, device, x, problem.input_shape(), spare_bytes) : nullptr;
+  if (has_map(x)) launch_streamed<Kind>(op, device, problem, plan, x, {}, weights, results);
+  return has_map(x);
+}
+
+/// Likewise for an ordinary convolution over its windows, which need the weights in a form of their own.
+template <class Kind, class Finisher, class T>
+bool try_streaming_windows(const char* op, const gpu& device, const conv_piece& piece, const conv_tensor<T>& input,
+                           conv_weights<T> w, const Finisher& results) {
+  const conv_problem& problem = piece.problem;
+  const cell_source x = cell_source::of(input, piece.in_start, problem.in_channels);
+  const bool is_thin = !may_stream(problem);
+  if (problem.transposed || (has_map(x) && !is_thin) || !window_shape::suits(problem, input) ||
+      !merge_taps_into_channels(problem, w))
+    return false;
+  const conv_problem summed = over_windows(problem);
+  const repacking order = weight_cells(summed, w);
+  const std::int64_t cells = order.size() + weight_slack(summed);
+  if (cells > lesser(problem.element_total() / cell_length<T>, max_kernel_steps) - 1) return false;
+  const device_scope scope(op, device);
+  const conv_streaming plan = plan_streaming<Kind>(op, device, summed, results);
+  if (plan.products.empty() || !(is_thin ? window_shape::repays(problem, input)
+                                         : repays_gathering<T>(problem, plan, multiprocessor_count(op, device))))
+    return false;
+  const auto weights = repack<cell_length<T>>(op, device, w.data, order, weight_slack(summed));
+  launch_streamed<Kind>(op, device, summed, plan, x, window_shape::of(problem, x), weights->data(), results);
   return true;
 }
 

@@ -75,7 +75,8 @@ class gradient_tile {
         at[i] = has_rows ? own : own * axis.stride - axis.pad;
       }
       at[batch_axis] = static_cast<int>(rest);
-      const copy_target stage = ring.claim(bytes);
+      const copy_target stage = ring.claim();
+      if (lane_index() == 0) stage_ring::hand_over(stage, bytes);
       if (copies) (has_rows ? job_.out : job_.in).copy_pixels(stage.after(lane_index() * plane_bytes<T>), at, offsets);
       __syncwarp();
     }
@@ -131,7 +132,7 @@ __global__ void __launch_bounds__(ring_thread_bound, 1)
     extern __shared__ __align__(1024) std::byte ring_memory[];
     const gradient_tile<Kind> tile(job);
     stage_ring::run(
-        ring_memory, gradient_form.stage_bytes(), [&](stage_ring& ring) { tile.fill_stages(ring); },
+        ring_memory, gradient_form.stage_bytes(), 1, [&](stage_ring& ring) { tile.fill_stages(ring); },
         [&](stage_ring& ring) { tile.add_to(target, ring); });
   }
 }
@@ -236,7 +237,7 @@ class streamed_gradient_plan {
                             pieces.push_back(piece);
                             suits = suits && copied_bytes(piece) <= lesser(spare_bytes, max_kernel_steps * cell_bytes);
                             for (const conv_axis& axis : piece.problem.axes) {
-                              suits = suits && axis.in > 0 && can_stream(bands::ordinary_band(axis), axis.in);
+                              suits = suits && can_stream(bands::ordinary_band(axis), axis.in);
                             }
                           });
       if (suits) return pieces;

@@ -1,4 +1,5 @@
-// The frame of a kernel for sm_90a: one warp has the copy engine fill a ring of stages, and eight others multiply them.
+// The frame of a kernel for sm_90a: up to four warps fill a ring of stages, mostly through the copy engine, and eight
+// others multiply them.
 #pragma once
 
 #include "tenweld/gpu/conv/hopper/tensor_map.hpp"
@@ -17,8 +18,8 @@ inline constexpr bool compiling_for_hopper = false;
 #endif
 
 inline constexpr int summing_warps = 8;
-/// Registers are handed over by groups of four warps, so the one that copies has three idle neighbours.
-inline constexpr int ring_threads = (summing_warps + 4) * warp_size;
+inline constexpr int filling_warps = 4;  ///< which give up most of their registers to the others
+inline constexpr int ring_threads = (summing_warps + filling_warps) * warp_size;
 /// For other targets such a kernel is empty, and this bound is how the host can tell.
 inline constexpr int ring_thread_bound = compiling_for_hopper ? ring_threads : warp_size;
 
@@ -37,35 +38,38 @@ class stage_ring {
   static constexpr int most_stages = 8;
   static constexpr int bytes = stages_bytes + 2 * most_stages * 8;
 
-  /// Calls `fill(ring)` in the copying warp and `sum(ring)` in the summing ones. `memory` is aligned to 1024 bytes.
+  /// Calls `fill(ring)` in so many `fillers` of the warps, and `sum(ring)` in the summing ones. `memory` is aligned to
+  /// 1024 bytes.
   template <class Fill, class Sum>
-  TENWELD_DEVICE static void run(std::byte* memory, int stage_bytes, const Fill& fill, const Sum& sum) {
+  TENWELD_DEVICE static void run(std::byte* memory, int stage_bytes, int fillers, const Fill& fill, const Sum& sum) {
     stage_ring ring(memory, stage_bytes);
     if (threadIdx.x < most_stages) {
-      asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(ring.full(lane_index())));
+      asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(ring.full(lane_index())), "r"(fillers));
       asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(ring.free(lane_index())), "n"(summing_warps));
       asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
     }
     __syncthreads();
     if (const int warp = kept(warp_index()); warp >= summing_warps) {
-      asm volatile("setmaxnreg.dec.sync.aligned.u32 56;");
-      if (warp == summing_warps) fill(ring);
+      asm volatile("setmaxnreg.dec.sync.aligned.u32 72;");
+      if (warp < summing_warps + fillers) fill(ring);
     } else {
-      asm volatile("setmaxnreg.inc.sync.aligned.u32 224;");
+      asm volatile("setmaxnreg.inc.sync.aligned.u32 216;");
       sum(ring);
     }
   }
 
-  /// Waits for a free stage, which is full once so many bytes have been copied to it. Lane 0 is among the callers.
-  TENWELD_DEVICE copy_target claim(int expected_bytes) {
+  /// Waits for a free stage.
+  TENWELD_DEVICE copy_target claim() {
     await(free(slot_), round_ ^ 1);
     const copy_target target{shared_address(memory_ + slot_ * stage_bytes_), full(slot_)};
-    if (lane_index() == 0) {
-      asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(target.barrier), "r"(expected_bytes)
-                   : "memory");
-    }
     advance();
     return target;
+  }
+
+  /// One lane of each filler calls this. The stage is then full once the engine has copied all their `copied_bytes`.
+  TENWELD_DEVICE static void hand_over(const copy_target& stage, int copied_bytes) {
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(stage.barrier), "r"(copied_bytes)
+                 : "memory");
   }
 
   /// Waits for the next stage to be full.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tenweld/gpu/conv/hopper/ring.hpp"
+#include "tenweld/gpu/conv/windows.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -17,6 +18,8 @@ struct streamed_conv {
   tensor_map inputs[max_products];
   tensor_map weights[max_products];  ///< as [unit][phase on axis 1][far channel][tap][near channel]
   streamed_product products[max_products];
+  cell_source x;
+  window_shape window;  ///< if it has a size, `x` is gathered and has no maps
   int product_count;
   tile_form form;
   divider column_tiles;  ///< of all the products
@@ -52,36 +55,48 @@ struct streamed_tile {
   [[nodiscard]] TENWELD_DEVICE const streamed_product& product() const { return conv.products[product_index]; }
   [[nodiscard]] TENWELD_DEVICE int stage_count() const { return product().taps * conv.lines; }
 
-  /// A stage has a line for each row, and then the weights as [unit][column].
-  template <class T>
-  TENWELD_DEVICE void fill_stages(stage_ring& ring) const {
-    const streamed_product& own = product();
-    int at[conv_rank];
-    auto rest = static_cast<std::uint32_t>(first_row);
+  /// Of a row's first tap, but for the channel.
+  TENWELD_DEVICE void locate_input(int row, int (&at)[conv_rank]) const {
+    auto rest = static_cast<std::uint32_t>(row);
 #pragma unroll
     for (int i = 0; i < spatial_axes; ++i) {
-      at[i] = own.axes[i].in_first + static_cast<int>(own.positions[i].split(rest)) * own.axes[i].in_step;
+      const band& axis = product().axes[i];
+      at[i] = axis.in_first + static_cast<int>(product().positions[i].split(rest)) * axis.in_step;
     }
     at[batch_axis] = static_cast<int>(rest);
+  }
+
+  /// A stage has a line for each row, and then the weights as [unit][column].
+  TENWELD_DEVICE void copy_weights(const copy_target& stage, const int (&taps)[spatial_axes], int line) const {
+    int tap = group;
+#pragma unroll
+    for (int i = spatial_axes - 1; i >= 0; --i) {
+      const band& axis = product().axes[i];
+      tap = tap * conv.kernel[i] + axis.kernel_first + taps[i] * axis.kernel_step + first_phase[i];
+    }
+    conv.weights[product_index].copy_cells(
+        stage.after(conv.form.rows * line_bytes),
+        {0, tap, first_channel >> product().bits.near_channel, 0, line * line_units});
+  }
+
+  /// One thread calls it.
+  template <class T>
+  TENWELD_DEVICE void copy_stages(stage_ring& ring) const {
+    const streamed_product& own = product();
+    int at[conv_rank];
+    locate_input(first_row, at);
     int taps[spatial_axes] = {};
 #pragma unroll 1
     for (int left = own.taps; left > 0; --left) {
-      int offsets[spatial_axes];
-      int weight = group;
-#pragma unroll
-      for (int i = spatial_axes - 1; i >= 0; --i) {
-        offsets[i] = taps[i] * own.axes[i].tap_step;
-        weight =
-            weight * conv.kernel[i] + own.axes[i].kernel_first + taps[i] * own.axes[i].kernel_step + first_phase[i];
-      }
+      const int offsets[] = {taps[0] * own.axes[0].tap_step, taps[1] * own.axes[1].tap_step,
+                             taps[2] * own.axes[2].tap_step};
 #pragma unroll 1
       for (int line = 0; line < conv.lines; ++line) {
-        const copy_target stage = ring.claim(conv.form.stage_bytes());
+        const copy_target stage = ring.claim();
+        stage_ring::hand_over(stage, conv.form.stage_bytes());
         at[channel_axis] = group * conv.in_channels + line * line_units * cell_length<T>;
         conv.inputs[product_index].copy_pixels(stage, at, offsets);
-        conv.weights[product_index].copy_cells(
-            stage.after(conv.form.rows * line_bytes),
-            {0, weight, first_channel >> own.bits.near_channel, 0, line * line_units});
+        copy_weights(stage, taps, line);
       }
 #pragma unroll
       for (int i = 0; i < spatial_axes; ++i) {
