@@ -110,6 +110,7 @@ struct conv_streaming {
     conv_streaming best;
     for (const bool may_separate : {false, true}) {
       const std::vector<conv_product> whole = products_of(problem, may_separate);
+      if (whole.size() == best.products.size()) break;
       for (const conv_product& product : whole) {
         for (int i = 0; i < spatial_axes; ++i) {
           if (!can_stream(product.axes[i], problem.axes[i].in)) return best;

@@ -153,6 +153,7 @@ using strip_sums = Sum[strip_length][direct_channels];
 template <bool XInRuns, bool WInRuns, class T>
 TENWELD_DEVICE void sum_channels(const direct_conv<T>& conv, const int (&at)[conv_rank], const direct_axis::taps* taps,
                                  strip_sums<compute_t<T>>& sums) {
+  constexpr int taps_at_once = sizeof(T) < 8 ? 2 : 1;
   const auto first_channel = static_cast<unsigned>(at[channel_axis]);
   const unsigned first_group = conv.out_channels.quotient(first_channel);
   std::int64_t x_offsets[direct_channels];
@@ -173,20 +174,31 @@ TENWELD_DEVICE void sum_channels(const direct_conv<T>& conv, const int (&at)[con
       exists[r] = conv.has_input(strip_axis, input);
       lines[r] = pinned(x + (exists[r] ? input : 0) * conv.x.strides[strip_axis]);
     }
-    conv.for_each_tap(0, taps[0], [&](unsigned tap, unsigned input) {
-      if (!conv.has_input(0, input)) return;
-      const std::int64_t along = pinned(input * conv.x.strides[0]);
-      const channel_values<T, WInRuns> weights(w + tap * conv.tap_strides[0], w_offsets);
-      channel_values<T, XInRuns> inputs[strip_length];
+    // Several taps are in flight. One that does not count reads the first.
+    const direct_axis::taps& wide = taps[0];
+#pragma unroll 1
+    for (int tap = wide.first, input = wide.first_input; tap < conv.axes[0].kernel;) {
+      channel_values<T, WInRuns> weights[taps_at_once];
+      channel_values<T, XInRuns> inputs[taps_at_once][strip_length];
+      bool counts[taps_at_once];
 #pragma unroll
-      for (int r = 0; r < strip_length; ++r) inputs[r] = {lines[r] + along, x_offsets};
+      for (int k = 0; k < taps_at_once; ++k, tap += wide.step, input += wide.input_step) {
+        counts[k] = tap < conv.axes[0].kernel && conv.has_input(0, static_cast<unsigned>(input));
+        weights[k] = {w + static_cast<unsigned>(counts[k] ? tap : 0) * conv.tap_strides[0], w_offsets};
+        const std::int64_t along = pinned(static_cast<unsigned>(counts[k] ? input : 0) * conv.x.strides[0]);
 #pragma unroll
-      for (int i = 0; i < strip_length * direct_channels; ++i) {
-        const int r = i / direct_channels;
-        const int j = i % direct_channels;
-        if (exists[r]) sums[r][j] = ::fma(inputs[r].of[j], weights.of[j], sums[r][j]);
+        for (int r = 0; r < strip_length; ++r) inputs[k][r] = {lines[r] + along, x_offsets};
       }
-    });
+#pragma unroll
+      for (int i = 0; i < taps_at_once * strip_length; ++i) {
+        const int k = i / strip_length;
+        const int r = i % strip_length;
+#pragma unroll
+        for (int j = 0; j < direct_channels; ++j) {
+          if (counts[k] && exists[r]) sums[r][j] = ::fma(inputs[k][r].of[j], weights[k].of[j], sums[r][j]);
+        }
+      }
+    }
   };
 
   const std::byte* x = conv.x.data + static_cast<unsigned>(at[batch_axis]) * conv.x.strides[batch_axis] +
@@ -248,7 +260,7 @@ TENWELD_DEVICE void finish_strip(const direct_conv<T>& conv, const Finisher& res
 }
 
 template <class T, class Finisher>
-__global__ void __launch_bounds__(gpu_tuning::block_threads, sizeof(T) == 8 ? 2 : 3)
+__global__ void __launch_bounds__(gpu_tuning::block_threads, 2)
     direct_conv_kernel(const __grid_constant__ direct_conv<T> conv, const __grid_constant__ Finisher results) {
   std::uint32_t rest = blockIdx.x * gpu_tuning::block_threads + threadIdx.x;
   if (rest >= conv.threads) return;
@@ -295,6 +307,13 @@ repacking weights_by_tap(const conv_problem& problem, const conv_weights<T>& w) 
                           false});
 }
 
+/// Whether each group has one channel, and those of a thread are an aligned run in `x`.
+template <class T>
+bool has_depthwise_runs(const conv_problem& problem, const conv_tensor<T>& x) {
+  return problem.in_channels == 1 && problem.out_channels == 1 &&
+         cell_source::of(x, {}, problem.groups).piece_bytes >= direct_channels * int{sizeof(T)};
+}
+
 /// Lays the strips along an axis that fills them, and leaves axis 0 to neighbouring threads if it can.
 template <class T, class Finisher>
 void lay_strips(direct_conv<T>& conv, const conv_problem& problem, Finisher& results) {
@@ -314,7 +333,7 @@ void lay_strips(direct_conv<T>& conv, const conv_problem& problem, Finisher& res
   conv.strip_outputs = static_cast<unsigned>(periods * period_of(chosen));
   conv.strip_inputs = static_cast<unsigned>(problem.transposed ? periods : periods * axis.stride);
   // Positions that have no input read the first instead, so an axis with none has no taps.
-  if (axis.in == 0) conv.axes[strip_axis].kernel = 0;
+  for (direct_axis& each : conv.axes) each.kernel = each.in == 0 ? 0 : each.kernel;
   conv.strip_end = static_cast<unsigned>(axis.out);
   conv.axes[strip_axis].out = divider(lesser<std::int64_t>(conv.strip_outputs, axis.out));
 }
@@ -342,8 +361,7 @@ void launch_direct_conv(const char* op, const gpu& device, const conv_piece& pie
   conv.transposed = problem.transposed;
   conv.channels_inner = has_channels_innermost(results.tensors[0].strides);
   conv.w_in_runs = channels % direct_channels == 0;
-  conv.x_in_runs = conv.w_in_runs && problem.in_channels == 1 && problem.out_channels == 1 &&
-                   cell_source::of(x, piece.in_start, channels).piece_bytes >= direct_channels * int{sizeof(T)};
+  conv.x_in_runs = has_depthwise_runs(problem, x);
   conv.results_in_runs = conv.w_in_runs && results.allows_runs_along(channel_axis);
   lay_strips(conv, problem, results);
   std::int64_t threads = problem.batch * quads;

@@ -70,8 +70,7 @@ void run_conv_grad_weight(const char* op, const gpu& device, const conv_problem&
     const simt::tiled_gradient_plan<T> plan(op, device, problem, simt::window_shape::repays(problem, in));
     return simt::run_gradient(op, device, problem, in, out, result, plan);
   }
-  simt::run_gradient(op, device, problem, in, out, result,
-                     simt::direct_gradient_plan<T>(problem, in.strides[channel_axis] == 1));
+  simt::run_gradient(op, device, problem, in, out, result, simt::direct_gradient_plan<T>(problem, in, out));
 }
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl

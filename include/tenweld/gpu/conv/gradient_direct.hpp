@@ -1,12 +1,15 @@
-// The weights' gradient for depthwise and other very thin groups. A thread sums some taps of one pair of channels.
+// The weights' gradient for depthwise and other very thin groups. A thread sums some taps of one pair of channels, or
+// of a run of depthwise ones.
 #pragma once
 
+#include "tenweld/gpu/conv/direct.hpp"
 #include "tenweld/gpu/conv/gradient_parts.hpp"
 
 #if TENWELD_HAS_CUDA
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
 
@@ -20,19 +23,21 @@ struct direct_gradient {
   divider tap_tiles;
   divider pair_tiles;
   divider out_channels;
-  std::uint32_t pairs;
-  int pair_bits;  ///< the low ones of a thread's number; the others choose its pixels
+  std::uint32_t pairs;  ///< or runs of them
+  int pair_bits;        ///< the low ones of a thread's number; the others choose its pixels
 };
 
-template <class T>
-__global__ void __launch_bounds__(gpu_tuning::block_threads)
+template <class T, int Length>
+__global__ void __launch_bounds__(gpu_tuning::block_threads, Length == 1 ? 4 : 2)
     direct_gradient_kernel(const __grid_constant__ direct_gradient job,
                            const __grid_constant__ gradient_target<T> target) {
   constexpr int threads = gpu_tuning::block_threads;
   __shared__ gradient_tap taps[direct_gradient_taps];
   __shared__ compute_t<T> shares[direct_gradient_taps][threads + 1];
+  using values = run<sizeof(T), Length>;
   const auto load = [](const std::byte* address) {
-    return from_bits<T>(__ldg(reinterpret_cast<const unsigned_of_size<sizeof(T)>*>(address))).value;
+    using whole = std::conditional_t<sizeof(values) == 16, uint4, unsigned_of_size<lesser<int>(sizeof(values), 8)>>;
+    return bit_cast<values>(__ldg(reinterpret_cast<const whole*>(address)));
   };
 
   std::uint32_t part = blockIdx.x;
@@ -45,28 +50,31 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads)
   }
   __syncthreads();
 
-  std::uint32_t row = lesser(first_pair + (threadIdx.x & (width - 1)), job.pairs - 1);
+  std::uint32_t row = lesser(first_pair + (threadIdx.x & (width - 1)), job.pairs - 1) * Length;
   const std::uint32_t channel = target.channels.split(row);
   const std::byte* out = job.out.data + row * job.out.strides[channel_axis];
   const std::byte* in =
       job.in.data + job.out_channels.quotient(row) * job.in.group_stride + channel * job.in.strides[channel_axis];
   const auto [first_pixel, end_pixel] = job.shape.pixels_of(part);
   const gradient_tap last_tap = job.shape.locate_tap(target.taps.divisor() - 1, job.in.strides);
-  compute_t<T> sums[direct_gradient_taps] = {};
+  compute_t<T> sums[Length][direct_gradient_taps] = {};
 #pragma unroll 1
   for (int index = first_pixel + static_cast<int>(threadIdx.x >> job.pair_bits); index < end_pixel;
        index += threads >> job.pair_bits) {
     const gradient_pixel pixel = job.shape.locate_pixel(index, end_pixel, job.in.strides, job.out.strides);
-    const compute_t<T> own = load(out + pixel.out_offset);
+    const values own = load(out + pixel.out_offset);
     const auto add_taps = [&, first = in + pixel.in_offset](bool all_reach) {
 #pragma unroll
       for (int k = 0; k < direct_gradient_taps; ++k) {
-        const compute_t<T> met = all_reach || job.shape.reaches(pixel, taps[k]) ? load(first + taps[k].offset) : 0;
-        sums[k] = ::fma(own, met, sums[k]);
+        const values met = all_reach || job.shape.reaches(pixel, taps[k]) ? load(first + taps[k].offset) : values{};
+#pragma unroll
+        for (int j = 0; j < Length; ++j) {
+          sums[j][k] = ::fma(from_bits<T>(own.get(j)).value, from_bits<T>(met.get(j)).value, sums[j][k]);
+        }
       }
     };
-    // Where a warp has one pixel, it can skip the bounds together.
-    if (width == warp_size && job.shape.reaches(pixel, {}) && job.shape.reaches(pixel, last_tap)) {
+    // Both ways give the same sums, and a warp skips the bounds only together.
+    if (__all_sync(__activemask(), job.shape.reaches(pixel, {}) && job.shape.reaches(pixel, last_tap) ? 1 : 0) != 0) {
       add_taps(true);
     } else {
       add_taps(false);
@@ -74,25 +82,31 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads)
   }
 
 #pragma unroll
-  for (int k = 0; k < direct_gradient_taps; ++k) shares[k][threadIdx.x] = sums[k];
-  __syncthreads();
-  for (std::uint32_t item = threadIdx.x; item < tap_count * width; item += threads) {
-    const std::uint32_t tap = item >> job.pair_bits;
-    std::uint32_t pair = first_pair + (item & (width - 1));
-    if (pair >= job.pairs) continue;
-    compute_t<T> sum = 0;
-    for (std::uint32_t thread = item & (width - 1); thread < threads; thread += width) sum += shares[tap][thread];
-    const std::uint32_t own_channel = target.channels.split(pair);
-    target.with_writer(part, [&](const auto& writer) { writer.put(pair, first_tap + tap, own_channel, sum); });
+  for (int j = 0; j < Length; ++j) {
+    __syncthreads();
+#pragma unroll
+    for (int k = 0; k < direct_gradient_taps; ++k) shares[k][threadIdx.x] = sums[j][k];
+    __syncthreads();
+#pragma unroll 1
+    for (std::uint32_t item = threadIdx.x; item < tap_count * width; item += threads) {
+      const std::uint32_t tap = item >> job.pair_bits;
+      std::uint32_t pair = (first_pair + (item & (width - 1))) * Length + j;
+      if (pair >= job.pairs * Length) continue;
+      compute_t<T> sum = 0;
+      for (std::uint32_t thread = item & (width - 1); thread < threads; thread += width) sum += shares[tap][thread];
+      const std::uint32_t own_channel = target.channels.split(pair);
+      target.with_writer(part, [&](const auto& writer) { writer.put(pair, first_tap + tap, own_channel, sum); });
+    }
   }
 }
 
 template <class T>
 class direct_gradient_plan {
  public:
-  direct_gradient_plan(const conv_problem& problem, bool channels_inner) : problem_(problem) {
-    job_.pairs = static_cast<std::uint32_t>(problem.weight_count() / problem.taps());
-    job_.pair_bits = channels_inner ? log2_above(static_cast<int>(lesser(job_.pairs, 32U))) : 0;
+  direct_gradient_plan(const conv_problem& problem, const conv_tensor<T>& in, const conv_tensor<T>& out)
+      : problem_(problem), in_runs_(has_depthwise_runs(problem, in) && has_depthwise_runs(problem, out)) {
+    job_.pairs = static_cast<std::uint32_t>(problem.weight_count() / problem.taps() / (in_runs_ ? run_length : 1));
+    job_.pair_bits = in.strides[channel_axis] == 1 ? log2_above(static_cast<int>(lesser(job_.pairs, 32U))) : 0;
     job_.tap_tiles = divider(divide_up(problem.taps(), direct_gradient_taps));
     job_.pair_tiles = divider(divide_up<std::int64_t>(job_.pairs, 1 << job_.pair_bits));
     job_.out_channels = divider(problem.out_channels);
@@ -102,7 +116,7 @@ class direct_gradient_plan {
     return std::int64_t{job_.tap_tiles.divisor()} * job_.pair_tiles.divisor();
   }
   /// Several times what fits, since nothing here is costly to start.
-  [[nodiscard]] int resident_blocks() const { return 16; }
+  [[nodiscard]] int resident_blocks() const { return in_runs_ ? 4 : 16; }
 
   [[nodiscard]] const conv_problem& summed() const { return problem_; }
 
@@ -110,12 +124,15 @@ class direct_gradient_plan {
     job_.shape = piece.shape;
     job_.in = piece.in;
     job_.out = piece.out;
-    launch(op, device, &direct_gradient_kernel<T>, {blocks_per_part() * piece.shape.parts, gpu_tuning::block_threads},
-           job_, target);
+    launch(op, device, in_runs_ ? &direct_gradient_kernel<T, run_length> : &direct_gradient_kernel<T, 1>,
+           {blocks_per_part() * piece.shape.parts, gpu_tuning::block_threads}, job_, target);
   }
 
  private:
+  static constexpr int run_length = sizeof(T) <= 4 ? direct_channels : 1;
+
   const conv_problem& problem_;
+  bool in_runs_;
   direct_gradient job_{};
 };
 

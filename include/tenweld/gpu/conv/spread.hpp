@@ -15,7 +15,7 @@
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
 
 inline constexpr int spread_channels = 4;  ///< the most that a group may have
-inline constexpr int spread_threads = 256;
+inline constexpr int spread_threads = 512;
 
 /// Tiles are numbered by their place on each axis, their sample and their group, and blocks take them in turn. A
 /// pixel's shares are [tap][channel].
@@ -215,7 +215,7 @@ class spread_tile {
 };
 
 template <class Kind, class Finisher>
-__global__ void __launch_bounds__(spread_threads, 2)
+__global__ void __launch_bounds__(spread_threads, 1)
     spread_conv_kernel(const __grid_constant__ spread_conv conv, const __grid_constant__ Finisher results) {
   extern __shared__ __align__(1024) std::byte conv_memory[];
   std::uint32_t staged_group = ~0U;
@@ -262,7 +262,7 @@ bool try_spreading(const char* op, const gpu& device, const conv_problem& proble
   const int most_pixels = ((room - weight_bytes) / pixel_bytes - pitch_for(0)) / warp_size * warp_size;
   const spread_limits limits{most_pixels, greater(spread_threads / passes, warp_size),
                              x.piece_bytes == 0 ? gpu_tuning::conv_spread_line_cost : 0, problem.batch * problem.groups,
-                             2 * multiprocessor_count(op, device)};
+                             multiprocessor_count(op, device)};
   if (most_pixels <= 0 || !cut_for_spreading(conv.axes, limits)) return false;
   std::int64_t tiles = limits.samples;
   conv.pixels = 1;

@@ -43,13 +43,24 @@ inline bool repays_copy(const conv_problem& problem, std::int64_t elements) {
 
 /// Whether gathering the input for each tile, beside its products, beats copying it into whole cells before them.
 template <class T>
-bool repays_gathering(const conv_problem& problem, const conv_streaming& plan, int multiprocessors) {
+bool repays_gathering(const conv_problem& problem, const cell_source& x, const conv_streaming& plan,
+                      int multiprocessors) {
+  const std::int64_t lane_step = magnitude(x.strides[0]) * (problem.transposed ? 1 : problem.axes[0].stride);
+  if (lane_step > gpu_tuning::stream_gathered_step) return false;
   const std::int64_t gathered = plan.stages * plan.form.rows * line_units * cell_length<T>;
   const std::int64_t gathering =
-      gathered / gpu_tuning::stream_gathered_elements / lesser<std::int64_t>(plan.tiles, multiprocessors);
+      static_cast<std::int64_t>(static_cast<double>(gathered) / gpu_tuning::stream_gathered_elements) /
+      lesser<std::int64_t>(plan.tiles, multiprocessors);
   const std::int64_t copying = element_count(problem.input_shape()) * std::int64_t{sizeof(T)} /
                                gpu_tuning::stream_copied_bytes / multiprocessors;
-  return gathering < plan.cycles + copying + gpu_tuning::stream_launch_cycles;
+  // Gathering also takes turns from the warps that sum.
+  return greater(gathering - plan.cycles, gathering / 4) < copying + gpu_tuning::stream_launch_cycles;
+}
+
+/// For an input with very few channels. The portable kernel gathers 16-bit windows as fast, if it does so only once.
+template <class T>
+bool repays_thin_windows(const conv_problem& problem) {
+  return sizeof(T) > 2 || problem.out_channels > block_columns;
 }
 
 /// Whether tiles that take so many cycles in all are full enough.

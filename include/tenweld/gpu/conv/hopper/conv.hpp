@@ -78,6 +78,7 @@ void launch_streamed(const char* op, const gpu& device, const conv_problem& prob
   using T = typename Kind::element;
   streamed_conv conv{};
   conv.x = x;
+
   conv.window = window;
   conv.form = plan.form;
   conv.in_channels = static_cast<int>(problem.in_channels);
@@ -116,11 +117,15 @@ template <class Kind, class Finisher>
 conv_streaming plan_streaming(const char* op, const gpu& device, const conv_problem& problem, const Finisher& results) {
   if (!may_stream(problem) || !runs_on_hopper(op, &streamed_conv_kernel<Kind, Finisher>)) return {};
   const int multiprocessors = multiprocessor_count(op, device);
-  conv_streaming plan =
-      conv_streaming::fastest(problem, lines_of<typename Kind::element>(problem),
-                              has_channels_innermost(results.tensors[0].strides), rates_of<Kind>(multiprocessors));
+  const bool channels_inner = has_channels_innermost(results.tensors[0].strides);
+  conv_streaming plan = conv_streaming::fastest(problem, lines_of<typename Kind::element>(problem), channels_inner,
+                                                rates_of<Kind>(multiprocessors));
   // Tiles that all run at once may as well be nearly empty.
   if (plan.tiles > multiprocessors && !fills_tiles<Kind>(problem, plan.summing_cycles)) plan.products.clear();
+  // Results that straddle sectors are written faster in the portable kernel's longer lines.
+  const bool ragged = channels_inner && problem.out_channels % 4 != 0;
+  if (ragged && plan.tiles > multiprocessors && plan.summing_cycles < plan.tiles * gpu_tuning::stream_ragged_cycles)
+    plan.products.clear();
   return plan;
 }
 
@@ -138,7 +143,7 @@ bool try_streaming(const char* op, const gpu& device, const conv_piece& piece, c
   conv_problem by_pixel = problem;
   for (conv_axis& axis : by_pixel.axes) axis.kernel = 1;
   if (!has_map(x) && plan.has_single_taps() && window_shape::suits(by_pixel, input) &&
-      repays_gathering<T>(problem, plan, multiprocessor_count(op, device))) {
+      repays_gathering<T>(problem, x, plan, multiprocessor_count(op, device))) {
     launch_streamed<Kind>(op, device, problem, plan, x, window_shape::of(by_pixel, x), weights, results);
     return true;
   }
@@ -167,8 +172,8 @@ bool try_streaming_windows(const char* op, const gpu& device, const conv_piece& 
   if (cells > lesser(problem.element_total() / cell_length<T>, max_kernel_steps) - 1) return false;
   const device_scope scope(op, device);
   const conv_streaming plan = plan_streaming<Kind>(op, device, summed, results);
-  if (plan.products.empty() || !(is_thin ? window_shape::repays(problem, input)
-                                         : repays_gathering<T>(problem, plan, multiprocessor_count(op, device))))
+  if (plan.products.empty() || !(is_thin ? repays_thin_windows<T>(problem) && window_shape::repays(problem, input)
+                                         : repays_gathering<T>(problem, x, plan, multiprocessor_count(op, device))))
     return false;
   const auto weights = repack<cell_length<T>>(op, device, w.data, order, weight_slack(summed));
   launch_streamed<Kind>(op, device, summed, plan, x, window_shape::of(problem, x), weights->data(), results);
