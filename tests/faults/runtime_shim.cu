@@ -138,6 +138,7 @@ WRAP(cudaGetDriverEntryPointByVersion,
      (const char* name, void** entry, unsigned version, unsigned long long flags,
       cudaDriverEntryPointQueryResult* found),
      (name, entry, version, flags, found), 0, answer(entry, reinterpret_cast<void*>(&context_state)))
+WRAP(cudaFuncGetAttributes, (cudaFuncAttributes * found, const void* kernel), (found, kernel), 0, cudaSuccess)
 WRAP(cudaFuncSetAttribute, (const void* kernel, cudaFuncAttribute attribute, int value), (kernel, attribute, value), 0,
      cudaSuccess)
 WRAP(cudaLaunchKernel,

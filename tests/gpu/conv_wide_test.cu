@@ -1,9 +1,12 @@
-// Wide and tall tiles are chosen only where they fill the device. These tests repeat small batches until they do.
+// Some kernels are chosen, or take several tiles to a block, only where they fill the device. These tests repeat small
+// batches until they do.
 #include <algorithm>
 #include <cstdint>
+#include <thread>
 #include <vector>
 
 #include "support/conv_operands.hpp"
+#include "support/counting_allocator.hpp"
 
 namespace {
 
@@ -85,6 +88,58 @@ TEMPLATE_TEST_CASE("wide tiles equal the reference", "[conv][wide]", tw::float16
 
 TEMPLATE_TEST_CASE("tall tiles equal the reference", "[conv][tall]", tw::float16, float) {
   check<TestType>(trials(24, [](std::int64_t columns) { return columns <= 32 ? 2 * tall_positions * columns : 0; }));
+}
+
+TEMPLATE_TEST_CASE("large batches of real layers equal the reference", "[conv][layers]", tw::float16, float) {
+  std::vector<trial> all;
+  for (const test::conv_case& c : test::layer_cases()) {
+    // Depthwise threads take several strips only in the largest.
+    const std::int64_t elements = c.groups > 1 ? 20'000'000 : 3'000'000;
+    const std::int64_t times = elements / std::max(test::count_of(c.x_shape()), test::count_of(c.y_shape()));
+    all.insert(all.end(), {{c, true, times}, {c, false, times}});
+  }
+  check<TestType>(all);
+}
+
+// Channels first, these are copied in pieces to keep within the workspace.
+TEMPLATE_TEST_CASE("the weights' gradient of a large batch equals the reference", "[conv][layers]", tw::float16,
+                   float) {
+  test::random_engine random(4);
+  for (const test::conv_case& small : test::layer_cases()) {
+    const std::int64_t times = 6'000'000 / (test::count_of(small.x_shape()) + test::count_of(small.y_shape()));
+    test::conv_case c = small;
+    c.batch *= times;
+    INFO(describe(c));
+    const reals inputs = test::small_integers(random, small.x_shape());
+    const reals slopes = test::small_integers(random, small.y_shape());
+    reals expected = test::reference_grad_weight(small, inputs, slopes);
+    for (double& sum : expected) sum *= static_cast<double>(times);
+    test::placed<TestType> x(random, c, role::activations, c.x_shape(), repeated(inputs, times));
+    test::placed<TestType> dy(random, c, role::activations, c.y_shape(), repeated(slopes, times));
+    for (const tw::conv_precision precision : test::precisions_for<TestType>()) {
+      test::with_options(c, precision, [&](const auto& options) {
+        test::counting_allocator memory;
+        const tw::gpu counted{.allocator = &memory};
+        const auto shape = test::placed<TestType>(random, c, role::weights, c.w_shape(), reals{}).view(options).shape();
+        const auto dw = tw::conv_transpose_grad_weight(tw::on(x.view(options), counted),
+                                                       tw::on(dy.view(options), counted), shape, options);
+        CHECK(test::placed<TestType>(random, c, role::weights, c.w_shape(), dw).difference_from(expected) ==
+              test::same);
+        const std::int64_t operands = x.view(options).size() + dy.view(options).size() + dw.size();
+        CHECK(memory.most_held <= static_cast<std::size_t>(operands + dw.size()) * sizeof(TestType));
+      });
+    }
+  }
+}
+
+// Describing an operand to the copy engine needs a current context, which a new thread does not have.
+TEST_CASE("a convolution may be a thread's first call", "[conv][wide]") {
+  const tw::conv_options<1> options{.layout = tw::channels_last};
+  const auto x = tw::ones<float>({1, 300, 64}, tw::gpu{});
+  const auto w = tw::pack_weights(tw::ones<float>({64, 64, 1}, tw::gpu{}), options);
+  auto y = tw::zeros<float>(x.shape(), tw::gpu{});
+  std::thread([&] { tw::assign(y, tw::conv_transpose(x, w, options)); }).join();
+  CHECK_ELEMENTS(y, std::vector<float>(300 * 64, 64));
 }
 
 // Here the channels alone choose the tile.

@@ -47,31 +47,31 @@ inline constexpr int conv_finished_runs = 4;    ///< that a thread has in flight
 
 inline constexpr int conv_strips_per_thread = 4;
 inline constexpr std::int64_t conv_strip_outputs_to_fill_device = 1 << 23;
-inline constexpr int conv_spread_bytes = 192 << 10;
-inline constexpr int conv_spread_line_cost = 16;  ///< in pixels, where those are inner in memory
+inline constexpr int conv_spread_bytes = 192 << 10;  ///< any more would leave too little L1 cache
+inline constexpr int conv_spread_line_cost = 16;     ///< in pixels, where those are inner in memory
 
-inline constexpr int stream_least_channels = 16;
-inline constexpr int stream_products_per_copy = 160;  ///< of an element that the copy engine cannot read as it is
-// Cycles of a multiprocessor, to choose among tiles. A line product is of one row's line and one column's.
-inline constexpr int stream_wgmma_lines = 32;  ///< line products a cycle
+// Streamed convolutions. What a multiprocessor does in a cycle:
+inline constexpr int stream_wgmma_lines = 32;  ///< products of a row's line and a column's
 inline constexpr int stream_fma_lines = 4;
-inline constexpr int stream_staged_bytes = 64;  ///< a cycle
-inline constexpr int stream_results = 12;       ///< a cycle
-
-inline constexpr int stream_gathered_step = 32;  ///< the most bytes between the rows that neighbouring lanes gather
-inline constexpr double stream_gathered_elements = 1.6;  ///< a cycle
-inline constexpr int stream_copied_bytes = 5;            ///< a cycle
+inline constexpr int stream_staged_bytes = 64;
+inline constexpr int stream_results = 12;
+inline constexpr double stream_gathered_elements = 1.6;
+inline constexpr int stream_copied_bytes = 5;
+// The cycles that it needs besides:
 inline constexpr int stream_launch_cycles = 5000;
 inline constexpr int stream_stage_cycles = 100;
 inline constexpr int stream_fma_stage_cycles = 1000;
 inline constexpr int stream_tile_cycles = 600;
-// How many times the cycles of the products alone a streamed layer may take, or the portable kernel is faster.
+// Past these limits the portable kernels are faster. Waste is the tiles' work over the layer's.
+inline constexpr int stream_least_channels = 16;
 inline constexpr double stream_wgmma_waste = 5.4;
 inline constexpr double stream_fma_waste = 2.1;
 inline constexpr double stream_wgmma_gradient_waste = 12;
 inline constexpr double stream_fma_gradient_waste = 1.3;
-inline constexpr int stream_ragged_cycles = 6000;  ///< that a tile must sum for, if its pixels are not whole runs
-inline constexpr int stream_piece_stages = 512;    ///< of all tiles, in each piece of a gradient
+inline constexpr int stream_products_per_copy = 160;  ///< of an element that the copy engine cannot read as it is
+inline constexpr int stream_gathered_step = 32;       ///< bytes between the rows that neighbouring lanes gather
+inline constexpr int stream_ragged_cycles = 6000;     ///< that a tile sums for, if its pixels are not whole runs
+inline constexpr int stream_piece_stages = 512;       ///< of all tiles, in each piece of a gradient
 
 inline constexpr int gradient_narrow_stage_bytes = 25 << 10;
 inline constexpr int gradient_readers_to_copy = 6;

@@ -1,0 +1,76 @@
+// The tiles of the streamed and the spreading kernels, against what those kernels rely on.
+#include <algorithm>
+#include <cstdint>
+
+#include "support/tensors.hpp"
+#include "tenweld/plan/conv_spread.hpp"
+#include "tenweld/plan/conv_streams.hpp"
+
+namespace {
+
+namespace detail = tw::detail;
+
+detail::conv_axis transposed_axis(test::random_engine& random, std::int64_t longest) {
+  detail::conv_axis axis{.in = 1 + test::random_below(random, longest),
+                         .stride = test::one_of(random, {1, 2, 2, 3, 4, 8})};
+  axis.kernel = axis.stride + test::random_below(random, 5);
+  axis.pad = test::random_below(random, (axis.kernel + 1) / 2);
+  axis.out = (axis.in - 1) * axis.stride + axis.kernel - 2 * axis.pad;
+  return axis;
+}
+
+}  // namespace
+
+TEST_CASE("streamed tiles have every channel of every phase", "[plan]") {
+  test::random_engine random(1);
+  for (int round = 0; round < 300; ++round) {
+    const detail::conv_problem problem{.batch = 1 + test::random_below(random, 40),
+                                       .out_channels = 16 + test::random_below(random, 300),
+                                       .axes = {transposed_axis(random, 70), transposed_axis(random, 70), {}}};
+    const bool channels_inner = round % 2 == 0;
+    const auto plan = detail::conv_streaming::fastest(problem, 2, channels_inner, {132, 32, 64, 12, 100, 600});
+    std::int64_t positions = 0;
+    for (const detail::streamed_product& product : plan.products) {
+      const detail::column_bits& bits = product.bits;
+      CHECK(1 << (bits.of_channel() + bits.wide + bits.high) == plan.form.columns);
+      CHECK((channels_inner || 1 << (bits.near_channel + bits.wide) == detail::block_columns));
+      const std::int64_t phases = std::int64_t{product.axes[0].phases} * product.axes[1].phases;
+      CHECK(phases % (1 << (bits.wide + bits.high)) == 0);
+      CHECK(std::int64_t{product.column_tiles} * plan.form.columns >= phases * problem.out_channels);
+      positions += phases * product.rows;
+    }
+    CHECK(positions >= problem.batch * problem.axes[0].out * problem.axes[1].out);
+  }
+}
+
+TEST_CASE("a layer is not streamed if the copy engine cannot walk it", "[plan]") {
+  const auto products = [](const detail::conv_axis& axis) {
+    const detail::conv_problem problem{.transposed = false, .out_channels = 64, .axes = {axis, {}, {}}};
+    return detail::conv_streaming::fastest(problem, 1, true, {132, 32, 64, 12, 100, 600}).products.size();
+  };
+  CHECK(products({.in = 100, .out = 100, .kernel = 3, .dilation = 15, .pad = 15}) == 1);
+  CHECK(products({.in = 100, .out = 100, .kernel = 3, .dilation = 17, .pad = 17}) == 0);
+  CHECK(products({.in = 81, .out = 11, .stride = 8}) == 1);
+  CHECK(products({.in = 91, .out = 11, .stride = 9}) == 0);
+}
+
+TEST_CASE("spreading tiles fit their room, and have the pixels of their positions", "[plan]") {
+  test::random_engine random(2);
+  int cut = 0;
+  for (int round = 0; round < 300; ++round) {
+    detail::spread_axis axes[] = {detail::spread_axis(transposed_axis(random, 700)),
+                                  detail::spread_axis(transposed_axis(random, 100)),
+                                  detail::spread_axis(detail::conv_axis{})};
+    const int room = 32 * static_cast<int>(2 + test::random_below(random, 50));
+    if (!detail::cut_for_spreading(axes, {room, 256, 16, 4, 132})) continue;
+    ++cut;
+    std::int64_t pixels = 1;
+    for (const detail::spread_axis& axis : axes) {
+      CHECK(std::int64_t{axis.tiles.divisor()} * axis.tile_positions >= axis.positions);
+      CHECK(std::int64_t{axis.pixels.divisor()} == std::min(axis.tile_positions + axis.halo, axis.in));
+      pixels *= axis.pixels.divisor();
+    }
+    CHECK(pixels <= room);
+  }
+  CHECK(cut > 250);
+}
