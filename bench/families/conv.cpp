@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "families/conv_data.hpp"
@@ -16,6 +17,8 @@
 
 namespace bench {
 namespace {
+
+constexpr auto unchanged = [](const auto& sums) { return sums; };
 
 /// A workload in tenweld's terms.
 template <class T, int Dims>
@@ -68,6 +71,11 @@ struct our_convolution {
     };
   }
 
+  template <class Finish>
+  [[nodiscard]] implementation packed_forward(const char* name, const Finish& finish) const {
+    return prepared_when_used(name, [*this, finish] { return forward(tw::pack_weights(weights(), options), finish); });
+  }
+
   [[nodiscard]] auto input_gradient() const {
     return tw::conv_transpose_grad_input(input(next().first, y_shape), weights(), x_shape, options);
   }
@@ -95,20 +103,24 @@ std::vector<implementation> our_implementations(const convolution& c) {
   if (c.pass == conv_pass::weight_gradient) {
     return {{"tenweld", [ours] { return keep([&] { return ours.weight_gradient(); }); }}};
   }
-  const auto unchanged = [](const auto& sums) { return sums; };
+
   const auto bias_relu = [bias = ours.bias(bias_of<T>(c))](const auto& sums) { return tw::relu(sums + bias); };
-  const auto packed = [ours] { return tw::pack_weights(ours.weights(), ours.options); };
-  return {prepared_when_used("tenweld", [=] { return ours.forward(packed(), unchanged); }),
+  return {ours.packed_forward("tenweld", unchanged),
           {"tenweld_unpacked", ours.forward(ours.weights(), unchanged)},
-          prepared_when_used(bias_relu_name, [=] { return ours.forward(packed(), bias_relu); })};
+          ours.packed_forward(bias_relu_name, bias_relu)};
+}
+
+template <class T>
+void add_checked(const convolution& c, std::vector<implementation> ours) {
+  rows().push_back(row_with_peers(c.name, c, std::move(ours)));
+  rows().back().verify = [c](const row& added) { verify_convolution<T>(c, added); };
 }
 
 template <class T>
 void add(convolution c) {
   c.turns = make_turns<T>(c);
   constexpr std::array for_dims = {our_implementations<T, 1>, our_implementations<T, 2>, our_implementations<T, 3>};
-  rows().push_back(row_with_peers(c.name, c, for_dims.at(c.layer.size.size() - 1)(c)));
-  rows().back().verify = [c](const row& added) { verify_convolution<T>(c, added); };
+  add_checked<T>(c, for_dims.at(c.layer.size.size() - 1)(c));
 }
 
 /// `name` has the family and the layer. Adds a row for each type, layout and thread count.
@@ -142,7 +154,36 @@ void add_rows() {
   add_pass("conv_grad/weight_", conv_pass::weight_gradient);
 }
 
+void add_sweep() {
+  for (auto [name, cpu_batch, layer] : awkward_conv_layers()) {
+    if (!on_gpu) layer.batch = cpu_batch;
+    add_variants("sweep/conv_" + name, layer, conv_pass::forward);
+  }
+#if TENWELD_HAS_CUDA
+  // Only the plain call, since each further one compiles all the kernels again.
+  const auto add_type = []<class T>(T /*type*/, conv_math math, const char* type) {
+    for (const auto& [name, cpu_batch, layer] : conv_layers()) {
+      if (name != "dcgan_mid" && name != "dcgan_rgb" && name != "depthwise_up") continue;
+      for (const bool last : {false, true}) {
+        convolution c{"sweep/conv_" + name + type + (last ? "_last" : "_first"),
+                      layer,
+                      conv_pass::forward,
+                      math,
+                      last,
+                      1,
+                      nullptr};
+        c.turns = make_turns<T>(c);
+        add_checked<T>(c, {our_convolution<T, 2>(c).packed_forward("tenweld", unchanged)});
+      }
+    }
+  };
+  add_type(tw::bfloat16{}, conv_math::bf16, "_bf16");
+  add_type(double{}, conv_math::f64, "_f64");
+#endif
+}
+
 const family rows_of_convolutions(add_rows);
+const family sweep_of_convolutions(add_sweep);
 
 }  // namespace
 }  // namespace bench

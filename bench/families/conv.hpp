@@ -67,7 +67,7 @@ struct conv_layer {
   }
 };
 
-enum class conv_math { f32, tf32, f16 };
+enum class conv_math { f32, tf32, f16, bf16, f64 };
 
 enum class conv_pass {
   forward,          ///< y from x and w

@@ -47,8 +47,10 @@ inline margin margin_of(const convolution& c) {
   const conv_layer& layer = c.layer;
   const std::int64_t products = product(layer.x_shape()) * (product(layer.w_shape()) / layer.in_channels);
   const float terms = static_cast<float>(products) / static_cast<float>(product(c.out_shape()));
-  const float tolerance =
-      (c.math == conv_math::f32 ? 1e-4F : 4e-3F) * (c.pass == conv_pass::weight_gradient ? 4.0F : 1.0F);
+  const float tolerance = (c.math == conv_math::f32 || c.math == conv_math::f64 ? 1e-4F
+                           : c.math == conv_math::bf16                          ? 3.2e-2F
+                                                                                : 4e-3F) *
+                          (c.pass == conv_pass::weight_gradient ? 4.0F : 1.0F);
   return {tolerance, random_limit * random_limit / 3 * std::sqrt(terms)};
 }
 

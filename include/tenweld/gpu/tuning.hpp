@@ -62,6 +62,7 @@ inline constexpr int stream_launch_cycles = 5000;
 inline constexpr int stream_stage_cycles = 100;
 inline constexpr int stream_fma_stage_cycles = 1000;
 inline constexpr int stream_tile_cycles = 600;
+inline constexpr int stream_parted_cycles = 30000;  ///< a tile that takes fewer gains nothing from a second launch
 // Past these limits the portable kernels are faster. Waste is the tiles' work over the layer's.
 inline constexpr int stream_least_channels = 16;
 inline constexpr double stream_wgmma_waste = 5.4;

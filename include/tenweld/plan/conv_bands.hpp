@@ -79,11 +79,22 @@ inline band ordinary_band(const conv_axis& axis) {
 
 }  // namespace bands
 
+inline constexpr std::int64_t max_band_stride = 64;
+
 /// Whether `bands_of` takes the axis. Phases of one band lie a dilation apart, and each stride between its first and
 /// last costs a position.
 inline bool suits_bands(const conv_axis& axis, bool transposed) {
   const std::int64_t phases = transposed ? lesser(axis.kernel, axis.stride / std::gcd(axis.stride, axis.dilation)) : 1;
-  return axis.stride <= 64 && (phases - 1) * axis.dilation <= 8 * axis.stride;
+  return axis.stride <= max_band_stride && (phases - 1) * axis.dilation <= 8 * axis.stride;
+}
+
+/// A transposed axis with one input is the same at any stride, and at its kernel's each output meets only its own tap.
+inline conv_problem without_idle_taps(conv_problem problem) {
+  for (conv_axis& axis : problem.axes) {
+    if (problem.transposed && axis.in == 1 && axis.dilation == 1 && axis.kernel <= max_band_stride)
+      axis.stride = axis.kernel;
+  }
+  return problem;
 }
 
 /// Bands that together have each output of a piece's axis once. Phases with the same number of taps share a band. That

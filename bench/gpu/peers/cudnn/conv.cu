@@ -43,7 +43,8 @@ void copy_weights_as(const convolution& c, const void* from, void* to, direction
 }
 
 void copy_weights(const convolution& c, const void* from, void* to, direction way) {
-  if (c.math == conv_math::f16) return copy_weights_as<std::uint16_t>(c, from, to, way);
+  if (element_bytes(c.math) == 2) return copy_weights_as<std::uint16_t>(c, from, to, way);
+  if (element_bytes(c.math) == 8) return copy_weights_as<std::uint64_t>(c, from, to, way);
   copy_weights_as<std::uint32_t>(c, from, to, way);
 }
 
@@ -70,8 +71,8 @@ implementation tune(const convolution& c, void* filter) {
 std::function<output()> prepare(const convolution& c) {
   const conv_buffers first = c.turns->sets().front();
   const bool makes_weights = c.pass == conv_pass::weight_gradient;
-  const std::int64_t element_bytes = c.math == conv_math::f16 ? 2 : 4;
-  const std::shared_ptr<void> filter(allocate(product(c.layer.w_shape()) * element_bytes), cudaFree);
+
+  const std::shared_ptr<void> filter(allocate(product(c.layer.w_shape()) * element_bytes(c.math)), cudaFree);
   if (!makes_weights) copy_weights(c, first.second, filter.get(), direction::to_cudnn);
   const implementation best = tune(c, filter.get());
   const output result{.data = first.out, .size = product(c.out_shape())};

@@ -32,7 +32,7 @@ inline descriptor describe_tensor(const problem& p, const extents& shape, std::i
 /// The number of groups follows from the shapes.
 inline descriptor describe_convolution(const problem& p) {
   return descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
-      .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
+      .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, p.sum_type)
       .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
       .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, static_cast<std::int64_t>(p.stride.size()))
       .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, p.padding)
@@ -78,13 +78,17 @@ inline operation_names names_for(conv_pass pass) {
 
 inline descriptor describe_operation(const problem& p) {
   const operation_names names = names_for(p.pass);
-  return descriptor(names.kind)
-      .set(names.long_side, describe_tensor(p, p.long_shape, long_side_id))
+  descriptor operation(names.kind);
+  if (p.math == conv_math::f64) {
+    operation.set(names.alpha, CUDNN_TYPE_DOUBLE, 1.0).set(names.beta, CUDNN_TYPE_DOUBLE, 0.0);
+  } else {
+    operation.set(names.alpha, CUDNN_TYPE_FLOAT, 1.0F).set(names.beta, CUDNN_TYPE_FLOAT, 0.0F);
+  }
+  return operation.set(names.long_side, describe_tensor(p, p.long_shape, long_side_id))
       .set(names.filter, describe_tensor(p, p.filter_shape, filter_id))
       .set(names.short_side, describe_tensor(p, p.short_shape, short_side_id))
       .set(names.convolution, describe_convolution(p))
-      .set(names.alpha, CUDNN_TYPE_FLOAT, one)
-      .set(names.beta, CUDNN_TYPE_FLOAT, zero)
+
       .finalize();
 }
 

@@ -31,7 +31,7 @@ class legacy_convolution {
                                      static_cast<int>(p.filter_shape.size()), as_ints(p.filter_shape).data()));
     check(cudnnSetConvolutionNdDescriptor(conv_.get(), static_cast<int>(p.stride.size()), as_ints(p.padding).data(),
                                           as_ints(p.stride).data(), as_ints(p.dilation).data(), CUDNN_CROSS_CORRELATION,
-                                          CUDNN_DATA_FLOAT));
+                                          p.sum_type));
     check(cudnnSetConvolutionGroupCount(conv_.get(), static_cast<int>(p.groups)));
     check(cudnnSetConvolutionMathType(conv_.get(), p.math == conv_math::f32 ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH));
   }
@@ -84,8 +84,8 @@ class legacy_convolution {
     return {"algorithm_" + std::to_string(best.algo),
             [p = problem_, conv = conv_, algorithm = best.algo, run, a, b, out] {
               const operands& set = p.sets[p.turns->next()];
-              check(run(handle(), &one, a.descriptor.get(), set.*a.data, b.descriptor.get(), set.*b.data, conv.get(),
-                        algorithm, workspace(), workspace_bytes, &zero, out.descriptor.get(), set.*out.data));
+              check(run(handle(), p.one(), a.descriptor.get(), set.*a.data, b.descriptor.get(), set.*b.data, conv.get(),
+                        algorithm, workspace(), workspace_bytes, p.zero(), out.descriptor.get(), set.*out.data));
               return output{};
             }};
   }

@@ -32,8 +32,17 @@ inline void* workspace() {
   return memory;
 }
 
-inline constexpr float one = 1;
-inline constexpr float zero = 0;
+template <class Sum>
+inline constexpr Sum factors[] = {0, 1};
+
+inline std::int64_t element_bytes(conv_math math) {
+  return math == conv_math::f64 ? 8 : math == conv_math::f16 || math == conv_math::bf16 ? 2 : 4;
+}
+
+inline cudnnDataType_t type_of(conv_math math) {
+  if (element_bytes(math) == 2) return math == conv_math::f16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
+  return math == conv_math::f64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
+}
 
 struct operands {
   void* long_side;
@@ -46,7 +55,8 @@ struct problem {
   problem(const convolution& c, void* filter)
       : pass(c.pass),
         math(c.math),
-        type(c.math == conv_math::f16 ? CUDNN_DATA_HALF : CUDNN_DATA_FLOAT),
+        type(type_of(c.math)),
+        sum_type(c.math == conv_math::f64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT),
         channels_last(c.channels_last),
         groups(c.layer.groups),
         long_shape(c.layer.y_shape()),
@@ -69,9 +79,17 @@ struct problem {
     }
   }
 
+  /// As the legacy API takes them.
+  [[nodiscard]] const void* zero() const { return factor(0); }
+  [[nodiscard]] const void* one() const { return factor(1); }
+  [[nodiscard]] const void* factor(int value) const {
+    return math == conv_math::f64 ? static_cast<const void*>(&factors<double>[value]) : &factors<float>[value];
+  }
+
   conv_pass pass;
   conv_math math;
   cudnnDataType_t type;
+  cudnnDataType_t sum_type;
   bool channels_last;
   std::int64_t groups;
   extents long_shape;

@@ -111,25 +111,27 @@ void run_conv(const char* op, const gpu& device, const conv_problem& problem, co
               const conv_weights<T>& w, const Epilogue& epilogue) {
   using finisher = simt::finisher<compute_t<T>, Epilogue>;
   simt::kernel_weights<T> weights(op, device, problem, x, w);
-  for_each_conv_piece({problem}, max_conv_piece, [&](const conv_piece& piece) {
-    const finisher results(epilogue, piece);
-    const auto specialised = [&]<class Kind>(Kind /*kind*/) {
-      if constexpr (finisher::length == 4) {
-        if (!weights.is_packed() && simt::try_streaming_windows<Kind>(op, device, piece, x, w, results)) return true;
-        if (weights.has_plain_cells() && simt::may_stream(problem)) {
-          return simt::try_streaming<Kind>(op, device, piece, x, weights.data(), weights.spare_bytes, results);
-        }
-      }
-      return weights.has_plain_cells() && problem.transposed &&
-             simt::try_spreading<Kind>(op, device, piece.problem,
-                                       simt::cell_source::of(x, piece.in_start, problem.in_channels), weights.data(),
-                                       results);
-    };
-    if (simt::try_with_float_sums<T>(problem, specialised)) return;
-    if (!weights.tiles) return simt::launch_direct_conv(op, device, piece, x, weights.data(), results);
-    simt::tiled_conv_launcher<T, finisher>(op, device, piece, weights.by_windows, results)
-        .run(x, weights.data(), weights.spare_bytes);
-  });
+  for_each_conv_piece(
+      {weights.tiles ? without_idle_taps(problem) : problem}, max_conv_piece, [&](const conv_piece& piece) {
+        const finisher results(epilogue, piece);
+        const auto specialised = [&]<class Kind>(Kind /*kind*/) {
+          if constexpr (finisher::length == 4) {
+            if (!weights.is_packed() && simt::try_streaming_windows<Kind>(op, device, piece, x, w, results))
+              return true;
+            if (weights.has_plain_cells() && simt::may_stream(problem)) {
+              return simt::try_streaming<Kind>(op, device, piece, x, weights.data(), weights.spare_bytes, results);
+            }
+          }
+          return weights.has_plain_cells() && problem.transposed &&
+                 simt::try_spreading<Kind>(op, device, piece.problem,
+                                           simt::cell_source::of(x, piece.in_start, problem.in_channels),
+                                           weights.data(), results);
+        };
+        if (simt::try_with_float_sums<T>(problem, specialised)) return;
+        if (!weights.tiles) return simt::launch_direct_conv(op, device, piece, x, weights.data(), results);
+        simt::tiled_conv_launcher<T, finisher>(op, device, piece, weights.by_windows, results)
+            .run(x, weights.data(), weights.spare_bytes);
+      });
 }
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl

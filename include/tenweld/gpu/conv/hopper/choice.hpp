@@ -57,6 +57,13 @@ bool repays_gathering(const conv_problem& problem, const cell_source& x, const c
   return greater(gathering - plan.cycles, gathering / 4) < copying + gpu_tuning::stream_launch_cycles;
 }
 
+/// How many parts to cut the sums of one launch into, with room for those of so many `affordable` tiles.
+inline int parts_for(const conv_streaming& plan, std::int64_t tiles, int multiprocessors, std::int64_t affordable) {
+  if (plan.form.rows != 128 || plan.form.columns != block_columns || plan.cycles < gpu_tuning::stream_parted_cycles)
+    return 1;
+  return static_cast<int>(greater<std::int64_t>(lesser<std::int64_t>(multiprocessors, affordable - 1) / tiles, 1));
+}
+
 /// For an input with very few channels. The portable kernel gathers 16-bit windows as fast, if it does so only once.
 template <class T>
 bool repays_thin_windows(const conv_problem& problem) {

@@ -74,8 +74,11 @@ inline tensor_map map_of_weights(const char* op, const void* weights, const conv
 /// `plan` is for `problem`. If the `window` has a size, that is the convolution over the windows of `x`.
 template <class Kind, class Finisher>
 void launch_streamed(const char* op, const gpu& device, const conv_problem& problem, const conv_streaming& plan,
-                     const cell_source& x, const window_shape& window, const void* weights, const Finisher& results) {
+                     const cell_source& x, const window_shape& window, const void* weights, std::int64_t spare_bytes,
+                     const Finisher& results) {
   using T = typename Kind::element;
+  constexpr int part_bytes = summing_warps * sum_block_bytes;
+  const int multiprocessors = multiprocessor_count(op, device);
   streamed_conv conv{};
   conv.x = x;
 
@@ -105,10 +108,20 @@ void launch_streamed(const char* op, const gpu& device, const conv_problem& prob
     }
     conv.column_tiles = divider(column_tiles);
     conv.row_tiles = divider(divide_up(rows, conv.form.rows));
-    conv.tiles = static_cast<std::uint32_t>(problem.groups * column_tiles) * conv.row_tiles.divisor();
-    conv.blocks = divider(lesser<std::int64_t>(conv.tiles, multiprocessor_count(op, device)));
-    launch(op, device, &streamed_conv_kernel<Kind, Finisher>,
-           {conv.blocks.divisor(), ring_threads, streamed_conv_bytes}, conv, results);
+    const std::int64_t tiles = problem.groups * column_tiles * conv.row_tiles.divisor();
+    conv.part_lines = divide_up(conv.lines, parts_for(plan, tiles, multiprocessors, spare_bytes / part_bytes));
+    const int parts = divide_up(conv.lines, conv.part_lines);
+    const auto memory = allocate(device, static_cast<std::size_t>(parts > 1 ? tiles * parts * part_bytes : 0));
+    conv.parts = divider(parts);
+    conv.part_sums = memory ? static_cast<float4*>(memory->data()) : nullptr;
+    conv.blocks = divider(multiprocessors);
+    for (const bool joins : {false, true}) {
+      if (joins && parts == 1) break;
+      conv.joins = joins;
+      conv.tiles = static_cast<std::uint32_t>(joins ? tiles : tiles * parts);
+      launch(op, device, &streamed_conv_kernel<Kind, Finisher>,
+             {lesser<std::int64_t>(conv.tiles, multiprocessors), ring_threads, streamed_conv_bytes}, conv, results);
+    }
   }
 }
 
@@ -144,7 +157,7 @@ bool try_streaming(const char* op, const gpu& device, const conv_piece& piece, c
   for (conv_axis& axis : by_pixel.axes) axis.kernel = 1;
   if (!has_map(x) && plan.has_single_taps() && window_shape::suits(by_pixel, input) &&
       repays_gathering<T>(problem, x, plan, multiprocessor_count(op, device))) {
-    launch_streamed<Kind>(op, device, problem, plan, x, window_shape::of(by_pixel, x), weights, results);
+    launch_streamed<Kind>(op, device, problem, plan, x, window_shape::of(by_pixel, x), weights, spare_bytes, results);
     return true;
   }
   // A line must not run into the next group.
@@ -152,7 +165,7 @@ bool try_streaming(const char* op, const gpu& device, const conv_piece& piece, c
   const bool copies = !has_map(x) && repays_copy(problem, element_count(problem.input_shape()));
   const storage_ptr<gpu> copy =
       copies ? copy_into_cells<T>(op, device, x, problem.input_shape(), spare_bytes) : nullptr;
-  if (has_map(x)) launch_streamed<Kind>(op, device, problem, plan, x, {}, weights, results);
+  if (has_map(x)) launch_streamed<Kind>(op, device, problem, plan, x, {}, weights, spare_bytes, results);
   return has_map(x);
 }
 
@@ -169,14 +182,16 @@ bool try_streaming_windows(const char* op, const gpu& device, const conv_piece& 
   const conv_problem summed = over_windows(problem);
   const repacking order = weight_cells(summed, w);
   const std::int64_t cells = order.size() + weight_slack(summed);
-  if (cells > lesser(problem.element_total() / cell_length<T>, max_kernel_steps) - 1) return false;
+  const std::int64_t spare_bytes = problem.element_total() * std::int64_t{sizeof(T)} - cells * cell_bytes;
+  if (spare_bytes <= 0 || cells > max_kernel_steps) return false;
   const device_scope scope(op, device);
   const conv_streaming plan = plan_streaming<Kind>(op, device, summed, results);
   if (plan.products.empty() || !(is_thin ? repays_thin_windows<T>(problem) && window_shape::repays(problem, input)
                                          : repays_gathering<T>(problem, x, plan, multiprocessor_count(op, device))))
     return false;
   const auto weights = repack<cell_length<T>>(op, device, w.data, order, weight_slack(summed));
-  launch_streamed<Kind>(op, device, summed, plan, x, window_shape::of(problem, x), weights->data(), results);
+  launch_streamed<Kind>(op, device, summed, plan, x, window_shape::of(problem, x), weights->data(), spare_bytes,
+                        results);
   return true;
 }
 

@@ -94,7 +94,8 @@ struct fma_sums {
     const block_place first = place_of(0, form);
     const int own_rows = (first.row + lane_index() / 4) * line_bytes + lane_index() / 4 * cell_bytes;
     const int own_columns = form.rows * line_bytes + (first.column + lane_index() % 4 * 2) * cell_bytes;
-    const int all_units = divide_up(tile.conv.in_channels, cell_length<float>);
+    const int all_units = lesser(divide_up(tile.conv.in_channels, cell_length<float>), tile.end_line * line_units) -
+                          tile.first_line * line_units;
     int units_left = all_units;
 #pragma unroll 1
     for (int left = tile.stage_count(); left > 0; --left) {

@@ -11,7 +11,7 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
 
-/// One launch. Tiles are numbered by columns, then rows, then group, and blocks take them in turn.
+/// One launch. Tiles are numbered by part, then columns, then rows, then group, and blocks take them in turn.
 struct streamed_conv {
   static constexpr int max_products = 4;
 
@@ -25,6 +25,12 @@ struct streamed_conv {
   divider column_tiles;  ///< of all the products
   divider row_tiles;     ///< of the longest
   divider blocks;
+  /// Tiles of one block that are too few for the device are summed in parts, each of some of the lines. A second launch
+  /// `joins` them.
+  divider parts;
+  float4* part_sums;
+  bool joins;
+  int part_lines;
   std::uint32_t tiles;
   int out[spatial_axes];
   int kernel[spatial_axes];
@@ -36,6 +42,9 @@ struct streamed_conv {
 
 struct streamed_tile {
   const streamed_conv& conv;
+  std::uint32_t number;
+  int first_line = 0;
+  int end_line = 0;
   int product_index = 0;
   int group = 0;
   int first_row = 0;
@@ -53,7 +62,7 @@ struct streamed_tile {
   }
 
   [[nodiscard]] TENWELD_DEVICE const streamed_product& product() const { return conv.products[product_index]; }
-  [[nodiscard]] TENWELD_DEVICE int stage_count() const { return product().taps * conv.lines; }
+  [[nodiscard]] TENWELD_DEVICE int stage_count() const { return product().taps * (end_line - first_line); }
 
   /// Of a row's first tap, but for the channel.
   TENWELD_DEVICE void locate_input(int row, int (&at)[conv_rank]) const {
@@ -91,7 +100,7 @@ struct streamed_tile {
       const int offsets[] = {taps[0] * own.axes[0].tap_step, taps[1] * own.axes[1].tap_step,
                              taps[2] * own.axes[2].tap_step};
 #pragma unroll 1
-      for (int line = 0; line < conv.lines; ++line) {
+      for (int line = first_line; line < end_line; ++line) {
         const copy_target stage = ring.claim();
         stage_ring::hand_over(stage, conv.form.stage_bytes());
         at[channel_axis] = group * conv.in_channels + line * line_units * cell_length<T>;
@@ -107,7 +116,11 @@ struct streamed_tile {
   }
 
  private:
-  TENWELD_DEVICE streamed_tile(const streamed_conv& whole, std::uint32_t index) : conv(whole) {
+  TENWELD_DEVICE streamed_tile(const streamed_conv& whole, std::uint32_t index) : conv(whole), number(index) {
+    if (!conv.joins) {
+      first_line = static_cast<int>(conv.parts.split(index)) * conv.part_lines;
+      end_line = lesser(first_line + conv.part_lines, conv.lines);
+    }
     // Products differ in length, so each round shifts them among the blocks.
     std::uint32_t rest = conv.column_tiles.quotient(index);
     std::uint32_t shifted_index = index + conv.blocks.quotient(rest * conv.column_tiles.divisor());

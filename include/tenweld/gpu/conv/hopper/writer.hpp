@@ -35,6 +35,11 @@ class block_writer {
         if (i == block) put(sums.blocks[i]);
       }
       __syncwarp();
+      if (tile_.conv.joins) {
+        join_parts();
+      } else if (tile_.conv.parts.divisor() > 1) {
+        return keep_part();
+      }
       const block_place place = Sums::place_of(block, form);
       if (place.row != located) locate_rows(located = place.row);
       const bool vectors = tile_.product().vectors;
@@ -70,6 +75,36 @@ class block_writer {
       // No bit above the lowest seven is in both.
       *reinterpret_cast<float2*>(memory_ + (first ^ step % 128) + step / 128 * 128) = {sums[2 * i], sums[2 * i + 1]};
     }
+  }
+
+  static constexpr int lane_quads = block_rows * row_quads / warp_size;
+
+  /// Parts lie in global memory as they do in the warps' own.
+  [[nodiscard]] TENWELD_DEVICE float4* part_at(std::uint32_t number) const {
+    return tile_.conv.part_sums + (number * summing_warps + warp_index()) * lane_quads * warp_size + lane_index();
+  }
+  [[nodiscard]] TENWELD_DEVICE float4& own_quad(int i) const {
+    return reinterpret_cast<float4*>(memory_)[i * warp_size + lane_index()];
+  }
+
+  TENWELD_DEVICE void keep_part() const {
+#pragma unroll 4
+    for (int i = 0; i < lane_quads; ++i) part_at(tile_.number)[i * warp_size] = own_quad(i);
+  }
+
+  TENWELD_DEVICE void join_parts() const {
+    const std::uint32_t parts = tile_.conv.parts.divisor();
+#pragma unroll 1
+    for (int i = 0; i < lane_quads; ++i) {
+      float4 sum{};
+#pragma unroll 8
+      for (std::uint32_t part = 0; part < parts; ++part) {
+        const float4 own = part_at(tile_.number * parts + part)[i * warp_size];
+        sum = {sum.x + own.x, sum.y + own.y, sum.z + own.z, sum.w + own.w};
+      }
+      own_quad(i) = sum;
+    }
+    __syncwarp();
   }
 
   /// A lane keeps one row, at the tile's first column.
