@@ -48,7 +48,8 @@ inline constexpr int conv_finished_runs = 4;    ///< that a thread has in flight
 inline constexpr int conv_strips_per_thread = 4;
 inline constexpr std::int64_t conv_strip_outputs_to_fill_device = 1 << 23;
 inline constexpr int conv_spread_bytes = 192 << 10;  ///< any more would leave too little L1 cache
-inline constexpr int conv_spread_line_cost = 16;     ///< in pixels, where those are inner in memory
+inline constexpr int conv_spread_pixels = 1408;
+inline constexpr int conv_spread_line_cost = 16;  ///< in pixels, where those are inner in memory
 
 // Streamed convolutions. What a multiprocessor does in a cycle:
 inline constexpr int stream_wgmma_lines = 32;  ///< products of a row's line and a column's

@@ -2,15 +2,17 @@
 // positions on one axis that meet the same taps.
 #pragma once
 
+#include "tenweld/gpu/conv/direct_axis.hpp"
 #include "tenweld/gpu/conv/finisher.hpp"
-#include "tenweld/gpu/conv/repack.hpp"
+#include "tenweld/gpu/conv/staging.hpp"
+#include "tenweld/gpu/runtime.hpp"
 #include "tenweld/gpu/tuning.hpp"
 
 #if TENWELD_HAS_CUDA
 
 #include <cstddef>
 #include <cstdint>
-#include <numeric>
+
 #include <utility>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
@@ -18,71 +20,6 @@ namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
 inline constexpr int direct_channels = 4;
 inline constexpr int strip_length = 4;
 inline constexpr int strip_axis = 1;  ///< the host swaps the axis that it wants into this place
-
-/// Finds the taps that reach an output.
-struct direct_axis {
-  divider out;
-  int in;
-  int kernel;
-  int pad;
-  int stride;
-  int dilation;
-  divider shared;  ///< the greatest common divisor of those two
-  divider period;  ///< between taps that reach one output of a transposed axis
-  int reach;
-  int inverse;  ///< of `reach`, modulo the period
-
-  direct_axis() = default;
-  explicit direct_axis(const conv_axis& axis)
-      : out(axis.out),
-        in(static_cast<int>(axis.in)),
-        kernel(static_cast<int>(axis.kernel)),
-        pad(static_cast<int>(axis.pad)),
-        stride(static_cast<int>(axis.stride)),
-        dilation(static_cast<int>(axis.dilation)),
-        shared(std::gcd(axis.stride, axis.dilation)),
-        period(axis.stride / shared.divisor()),
-        reach(static_cast<int>(axis.dilation / shared.divisor())),
-        inverse(modular_inverse(reach, period.divisor())) {}
-
-  struct taps {
-    int first;
-    int step;
-    int first_input;
-    int input_step;
-  };
-
-  [[nodiscard]] TENWELD_DEVICE taps taps_of(int output, bool transposed) const {
-    if (!transposed) return {0, 1, output * stride - pad, dilation};
-    const auto step = static_cast<int>(period.divisor());
-    auto rest = static_cast<std::uint32_t>(output + pad);
-    if (dilation == 1) {
-      const auto first = static_cast<int>(period.split(rest));
-      return {first, step, static_cast<int>(rest), -1};
-    }
-    return dilated_taps_of(rest);
-  }
-
- private:
-  /// Not inlined, since it is long and rare.
-  [[nodiscard]] __device__ __noinline__ taps dilated_taps_of(std::uint32_t uncropped) const {
-    const auto step = static_cast<int>(period.divisor());
-    const bool reached = shared.split(uncropped) == 0;
-    const auto first =
-        static_cast<int>(std::uint64_t{uncropped} * static_cast<std::uint64_t>(inverse) % period.divisor());
-    if (!reached || first >= kernel) return {kernel, step, 0, 0};
-    return {first, step, (static_cast<int>(uncropped) - first * reach) / step, -reach};
-  }
-
-  static int modular_inverse(std::int64_t value, std::int64_t modulus) {
-    std::int64_t result = 0;
-    std::int64_t other = 1;
-    for (std::int64_t a = modulus, b = value % modulus; b != 0; a = std::exchange(b, a % b)) {
-      result = std::exchange(other, result - a / b * other);
-    }
-    return static_cast<int>((result + modulus) % modulus);
-  }
-};
 
 /// Strides count bytes.
 template <class T>
@@ -290,21 +227,6 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads, 2)
     at[strip_axis] += static_cast<int>(strip_length * conv.strip_outputs);
     taps[strip_axis].first_input += static_cast<int>(strip_length * conv.strip_inputs);
   }
-}
-
-/// As [tap][input channel][group][output channel].
-template <class T>
-repacking weights_by_tap(const conv_problem& problem, const conv_weights<T>& w) {
-  const conv_axis* axes = problem.axes;
-  return dense_repacking({{{problem.out_channels, w.out_stride},
-                           {problem.groups, w.group_stride},
-                           {problem.in_channels, w.in_stride},
-                           {axes[0].kernel, w.tap_strides[0]},
-                           {axes[1].kernel, w.tap_strides[1]},
-                           {axes[2].kernel, w.tap_strides[2]}},
-                          0,
-                          1,
-                          false});
 }
 
 /// Whether each group has one channel, and those of a thread are an aligned run in `x`.

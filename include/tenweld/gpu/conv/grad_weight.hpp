@@ -61,11 +61,10 @@ template <class T>
 void run_conv_grad_weight(const char* op, const gpu& device, const conv_problem& problem, const conv_tensor<T>& in,
                           const conv_tensor<T>& out, T* result) {
   simt::check_weight_count(op, problem);
-  if (simt::try_with_float_sums<T>(problem, [&]<class Kind>(Kind /*kind*/) {
-        return simt::streamed_gradient_plan<Kind>(op, device, problem, in, out).try_run(result);
-      })) {
-    return;
-  }
+  const auto streamed = [&]<class Kind>(Kind /*kind*/) {
+    return simt::streamed_gradient_plan<Kind>(op, device, problem, in, out).try_run(result);
+  };
+  if (simt::try_with_float_sums<T>(problem, streamed)) return;
   if (simt::has_wide_groups(problem)) {
     const simt::tiled_gradient_plan<T> plan(op, device, problem, simt::window_shape::repays(problem, in));
     return simt::run_gradient(op, device, problem, in, out, result, plan);

@@ -2,9 +2,9 @@
 // and the sum runs over the output's pixels.
 #pragma once
 
+#include "tenweld/gpu/conv/cell_copy.hpp"
 #include "tenweld/gpu/conv/gradient_parts.hpp"
 #include "tenweld/gpu/conv/gradient_product.hpp"
-#include "tenweld/gpu/conv/repack.hpp"
 #include "tenweld/gpu/conv/windows.hpp"
 #include "tenweld/gpu/tuning.hpp"
 

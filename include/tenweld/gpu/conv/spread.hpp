@@ -259,7 +259,8 @@ bool try_spreading(const char* op, const gpu& device, const conv_problem& proble
   for (int i = 0; i < spatial_axes; ++i) conv.axes[i] = spread_axis(problem.axes[i]);
   const int weight_bytes = conv.weight_cells() * cell_bytes;
   const int pixel_bytes = conv.shares * int{sizeof(float)};
-  const int most_pixels = ((room - weight_bytes) / pixel_bytes - pitch_for(0)) / warp_size * warp_size;
+  const int most_pixels = lesser((room - weight_bytes) / pixel_bytes - pitch_for(0), gpu_tuning::conv_spread_pixels) /
+                          warp_size * warp_size;
   const spread_limits limits{most_pixels, greater(spread_threads / passes, warp_size),
                              x.piece_bytes == 0 ? gpu_tuning::conv_spread_line_cost : 0, problem.batch * problem.groups,
                              multiprocessor_count(op, device)};

@@ -1,7 +1,7 @@
 // The convolution kernel for all but the thinnest groups: an implicit matrix product, a tile to a block.
 #pragma once
 
-#include "tenweld/gpu/conv/repack.hpp"
+#include "tenweld/gpu/conv/cell_copy.hpp"
 #include "tenweld/gpu/conv/tile_reader.hpp"
 #include "tenweld/gpu/conv/tile_writer.hpp"
 #include "tenweld/gpu/conv/warp_product.hpp"

@@ -35,6 +35,11 @@ inline bool may_stream(const conv_problem& problem) {
   return lesser(problem.in_channels, problem.out_channels) >= gpu_tuning::stream_least_channels;
 }
 
+/// Cells past the end of the weights that a tile may read, for columns that do not exist.
+inline std::int64_t weight_slack(const conv_problem& problem) {
+  return may_stream(problem) ? -problem.out_channels & (block_columns - 1) : 0;
+}
+
 /// Whether streaming gains more than it takes to copy so many elements into whole cells.
 inline bool repays_copy(const conv_problem& problem, std::int64_t elements) {
   return problem.products() >=

@@ -2,10 +2,11 @@
 // while it writes the last.
 #pragma once
 
+#include "tenweld/gpu/conv/cell_copy.hpp"
 #include "tenweld/gpu/conv/hopper/choice.hpp"
 #include "tenweld/gpu/conv/hopper/gatherer.hpp"
 #include "tenweld/gpu/conv/hopper/writer.hpp"
-#include "tenweld/gpu/conv/repack.hpp"
+#include "tenweld/gpu/conv/weights.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -45,155 +46,160 @@ __global__ void __launch_bounds__(ring_thread_bound, 1)
   }
 }
 
-/// Whether each four neighbouring results of a product are whole, and aligned in every tensor.
-template <class Finisher>
-bool allows_runs(const streamed_conv& conv, const streamed_product& product, const Finisher& results) {
-  if (conv.channels_inner) return conv.out_channels % 4 == 0 && results.allows_runs_along(channel_axis);
-  const band& axis = product.axes[0];
-  const bool adjacent = axis.out_step == 1 << product.bits.wide && (axis.out_step == 1 || axis.phase_step == 1);
-  return adjacent && (axis.out_first | conv.out[0] | axis.positions * axis.out_step) % 4 == 0 &&
-         results.allows_runs_along(0);
-}
-
-/// Cells past the end of the weights that a tile may read, for columns that do not exist.
-inline std::int64_t weight_slack(const conv_problem& problem) {
-  return may_stream(problem) ? -problem.out_channels & (block_columns - 1) : 0;
-}
-
-inline tensor_map map_of_weights(const char* op, const void* weights, const conv_problem& problem, std::int64_t units,
-                                 const column_bits& bits) {
-  const int near = 1 << bits.near_channel;
-  const std::int64_t unit = problem.out_channels * cell_bytes;
-  return tensor_map::of_cells(
-      op, weights,
-      {near, problem.groups * problem.taps(), divide_up(problem.out_channels, near), 1 << bits.high, units},
-      {units * unit, std::int64_t{near} * cell_bytes, problem.axes[0].kernel * units * unit, unit},
-      {near, 1 << bits.wide, 1 << bits.far_channel, 1 << bits.high, line_units});
-}
-
-/// `plan` is for `problem`. If the `window` has a size, that is the convolution over the windows of `x`.
+/// One piece of a convolution. Each attempt queues it, or returns false if another kernel should.
 template <class Kind, class Finisher>
-void launch_streamed(const char* op, const gpu& device, const conv_problem& problem, const conv_streaming& plan,
-                     const cell_source& x, const window_shape& window, const void* weights, std::int64_t spare_bytes,
-                     const Finisher& results) {
+class streamed_conv_launcher {
+ public:
   using T = typename Kind::element;
-  constexpr int part_bytes = summing_warps * sum_block_bytes;
-  const int multiprocessors = multiprocessor_count(op, device);
-  streamed_conv conv{};
-  conv.x = x;
 
-  conv.window = window;
-  conv.form = plan.form;
-  conv.in_channels = static_cast<int>(problem.in_channels);
-  conv.out_channels = static_cast<int>(problem.out_channels);
-  conv.lines = lines_of<T>(problem);
-  conv.channels_inner = has_channels_innermost(results.tensors[0].strides);
-  for (int i = 0; i < spatial_axes; ++i) {
-    conv.out[i] = static_cast<int>(problem.axes[i].out);
-    conv.kernel[i] = static_cast<int>(problem.axes[i].kernel);
-  }
-  for (std::size_t first = 0; first < plan.products.size(); first += streamed_conv::max_products) {
-    conv.product_count =
-        static_cast<int>(lesser<std::size_t>(plan.products.size() - first, streamed_conv::max_products));
-    int column_tiles = 0;
-    int rows = 0;
-    for (int i = 0; i < conv.product_count; ++i) {
-      streamed_product& product = conv.products[i] = plan.products[first + static_cast<std::size_t>(i)];
-      product.first_column_tile = std::exchange(column_tiles, column_tiles + product.column_tiles);
-      product.vectors = allows_runs(conv, product, results);
-      rows = greater(rows, product.rows);
-      conv.weights[i] = map_of_weights(op, weights, problem, units_of<T>(problem.in_channels), product.bits);
-      if (window.size == 0)
-        conv.inputs[i] = tensor_map::of_pixels<Kind>(op, x, problem.input_shape(), product.axes, conv.form.rows);
+  streamed_conv_launcher(const char* op, const gpu& device, const conv_piece& piece, const conv_tensor<T>& input,
+                         const Finisher& results)
+      : op_(op),
+        device_(device),
+        problem_(piece.problem),
+        input_(input),
+        results_(results),
+        channels_inner_(has_channels_innermost(results.tensors[0].strides)),
+        x_(cell_source::of(input, piece.in_start, problem_.in_channels)) {}
+
+  /// With weights in cells. `spare_bytes` may go to a copy of the input, and to parts.
+  bool try_run(const void* weights, std::int64_t spare_bytes) {
+    const device_scope scope(op_, device_);
+    if (!plan_for(problem_)) return false;
+    // Where each product has one tap, a window is a pixel.
+    conv_problem by_pixel = problem_;
+    for (conv_axis& axis : by_pixel.axes) axis.kernel = 1;
+    if (!has_map(x_) && plan_.has_single_taps() && window_shape::suits(by_pixel, input_) && gathers_faster()) {
+      launch_all(problem_, window_shape::of(by_pixel, x_), weights, spare_bytes);
+      return true;
     }
-    conv.column_tiles = divider(column_tiles);
-    conv.row_tiles = divider(divide_up(rows, conv.form.rows));
-    const std::int64_t tiles = problem.groups * column_tiles * conv.row_tiles.divisor();
-    conv.part_lines = divide_up(conv.lines, parts_for(plan, tiles, multiprocessors, spare_bytes / part_bytes));
-    const int parts = divide_up(conv.lines, conv.part_lines);
-    const auto memory = allocate(device, static_cast<std::size_t>(parts > 1 ? tiles * parts * part_bytes : 0));
-    conv.parts = divider(parts);
-    conv.part_sums = memory ? static_cast<float4*>(memory->data()) : nullptr;
-    conv.blocks = divider(multiprocessors);
-    for (const bool joins : {false, true}) {
-      if (joins && parts == 1) break;
-      conv.joins = joins;
-      conv.tiles = static_cast<std::uint32_t>(joins ? tiles : tiles * parts);
-      launch(op, device, &streamed_conv_kernel<Kind, Finisher>,
-             {lesser<std::int64_t>(conv.tiles, multiprocessors), ring_threads, streamed_conv_bytes}, conv, results);
-    }
+    // A line must not run into the next group.
+    if (problem_.groups > 1 && problem_.in_channels % (line_units * cell_length<T>) != 0) return false;
+    const bool copies = !has_map(x_) && repays_copy(problem_, element_count(problem_.input_shape()));
+    const storage_ptr<gpu> copy =
+        copies ? copy_into_cells<T>(op_, device_, x_, problem_.input_shape(), spare_bytes) : nullptr;
+    if (has_map(x_)) launch_all(problem_, {}, weights, spare_bytes);
+    return has_map(x_);
   }
-}
 
-/// Has no products unless the device runs this kernel, and that is faster than the portable one.
-template <class Kind, class Finisher>
-conv_streaming plan_streaming(const char* op, const gpu& device, const conv_problem& problem, const Finisher& results) {
-  if (!may_stream(problem) || !runs_on_hopper(op, &streamed_conv_kernel<Kind, Finisher>)) return {};
-  const int multiprocessors = multiprocessor_count(op, device);
-  const bool channels_inner = has_channels_innermost(results.tensors[0].strides);
-  conv_streaming plan = conv_streaming::fastest(problem, lines_of<typename Kind::element>(problem), channels_inner,
-                                                rates_of<Kind>(multiprocessors));
-  // Tiles that all run at once may as well be nearly empty.
-  if (plan.tiles > multiprocessors && !fills_tiles<Kind>(problem, plan.summing_cycles)) plan.products.clear();
-  // Results that straddle sectors are written faster in the portable kernel's longer lines.
-  const bool ragged = channels_inner && problem.out_channels % 4 != 0;
-  if (ragged && plan.tiles > multiprocessors && plan.summing_cycles < plan.tiles * gpu_tuning::stream_ragged_cycles)
-    plan.products.clear();
-  return plan;
-}
-
-/// Queues a piece whose weights are in cells, or returns false if another kernel should. `spare_bytes` may go to a copy
-/// of the input.
-template <class Kind, class Finisher, class T>
-bool try_streaming(const char* op, const gpu& device, const conv_piece& piece, const conv_tensor<T>& input,
-                   const void* weights, std::int64_t spare_bytes, const Finisher& results) {
-  const conv_problem& problem = piece.problem;
-  const device_scope scope(op, device);
-  const conv_streaming plan = plan_streaming<Kind>(op, device, problem, results);
-  if (plan.products.empty()) return false;
-  cell_source x = cell_source::of(input, piece.in_start, problem.in_channels);
-  // Where each product has one tap, a window is a pixel.
-  conv_problem by_pixel = problem;
-  for (conv_axis& axis : by_pixel.axes) axis.kernel = 1;
-  if (!has_map(x) && plan.has_single_taps() && window_shape::suits(by_pixel, input) &&
-      repays_gathering<T>(problem, x, plan, multiprocessor_count(op, device))) {
-    launch_streamed<Kind>(op, device, problem, plan, x, window_shape::of(by_pixel, x), weights, spare_bytes, results);
+  /// The windows of an ordinary convolution need the weights in a form of their own.
+  bool try_over_windows(conv_weights<T> w) {
+    if (problem_.transposed) return false;
+    const bool is_thin = !may_stream(problem_);
+    const bool suits = is_thin ? window_shape::repays(problem_, input_) && repays_thin_windows<T>(problem_)
+                               : !has_map(x_) && window_shape::suits(problem_, input_);
+    if (!suits || !merge_taps_into_channels(problem_, w)) return false;
+    const conv_problem summed = over_windows(problem_);
+    const repacking order = weight_cells(summed, w);
+    const std::int64_t cells = order.size() + weight_slack(summed);
+    const std::int64_t spare_bytes = problem_.element_total() * std::int64_t{sizeof(T)} - cells * cell_bytes;
+    if (spare_bytes <= 0 || cells > max_kernel_steps) return false;
+    const device_scope scope(op_, device_);
+    if (!plan_for(summed) || !(is_thin || gathers_faster())) return false;
+    const auto weights = repack<cell_length<T>>(op_, device_, w.data, order, weight_slack(summed));
+    launch_all(summed, window_shape::of(problem_, x_), weights->data(), spare_bytes);
     return true;
   }
-  // A line must not run into the next group.
-  if (problem.groups > 1 && problem.in_channels % (line_units * cell_length<T>) != 0) return false;
-  const bool copies = !has_map(x) && repays_copy(problem, element_count(problem.input_shape()));
-  const storage_ptr<gpu> copy =
-      copies ? copy_into_cells<T>(op, device, x, problem.input_shape(), spare_bytes) : nullptr;
-  if (has_map(x)) launch_streamed<Kind>(op, device, problem, plan, x, {}, weights, spare_bytes, results);
-  return has_map(x);
-}
 
-/// Likewise for an ordinary convolution over its windows, which need the weights in a form of their own.
-template <class Kind, class Finisher, class T>
-bool try_streaming_windows(const char* op, const gpu& device, const conv_piece& piece, const conv_tensor<T>& input,
-                           conv_weights<T> w, const Finisher& results) {
-  const conv_problem& problem = piece.problem;
-  const cell_source x = cell_source::of(input, piece.in_start, problem.in_channels);
-  const bool is_thin = !may_stream(problem);
-  if (problem.transposed || (has_map(x) && !is_thin) || !window_shape::suits(problem, input) ||
-      !merge_taps_into_channels(problem, w))
-    return false;
-  const conv_problem summed = over_windows(problem);
-  const repacking order = weight_cells(summed, w);
-  const std::int64_t cells = order.size() + weight_slack(summed);
-  const std::int64_t spare_bytes = problem.element_total() * std::int64_t{sizeof(T)} - cells * cell_bytes;
-  if (spare_bytes <= 0 || cells > max_kernel_steps) return false;
-  const device_scope scope(op, device);
-  const conv_streaming plan = plan_streaming<Kind>(op, device, summed, results);
-  if (plan.products.empty() || !(is_thin ? repays_thin_windows<T>(problem) && window_shape::repays(problem, input)
-                                         : repays_gathering<T>(problem, x, plan, multiprocessor_count(op, device))))
-    return false;
-  const auto weights = repack<cell_length<T>>(op, device, w.data, order, weight_slack(summed));
-  launch_streamed<Kind>(op, device, summed, plan, x, window_shape::of(problem, x), weights->data(), spare_bytes,
-                        results);
-  return true;
-}
+ private:
+  /// Whether the device runs this kernel, and that is faster than the portable one.
+  bool plan_for(const conv_problem& summed) {
+    if (!may_stream(summed) || !runs_on_hopper(op_, &streamed_conv_kernel<Kind, Finisher>)) return false;
+    multiprocessors_ = multiprocessor_count(op_, device_);
+    plan_ = conv_streaming::fastest(summed, lines_of<T>(summed), channels_inner_, rates_of<Kind>(multiprocessors_));
+    // Tiles that all run at once may as well be nearly empty.
+    if (plan_.tiles <= multiprocessors_) return !plan_.products.empty();
+    // Results that straddle sectors are written faster in the portable kernel's longer lines.
+    const bool ragged = channels_inner_ && summed.out_channels % 4 != 0;
+    if (ragged && plan_.summing_cycles < plan_.tiles * gpu_tuning::stream_ragged_cycles) return false;
+    return fills_tiles<Kind>(summed, plan_.summing_cycles);
+  }
+
+  [[nodiscard]] bool gathers_faster() const { return repays_gathering<T>(problem_, x_, plan_, multiprocessors_); }
+
+  void launch_all(const conv_problem& summed, const window_shape& window, const void* weights,
+                  std::int64_t spare_bytes) const {
+    streamed_conv conv{};
+    conv.x = x_;
+    conv.window = window;
+    conv.form = plan_.form;
+    conv.blocks = divider(multiprocessors_);
+    conv.in_channels = static_cast<int>(summed.in_channels);
+    conv.out_channels = static_cast<int>(summed.out_channels);
+    conv.lines = lines_of<T>(summed);
+    conv.channels_inner = channels_inner_;
+    for (int i = 0; i < spatial_axes; ++i) {
+      conv.out[i] = static_cast<int>(summed.axes[i].out);
+      conv.kernel[i] = static_cast<int>(summed.axes[i].kernel);
+    }
+    for (std::size_t first = 0; first < plan_.products.size(); first += streamed_conv::max_products) {
+      conv.product_count =
+          static_cast<int>(lesser<std::size_t>(plan_.products.size() - first, streamed_conv::max_products));
+      int column_tiles = 0;
+      int rows = 0;
+      for (int i = 0; i < conv.product_count; ++i) {
+        streamed_product& product = conv.products[i] = plan_.products[first + static_cast<std::size_t>(i)];
+        product.first_column_tile = std::exchange(column_tiles, column_tiles + product.column_tiles);
+        product.vectors = allows_runs(product);
+        rows = greater(rows, product.rows);
+        conv.weights[i] = map_of_weights(summed, weights, product.bits);
+        if (window.size != 0) continue;
+        conv.inputs[i] = tensor_map::of_pixels<Kind>(op_, x_, summed.input_shape(), product.axes, conv.form.rows);
+      }
+      conv.column_tiles = divider(column_tiles);
+      conv.row_tiles = divider(divide_up(rows, conv.form.rows));
+      launch_in_parts(conv, summed.groups * column_tiles * conv.row_tiles.divisor(), spare_bytes);
+    }
+  }
+
+  void launch_in_parts(streamed_conv& conv, std::int64_t tiles, std::int64_t spare_bytes) const {
+    constexpr int part_bytes = summing_warps * sum_block_bytes;
+    conv.part_lines = divide_up(conv.lines, parts_for(plan_, tiles, multiprocessors_, spare_bytes / part_bytes));
+    const int parts = divide_up(conv.lines, conv.part_lines);
+    const auto memory = allocate(device_, static_cast<std::size_t>(parts > 1 ? tiles * parts * part_bytes : 0));
+    conv.parts = divider(parts);
+    conv.part_sums = memory ? static_cast<float4*>(memory->data()) : nullptr;
+    const auto queue = [&](bool joins, std::int64_t count) {
+      conv.joins = joins;
+      conv.tiles = static_cast<std::uint32_t>(count);
+      launch(op_, device_, &streamed_conv_kernel<Kind, Finisher>,
+             {lesser<std::int64_t>(count, multiprocessors_), ring_threads, streamed_conv_bytes}, conv, results_);
+    };
+    queue(false, tiles * parts);
+    if (parts > 1) queue(true, tiles);
+  }
+
+  /// Whether each four neighbouring results of a product are whole, and aligned in every tensor.
+  [[nodiscard]] bool allows_runs(const streamed_product& product) const {
+    if (channels_inner_) return problem_.out_channels % 4 == 0 && results_.allows_runs_along(channel_axis);
+    const band& axis = product.axes[0];
+    const bool adjacent = axis.out_step == 1 << product.bits.wide && (axis.out_step == 1 || axis.phase_step == 1);
+    return adjacent && (axis.out_first | problem_.axes[0].out | axis.positions * axis.out_step) % 4 == 0 &&
+           results_.allows_runs_along(0);
+  }
+
+  [[nodiscard]] tensor_map map_of_weights(const conv_problem& summed, const void* weights,
+                                          const column_bits& bits) const {
+    const int near = 1 << bits.near_channel;
+    const std::int64_t units = units_of<T>(summed.in_channels);
+    const std::int64_t unit = summed.out_channels * cell_bytes;
+    return tensor_map::of_cells(
+        op_, weights,
+        {near, summed.groups * summed.taps(), divide_up(summed.out_channels, near), 1 << bits.high, units},
+        {units * unit, std::int64_t{near} * cell_bytes, summed.axes[0].kernel * units * unit, unit},
+        {near, 1 << bits.wide, 1 << bits.far_channel, 1 << bits.high, line_units});
+  }
+
+  const char* op_;
+  const gpu& device_;
+  const conv_problem& problem_;
+  const conv_tensor<T>& input_;
+  const Finisher& results_;
+  bool channels_inner_;
+  cell_source x_;
+  int multiprocessors_ = 0;
+  conv_streaming plan_;
+};
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt
 

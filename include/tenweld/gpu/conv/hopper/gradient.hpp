@@ -1,10 +1,10 @@
 // The weights' gradient of wide layers on Hopper. Rows are the output's channels, and columns are taps and the input's.
 #pragma once
 
+#include "tenweld/gpu/conv/cell_copy.hpp"
 #include "tenweld/gpu/conv/gradient_parts.hpp"
 #include "tenweld/gpu/conv/hopper/gradient_squares.hpp"
 #include "tenweld/gpu/conv/hopper/gradient_sums.hpp"
-#include "tenweld/gpu/conv/repack.hpp"
 
 #include "tenweld/plan/conv_pieces.hpp"
 
@@ -165,13 +165,16 @@ class streamed_gradient_plan {
     if (parts <= 0 || !repays_copy(problem_, copied / std::int64_t{sizeof(T)})) return false;
     const std::int64_t stages =
         divide_up(element_count(problem_.output_shape()) / (problem_.groups * problem_.out_channels), plane_side<T>);
-    if (!fills_gradient_tiles<Kind>(problem_, tiles * stages * gradient_form.rows * gradient_form.columns))
+    if (!fills_gradient_tiles<Kind>(problem_, tiles * stages * gradient_form.rows * gradient_form.columns)) {
       return false;
+    }
     const std::int64_t spare_bytes = budget - parts * part_bytes;
     const std::vector<conv_piece> pieces = pieces_within(spare_bytes);
     // Each piece costs several launches, and a pass over the parts.
-    if (pieces.empty() || (pieces.size() > 1 && tiles * stages < std::ssize(pieces) * gpu_tuning::stream_piece_stages))
+    if (pieces.empty() ||
+        (pieces.size() > 1 && tiles * stages < std::ssize(pieces) * gpu_tuning::stream_piece_stages)) {
       return false;
+    }
 
     const auto memory = allocate(device_, static_cast<std::size_t>(parts * part_bytes));
     squares.first = static_cast<float*>(memory->data());
