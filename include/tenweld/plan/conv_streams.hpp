@@ -57,7 +57,10 @@ inline bool can_stream(const band& axis, std::int64_t in) {
 /// axis 0, since those are neighbours in memory.
 inline streamed_product stream(const conv_product& product, const conv_problem& problem, int columns,
                                bool channels_inner) {
-  streamed_product result{.rows = static_cast<int>(problem.batch), .taps = 1, .column_tiles = highest<int>};
+  streamed_product result{};
+  result.rows = static_cast<int>(problem.batch);
+  result.taps = 1;
+  result.column_tiles = highest<int>;
   int phases = 1;
   for (int i = 0; i < spatial_axes; ++i) {
     const band& axis = result.axes[i] = product.axes[i];

@@ -242,12 +242,13 @@ bool try_spreading(const char* op, const gpu& device, const conv_problem& proble
   for (const conv_axis& axis : problem.axes) suits = suits && axis.dilation == 1 && axis.in > 0 && axis.pad >= 0;
   if (!suits) return false;
 
-  spread_conv conv{.x = x,
-                   .weights = static_cast<const std::byte*>(weights),
-                   .batch = divider(problem.batch),
-                   .out_channels = divider(problem.out_channels),
-                   .units = static_cast<int>(units),
-                   .shares = static_cast<int>(shares)};
+  spread_conv conv{};
+  conv.x = x;
+  conv.weights = static_cast<const std::byte*>(weights);
+  conv.batch = divider(problem.batch);
+  conv.out_channels = divider(problem.out_channels);
+  conv.units = static_cast<int>(units);
+  conv.shares = static_cast<int>(shares);
   const int blocks = divide_up(conv.shares, share_block);
   conv.pass_shares = evened(blocks, pass_blocks) * share_block;
   const int passes = divide_up(conv.shares, conv.pass_shares);
