@@ -54,6 +54,18 @@ TEST_CASE("a layer is not streamed if the copy engine cannot walk it", "[plan]")
   CHECK(products({.in = 91, .out = 11, .stride = 9}) == 0);
 }
 
+TEST_CASE("a layer is not streamed if its rows do not fit an int", "[plan]") {
+  // One output of each sample, but 512 positions.
+  const detail::conv_axis cropped{.kernel = 2, .stride = 2, .dilation = 15};
+  const auto products = [&](std::int64_t batch) {
+    const detail::conv_problem problem{.batch = batch, .out_channels = 16, .axes = {cropped, cropped, cropped}};
+    return detail::conv_streaming::fastest(problem, 1, true, {132, 32, 64, 12, 100, 600}).products.size();
+  };
+  CHECK(products(1 << 10) == 1);
+  CHECK(products(1 << 22) == 0);
+  CHECK(products((1 << 23) + 1) == 0);
+}
+
 TEST_CASE("spreading tiles fit their room, and have the pixels of their positions", "[plan]") {
   test::random_engine random(2);
   int cut = 0;

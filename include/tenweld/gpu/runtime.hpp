@@ -157,6 +157,8 @@ struct launch_shape {
   std::int64_t blocks;
   int threads;
   std::size_t shared_bytes = 0;
+  /// Whether it may start before the kernel ahead of it ends. It must be built for sm_90, and call `await_last_kernel`.
+  bool starts_early = false;
 };
 
 /// `launch` without the types, so that it is compiled once.
@@ -171,9 +173,17 @@ struct launch_shape {
     check(op, "cudaFuncSetAttribute",
           cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_memory_limit(op, device)));
   }
+  const dim3 grid(static_cast<unsigned>(shape.blocks));
+  const dim3 block(static_cast<unsigned>(shape.threads));
+  if (CUDART_VERSION >= 13000 && shape.starts_early) {  // older drivers may refuse to capture this
+    cudaLaunchAttribute early{};
+    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    early.val.programmaticStreamSerializationAllowed = 1;
+    const cudaLaunchConfig_t config{grid, block, shape.shared_bytes, device.stream, &early, 1};
+    return check(op, "launching a kernel", cudaLaunchKernelExC(&config, kernel, const_cast<void**>(arguments)));
+  }
   check(op, "launching a kernel",
-        cudaLaunchKernel(kernel, dim3(static_cast<unsigned>(shape.blocks)), dim3(static_cast<unsigned>(shape.threads)),
-                         const_cast<void**>(arguments), shape.shared_bytes, device.stream));
+        cudaLaunchKernel(kernel, grid, block, const_cast<void**>(arguments), shape.shared_bytes, device.stream));
 }
 
 /// Queues a kernel on the device's stream. One that asks for over 48 KiB of shared memory has no static shared memory.

@@ -75,6 +75,8 @@ inline constexpr int stream_gathered_step = 32;       ///< bytes between the row
 inline constexpr int stream_ragged_cycles = 6000;     ///< that a tile sums for, if its pixels are not whole runs
 inline constexpr int stream_piece_stages = 512;       ///< of all tiles, in each piece of a gradient
 
+inline constexpr bool stream_early = true;
+inline constexpr int stream_dw = 64;
 inline constexpr int gradient_narrow_stage_bytes = 25 << 10;
 inline constexpr int gradient_readers_to_copy = 6;
 

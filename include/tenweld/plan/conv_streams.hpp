@@ -115,8 +115,10 @@ struct conv_streaming {
       const std::vector<conv_product> whole = products_of(problem, may_separate);
       if (whole.size() == best.products.size()) break;
       for (const conv_product& product : whole) {
+        std::int64_t rows = problem.batch;  // cropping may leave far fewer outputs
         for (int i = 0; i < spatial_axes; ++i) {
-          if (!can_stream(product.axes[i], problem.axes[i].in)) return best;
+          rows *= product.axes[i].positions;
+          if (!can_stream(product.axes[i], problem.axes[i].in) || rows > max_kernel_steps) return best;
         }
       }
       for (const tile_form& form : tile_forms) {
@@ -124,6 +126,7 @@ struct conv_streaming {
         for (const conv_product& product : whole)
           own.products.push_back(stream(product, problem, form.columns, channels_inner));
         own.estimate(problem.groups, lines, rates);
+        if (own.tiles > max_kernel_steps) continue;
         if (own.cycles < best.cycles) best = std::move(own);
       }
     }

@@ -29,6 +29,7 @@ template <int Size>
 __global__ void __launch_bounds__(gpu_tuning::block_threads)
     planar_cells_kernel(const __grid_constant__ planar_cells job) {
   constexpr int length = cell_bytes / Size;
+  admit_next_kernel();
   std::uint32_t rest = blockIdx.x * gpu_tuning::block_threads + threadIdx.x;
   if (rest >= job.threads) return;
   const std::uint32_t near_unit = job.near_units.split(rest);

@@ -58,6 +58,21 @@ TENWELD_DEVICE void await_copies() {
   if constexpr (!is_turing) asm volatile("cp.async.wait_group %0;" ::"n"(Unfinished) : "memory");
 }
 
+/// Lets a following kernel that `starts_early` do so, once all blocks of this one have begun.
+TENWELD_DEVICE void admit_next_kernel() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+/// A kernel that `starts_early` calls this before it touches global memory.
+TENWELD_DEVICE void await_last_kernel() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+  admit_next_kernel();
+}
+
 /// A lane's share of four matrices of 8 rows of 16 bytes.
 struct fragments {
   std::uint32_t words[4];

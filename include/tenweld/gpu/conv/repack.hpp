@@ -52,6 +52,7 @@ template <class Bits, int Length>
 __global__ void __launch_bounds__(gpu_tuning::block_threads)
     repack_kernel(const Bits* source, std::byte* target, const __grid_constant__ repacking order,
                   const __grid_constant__ repacking_extents extents) {
+  admit_next_kernel();
   const std::uint32_t index = blockIdx.x * gpu_tuning::block_threads + threadIdx.x;
   if (index >= extents.size) return;
   std::uint32_t rest = index;

@@ -238,7 +238,7 @@ bool try_spreading(const char* op, const gpu& device, const conv_problem& proble
   const std::int64_t shares = problem.taps() * problem.out_channels;
   const std::int64_t units = units_of<typename Kind::element>(problem.in_channels);
   const int room = lesser(gpu_tuning::conv_spread_bytes, shared_memory_limit(op, device));
-  bool suits = problem.out_channels <= spread_channels && shares * units * cell_bytes < room / 2;
+  bool suits = problem.out_channels <= spread_channels && shares * units * cell_bytes < room / 4 * 3;
   for (const conv_axis& axis : problem.axes) suits = suits && axis.dilation == 1 && axis.in > 0 && axis.pad >= 0;
   if (!suits) return false;
 

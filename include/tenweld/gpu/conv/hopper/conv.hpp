@@ -162,8 +162,10 @@ class streamed_conv_launcher {
     const auto queue = [&](bool joins, std::int64_t count) {
       conv.joins = joins;
       conv.tiles = static_cast<std::uint32_t>(count);
-      launch(op_, device_, &streamed_conv_kernel<Kind, Finisher>,
-             {lesser<std::int64_t>(count, multiprocessors_), ring_threads, streamed_conv_bytes}, conv, results_);
+      launch(
+          op_, device_, &streamed_conv_kernel<Kind, Finisher>,
+          {lesser<std::int64_t>(count, multiprocessors_), ring_threads, streamed_conv_bytes, gpu_tuning::stream_early},
+          conv, results_);
     };
     queue(false, tiles * parts);
     if (parts > 1) queue(true, tiles);

@@ -184,8 +184,8 @@ class streamed_gradient_plan {
       const storage_ptr<gpu> copies[] = {
           describe(job.in, job.in_group_step, input_of(piece), piece.problem, left),
           describe(job.out, job.out_group_step, output_of(piece), as_input(piece.problem), left)};
-      launch(op_, device_, &streamed_gradient_kernel<Kind>, {tiles * job.shape.parts, ring_threads, stage_ring::bytes},
-             job, squares);
+      launch(op_, device_, &streamed_gradient_kernel<Kind>,
+             {tiles * job.shape.parts, ring_threads, stage_ring::bytes, gpu_tuning::stream_early}, job, squares);
       job.begun_parts = greater(job.begun_parts, static_cast<std::uint32_t>(job.shape.parts));
     }
     add_squares(op_, device_, squares, static_cast<int>(job.begun_parts), result);

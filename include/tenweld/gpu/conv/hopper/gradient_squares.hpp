@@ -5,6 +5,7 @@
 #include "tenweld/gpu/conv/staging.hpp"
 #include "tenweld/gpu/evaluator.hpp"
 #include "tenweld/gpu/runtime.hpp"
+#include "tenweld/gpu/tuning.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -62,6 +63,7 @@ __global__ void __launch_bounds__(squares_at_once* gradient_squares::area / 4)
   const int tap_mask = (1 << tap_bits) - 1;
   const auto own = static_cast<int>(threadIdx.x / (area / 4));
   const auto quad = static_cast<int>(threadIdx.x % (area / 4) * 4);
+  await_last_kernel();
   float sums[4] = {};
   if (const int tap = first_tap + (own & tap_mask); tap < squares.taps) {
     const float* source = squares.first + (std::int64_t{place} * squares.taps + tap) * area + quad;
@@ -101,7 +103,7 @@ void add_squares(const char* op, const gpu& device, const gradient_squares& squa
   const int tap_tiles = divide_up(squares.taps, 1 << tap_bits);
   launch(op, device, &add_squares_kernel<T>,
          {squares.part_size / gradient_squares::area / squares.taps * tap_tiles,
-          squares_at_once * gradient_squares::area / 4},
+          squares_at_once * gradient_squares::area / 4, 0, gpu_tuning::stream_early},
          squares, parts, tap_bits, divider(tap_tiles), result);
 }
 

@@ -28,7 +28,8 @@ template <class... Parameters>
 bool runs_on_hopper(const char* op, void (*kernel)(Parameters...)) {
   cudaFuncAttributes attributes{};
   check(op, "cudaFuncGetAttributes", cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel)));
-  return attributes.maxThreadsPerBlock == ring_threads;
+  // With fewer registers, as some flags might leave it, the summing warps would wait for theirs for ever.
+  return attributes.maxThreadsPerBlock == ring_threads && attributes.numRegs >= 168;
 }
 
 /// A warp's place in the ring. Each stage has a barrier that says it is full, and one that says it is free.
@@ -39,7 +40,7 @@ class stage_ring {
   static constexpr int bytes = stages_bytes + 2 * most_stages * 8;
 
   /// Calls `fill(ring)` in so many `fillers` of the warps, and `sum(ring)` in the summing ones. `memory` is aligned to
-  /// 1024 bytes.
+  /// 1024 bytes. The kernel may start early.
   template <class Fill, class Sum>
   TENWELD_DEVICE static void run(std::byte* memory, int stage_bytes, int fillers, const Fill& fill, const Sum& sum) {
     stage_ring ring(memory, stage_bytes);
@@ -49,6 +50,7 @@ class stage_ring {
       asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
     }
     __syncthreads();
+    await_last_kernel();
     if (const int warp = kept(warp_index()); warp >= summing_warps) {
       asm volatile("setmaxnreg.dec.sync.aligned.u32 72;");
       if (warp < summing_warps + fillers) fill(ring);

@@ -22,7 +22,7 @@ struct copy_target {
   }
 };
 
-/// Whether the engine can read `x`, whose pixels may come in any order but backwards.
+/// Whether the engine can read `x`: its channels are inner and in whole cells, and no axis runs backwards.
 inline bool has_map(const cell_source& x) {
   bool fits = x.piece_bytes == cell_bytes;
   for (const std::int64_t stride : x.strides) fits = fits && stride >= 0 && stride < std::int64_t{1} << 40;

@@ -25,8 +25,8 @@ struct streamed_conv {
   divider column_tiles;  ///< of all the products
   divider row_tiles;     ///< of the longest
   divider blocks;
-  /// Tiles of one block that are too few for the device are summed in parts, each of some of the lines. A second launch
-  /// `joins` them.
+  /// If even the smallest tiles are too few for the device, they are summed in parts, each of some of the lines. A
+  /// second launch `joins` them.
   divider parts;
   float4* part_sums;
   bool joins;
