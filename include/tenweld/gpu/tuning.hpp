@@ -72,11 +72,11 @@ inline constexpr double stream_wgmma_gradient_waste = 12;
 inline constexpr double stream_fma_gradient_waste = 1.3;
 inline constexpr int stream_products_per_copy = 160;  ///< of an element that the copy engine cannot read as it is
 inline constexpr int stream_gathered_step = 32;       ///< bytes between the rows that neighbouring lanes gather
+inline constexpr int stream_gathered_stride = 8;      ///< from here on, gathering beats them where a copy would not
 inline constexpr int stream_ragged_cycles = 6000;     ///< that a tile sums for, if its pixels are not whole runs
 inline constexpr int stream_piece_stages = 512;       ///< of all tiles, in each piece of a gradient
 
-inline constexpr bool stream_early = true;
-inline constexpr int stream_dw = 64;
+inline constexpr int gradient_depthwise_bytes = 64;  ///< of each pixel in a block, so that a few rows fit the L1 cache
 inline constexpr int gradient_narrow_stage_bytes = 25 << 10;
 inline constexpr int gradient_readers_to_copy = 6;
 

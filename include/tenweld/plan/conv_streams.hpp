@@ -144,7 +144,6 @@ struct conv_streaming {
     const int area = form.rows * form.columns;
     const std::int64_t stage =
         greater(area / rates.line_products, form.stage_bytes() / rates.staged_bytes) + rates.stage_cycles;
-
     for (const streamed_product& product : products) {
       const std::int64_t own = groups * divide_up(product.rows, form.rows) * product.column_tiles;
       tiles += own;

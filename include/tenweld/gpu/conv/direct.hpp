@@ -12,7 +12,6 @@
 
 #include <cstddef>
 #include <cstdint>
-
 #include <utility>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
@@ -277,9 +276,7 @@ void launch_direct_conv(const char* op, const gpu& device, const conv_piece& pie
   conv.weights = static_cast<const std::byte*>(by_tap);
   conv.out_channels = divider(problem.out_channels);
   conv.quads = divider(quads);
-
   conv.all_channels = static_cast<int>(channels);
-
   conv.transposed = problem.transposed;
   conv.channels_inner = has_channels_innermost(results.tensors[0].strides);
   conv.w_in_runs = channels % direct_channels == 0;

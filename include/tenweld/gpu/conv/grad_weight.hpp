@@ -35,7 +35,6 @@ void run_gradient(const char* op, const gpu& device, const conv_problem& problem
   const auto memory = allocate(device, static_cast<std::size_t>(parts_bytes));
   const gradient_target<T> whole{result, memory ? static_cast<sum*>(memory->data()) : nullptr,
                                  divider(plan.summed().taps()), divider(plan.summed().in_channels),
-
                                  static_cast<std::uint32_t>(size)};
   gradient_target<T> target = whole;
   for_each_piece([&](const conv_piece& piece, const gradient_geometry& shape) {

@@ -106,10 +106,11 @@ class direct_gradient_plan {
   direct_gradient_plan(const conv_problem& problem, const conv_tensor<T>& in, const conv_tensor<T>& out)
       : problem_(problem), in_runs_(has_depthwise_runs(problem, in) && has_depthwise_runs(problem, out)) {
     job_.pairs = static_cast<std::uint32_t>(problem.weight_count() / problem.taps() / (in_runs_ ? run_length : 1));
-    job_.pair_bits = in.strides[channel_axis] == 1
-                         ? log2_above(static_cast<int>(lesser<std::size_t>(
-                               job_.pairs, in_runs_ ? gpu_tuning::stream_dw / (run_length * sizeof(T)) : warp_size)))
-                         : 0;
+    job_.pair_bits =
+        in.strides[channel_axis] == 1
+            ? log2_above(static_cast<int>(lesser<std::size_t>(
+                  job_.pairs, in_runs_ ? gpu_tuning::gradient_depthwise_bytes / (run_length * sizeof(T)) : warp_size)))
+            : 0;
     job_.tap_tiles = divider(divide_up(problem.taps(), direct_gradient_taps));
     job_.pair_tiles = divider(divide_up<std::int64_t>(job_.pairs, 1 << job_.pair_bits));
     job_.out_channels = divider(problem.out_channels);

@@ -52,6 +52,8 @@ bool repays_gathering(const conv_problem& problem, const cell_source& x, const c
                       int multiprocessors) {
   const std::int64_t lane_step = magnitude(x.strides[0]) * (problem.transposed ? 1 : problem.axes[0].stride);
   if (lane_step > gpu_tuning::stream_gathered_step) return false;
+  const bool strides_far = !problem.transposed && problem.axes[0].stride >= gpu_tuning::stream_gathered_stride;
+  if (strides_far && !repays_copy(problem, element_count(problem.input_shape()))) return true;
   const std::int64_t gathered = plan.stages * plan.form.rows * line_units * cell_length<T>;
   const std::int64_t gathering =
       static_cast<std::int64_t>(static_cast<double>(gathered) / gpu_tuning::stream_gathered_elements) /

@@ -159,13 +159,14 @@ class streamed_conv_launcher {
     const auto memory = allocate(device_, static_cast<std::size_t>(parts > 1 ? tiles * parts * part_bytes : 0));
     conv.parts = divider(parts);
     conv.part_sums = memory ? static_cast<float4*>(memory->data()) : nullptr;
+    // Blocks that start early land in any order. Narrow tiles that share their rows need to be neighbours.
+    const bool starts_early = conv.form.columns > block_columns || conv.products[0].column_tiles == 1 || parts > 1;
     const auto queue = [&](bool joins, std::int64_t count) {
       conv.joins = joins;
       conv.tiles = static_cast<std::uint32_t>(count);
-      launch(
-          op_, device_, &streamed_conv_kernel<Kind, Finisher>,
-          {lesser<std::int64_t>(count, multiprocessors_), ring_threads, streamed_conv_bytes, gpu_tuning::stream_early},
-          conv, results_);
+      launch(op_, device_, &streamed_conv_kernel<Kind, Finisher>,
+             {lesser<std::int64_t>(count, multiprocessors_), ring_threads, streamed_conv_bytes, starts_early}, conv,
+             results_);
     };
     queue(false, tiles * parts);
     if (parts > 1) queue(true, tiles);

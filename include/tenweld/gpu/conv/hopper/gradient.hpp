@@ -5,7 +5,6 @@
 #include "tenweld/gpu/conv/gradient_parts.hpp"
 #include "tenweld/gpu/conv/hopper/gradient_squares.hpp"
 #include "tenweld/gpu/conv/hopper/gradient_sums.hpp"
-
 #include "tenweld/plan/conv_pieces.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -185,7 +184,7 @@ class streamed_gradient_plan {
           describe(job.in, job.in_group_step, input_of(piece), piece.problem, left),
           describe(job.out, job.out_group_step, output_of(piece), as_input(piece.problem), left)};
       launch(op_, device_, &streamed_gradient_kernel<Kind>,
-             {tiles * job.shape.parts, ring_threads, stage_ring::bytes, gpu_tuning::stream_early}, job, squares);
+             {tiles * job.shape.parts, ring_threads, stage_ring::bytes, true}, job, squares);
       job.begun_parts = greater(job.begun_parts, static_cast<std::uint32_t>(job.shape.parts));
     }
     add_squares(op_, device_, squares, static_cast<int>(job.begun_parts), result);
@@ -197,7 +196,6 @@ class streamed_gradient_plan {
 
   [[nodiscard]] streamed_gradient tiled_job() const {
     streamed_gradient job{};
-
     job.out_channels = static_cast<int>(problem_.out_channels);
     job.planes_per_tap = divider(divide_up(problem_.in_channels, plane_side<T>));
     job.column_planes = static_cast<int>(job.planes_per_tap.divisor() * problem_.taps());

@@ -5,7 +5,6 @@
 #include "tenweld/gpu/conv/staging.hpp"
 #include "tenweld/gpu/evaluator.hpp"
 #include "tenweld/gpu/runtime.hpp"
-#include "tenweld/gpu/tuning.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -103,7 +102,7 @@ void add_squares(const char* op, const gpu& device, const gradient_squares& squa
   const int tap_tiles = divide_up(squares.taps, 1 << tap_bits);
   launch(op, device, &add_squares_kernel<T>,
          {squares.part_size / gradient_squares::area / squares.taps * tap_tiles,
-          squares_at_once * gradient_squares::area / 4, 0, gpu_tuning::stream_early},
+          squares_at_once * gradient_squares::area / 4, 0, true},
          squares, parts, tap_bits, divider(tap_tiles), result);
 }
 

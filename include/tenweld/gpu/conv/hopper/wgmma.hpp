@@ -84,7 +84,7 @@ TENWELD_DEVICE void start_product(sum_block* sums, std::uint64_t rows, std::uint
 #undef TENWELD_LIST_2
 #undef TENWELD_LIST_1
 
-/// Calls `prepare(stage)` and then `start(stage)` for `count`  stages of the ring, and returns when their
+/// Calls `prepare(stage)` and then `start(stage)` for `count` stages of the ring, and returns when their
 /// products are in the first Blocks of `sums`.
 template <int Blocks, class Prepare, class Start>
 TENWELD_DEVICE void multiply_stages(stage_ring& ring, int count, sum_block* sums, const Prepare& prepare,
