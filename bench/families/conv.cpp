@@ -103,7 +103,6 @@ std::vector<implementation> our_implementations(const convolution& c) {
   if (c.pass == conv_pass::weight_gradient) {
     return {{"tenweld", [ours] { return keep([&] { return ours.weight_gradient(); }); }}};
   }
-
   const auto bias_relu = [bias = ours.bias(bias_of<T>(c))](const auto& sums) { return tw::relu(sums + bias); };
   return {ours.packed_forward("tenweld", unchanged),
           {"tenweld_unpacked", ours.forward(ours.weights(), unchanged)},

@@ -88,7 +88,6 @@ inline descriptor describe_operation(const problem& p) {
       .set(names.filter, describe_tensor(p, p.filter_shape, filter_id))
       .set(names.short_side, describe_tensor(p, p.short_shape, short_side_id))
       .set(names.convolution, describe_convolution(p))
-
       .finalize();
 }
 

@@ -4,7 +4,6 @@
 
 #include "tenweld/gpu/conv/staging.hpp"
 #include "tenweld/gpu/evaluator.hpp"
-
 #include "tenweld/gpu/tuning.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -119,8 +118,7 @@ struct gradient_piece {
   std::int64_t spare_bytes;  ///< for copies of those two
 };
 
-/// Parts are [part][row][tap][channel], which the kernels write in whole sectors. The result is
-/// [row][channel][tap].
+/// Parts are [part][row][tap][channel], which the kernels write in whole sectors. The result is [row][channel][tap].
 template <class T>
 struct gradient_target {
   T* result;

@@ -202,9 +202,7 @@ TENWELD_DEVICE void run_pipeline(int count, const Fill& fill, const Meanwhile& m
   for (int stage = 1 - pipeline_stages; stage < count; ++stage) {
     const int used = filled + 1 == pipeline_stages ? 0 : filled + 1;
     await_copies<pipeline_stages - 2>();
-
     __syncthreads();
-
     if (stage + pipeline_stages - 1 < count) fill(filled);
     close_copies();
     if (stage == -1) meanwhile();

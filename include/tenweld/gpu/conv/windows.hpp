@@ -175,7 +175,6 @@ bool merge_taps_into_channels(const conv_problem& problem, conv_weights<T>& w) {
 template <class T, class PixelAt>
 TENWELD_DEVICE void gather_windows(const window_element* elements, const cell_grid& grid, const PixelAt& pixel_at) {
   constexpr int batch = 2;
-
   const int pixel_bits = log2_above(grid.pixels);
   const int pixel = static_cast<int>(threadIdx.x) & ((1 << pixel_bits) - 1);
   if (pixel >= grid.pixels) return;
