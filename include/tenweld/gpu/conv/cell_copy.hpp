@@ -67,7 +67,7 @@ storage_ptr<gpu> copy_planes(const char* op, const gpu& device, const cell_sourc
   const bool pads_groups = shape[1] != x.channels && x.channels % (2 * cell_length<T>) != 0;
   if (misaligned % (4 * size) != 0 || pads_groups) return nullptr;
   const std::int64_t units = units_of<T>(shape[1]);
-  const std::int64_t near_units = lesser<std::int64_t>(units & -units, gpu_tuning::conv_copied_units);
+  const auto near_units = lesser<std::int64_t>(units & -units, gpu_tuning::conv_copied_units);
   const std::int64_t threads = shape[0] * units * (pixels / 4);
   auto copy = allocate(device, static_cast<std::size_t>(4 * threads * cell_bytes));
   launch(op, device, &planar_cells_kernel<sizeof(T)>,

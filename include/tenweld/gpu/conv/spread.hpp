@@ -217,11 +217,11 @@ class spread_tile {
 template <class Kind, class Finisher>
 __global__ void __launch_bounds__(spread_threads, 1)
     spread_conv_kernel(const __grid_constant__ spread_conv conv, const __grid_constant__ Finisher results) {
-  extern __shared__ __align__(1024) std::byte conv_memory[];
+  extern __shared__ __align__(1024) std::byte spread_memory[];
   std::uint32_t staged_group = ~0U;
 #pragma unroll 1
   for (std::uint32_t index = blockIdx.x; index < conv.tiles; index += gridDim.x) {
-    const spread_tile tile(conv, conv_memory, index);
+    const spread_tile tile(conv, spread_memory, index);
     if (tile.group() != staged_group) tile.stage_weights<Kind>();
     staged_group = tile.group();
     __syncthreads();

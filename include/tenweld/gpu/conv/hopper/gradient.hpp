@@ -52,7 +52,7 @@ class gradient_tile {
     const int plane = lane_index() - row_planes;
     const bool copies = has_rows ? first_row_ + lane_index() * side < job_.out_channels
                                  : plane < gradient_form.columns / side && first_plane_ + plane < job_.column_planes;
-    const int bytes = __popc(__ballot_sync(all_lanes, copies)) * plane_bytes<T>;
+    const int bytes = __popc(__ballot_sync(all_lanes, copies ? 1 : 0)) * plane_bytes<T>;
     auto tap = static_cast<std::uint32_t>(first_plane_ + greater(plane, 0));
     const int channel = static_cast<int>(job_.planes_per_tap.split(tap)) * side;
     int at[conv_rank];
@@ -162,7 +162,7 @@ class streamed_gradient_plan {
     const std::int64_t parts = lesser(greater<std::int64_t>(multiprocessor_count(op_, device_) / tiles, 1),
                                       (budget - copied / most_pieces) / part_bytes);
     if (parts <= 0 || !repays_copy(problem_, copied / std::int64_t{sizeof(T)})) return false;
-    const std::int64_t stages =
+    const auto stages =
         divide_up(element_count(problem_.output_shape()) / (problem_.groups * problem_.out_channels), plane_side<T>);
     if (!fills_gradient_tiles<Kind>(problem_, tiles * stages * gradient_form.rows * gradient_form.columns)) {
       return false;

@@ -17,7 +17,7 @@ struct gradient_squares {
   static constexpr int side = 8;
   static constexpr int area = side * side;
 
-  float* first;
+  float* first = nullptr;
   std::int64_t part_size;
   int taps;
   int rows;  ///< of one group
@@ -26,8 +26,7 @@ struct gradient_squares {
   divider across;
 
   explicit gradient_squares(const conv_problem& problem)
-      : first(nullptr),
-        part_size(problem.groups * divide_up(problem.out_channels, side) * divide_up(problem.in_channels, side) *
+      : part_size(problem.groups * divide_up(problem.out_channels, side) * divide_up(problem.in_channels, side) *
                   problem.taps() * area),
         taps(static_cast<int>(problem.taps())),
         rows(static_cast<int>(problem.out_channels)),
