@@ -9,7 +9,6 @@
 
 namespace test {
 
-/// Use it in constructors: with Catch2 3, nvcc 13 can loop for ever on a comparison of statuses in one.
 inline void require_success(cudaError_t status) { REQUIRE(static_cast<int>(status) == 0); }
 
 class stream {

@@ -35,7 +35,8 @@ __global__ void __launch_bounds__(ring_thread_bound, 1)
         tile.copy_stages<typename Kind::element>(ring);
       });
     };
-    stage_ring::run(ring_memory, conv.form.stage_bytes(), gathers ? filling_warps : 1, fill, [&](stage_ring& ring) {
+    const stage_ring::signals who{gathers ? filling_warps * warp_size : 1, uses_wgmma<Kind> ? 1 : warp_size};
+    stage_ring::run(ring_memory, conv.form.stage_bytes(), who, fill, [&](stage_ring& ring) {
       std::byte* const own = ring_memory + stage_ring::bytes + warp_index() * sum_block_bytes;
       streamed_tile::for_each(conv, [&](const streamed_tile& tile) {
         streamed_sums<Kind> sums;

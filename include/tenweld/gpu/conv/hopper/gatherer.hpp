@@ -42,7 +42,7 @@ class stage_gatherer {
       }
       asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
       __syncwarp();
-      if (lane_index() == 0) stage_ring::hand_over(stage, thread == 0 ? conv.form.columns * line_bytes : 0);
+      stage_ring::hand_over(stage, thread == 0 ? conv.form.columns * line_bytes : 0);
     }
   }
 

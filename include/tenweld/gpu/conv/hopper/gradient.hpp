@@ -131,8 +131,8 @@ __global__ void __launch_bounds__(ring_thread_bound, 1)
     extern __shared__ __align__(1024) std::byte ring_memory[];
     const gradient_tile<Kind> tile(job);
     stage_ring::run(
-        ring_memory, gradient_form.stage_bytes(), 1, [&](stage_ring& ring) { tile.fill_stages(ring); },
-        [&](stage_ring& ring) { tile.add_to(target, ring); });
+        ring_memory, gradient_form.stage_bytes(), {1, uses_wgmma<Kind> ? 1 : warp_size},
+        [&](stage_ring& ring) { tile.fill_stages(ring); }, [&](stage_ring& ring) { tile.add_to(target, ring); });
   }
 }
 

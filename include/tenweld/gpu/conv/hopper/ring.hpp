@@ -39,21 +39,30 @@ class stage_ring {
   static constexpr int most_stages = 8;
   static constexpr int bytes = stages_bytes + 2 * most_stages * 8;
 
-  /// Calls `fill(ring)` in so many `fillers` of the warps, and `sum(ring)` in the summing ones. `memory` is aligned to
-  /// 1024 bytes. The kernel may start early.
+  /// How many threads say that a stage is full, and how many lanes of each summing warp that it is free. One could
+  /// speak for its warp, but where lanes touch the stage themselves compute-sanitizer would take that for a race.
+  struct signals {
+    int filling_threads;
+    int freeing_lanes;
+  };
+
+  /// Calls `fill(ring)` in the warps of the filling threads, and `sum(ring)` in the summing ones. `memory` is aligned
+  /// to 1024 bytes. The kernel may start early.
   template <class Fill, class Sum>
-  TENWELD_DEVICE static void run(std::byte* memory, int stage_bytes, int fillers, const Fill& fill, const Sum& sum) {
-    stage_ring ring(memory, stage_bytes);
+  TENWELD_DEVICE static void run(std::byte* memory, int stage_bytes, const signals& who, const Fill& fill,
+                                 const Sum& sum) {
+    stage_ring ring(memory, stage_bytes, who.freeing_lanes);
     if (threadIdx.x < most_stages) {
-      asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(ring.full(lane_index())), "r"(fillers));
-      asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(ring.free(lane_index())), "n"(summing_warps));
+      asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(ring.full(lane_index())), "r"(who.filling_threads));
+      asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(ring.free(lane_index())),
+                   "r"(summing_warps * who.freeing_lanes));
       asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
     }
     __syncthreads();
     await_last_kernel();
     if (const int warp = kept(warp_index()); warp >= summing_warps) {
       asm volatile("setmaxnreg.dec.sync.aligned.u32 72;");
-      if (warp < summing_warps + fillers) fill(ring);
+      if ((warp - summing_warps) * warp_size < who.filling_threads) fill(ring);
     } else {
       asm volatile("setmaxnreg.inc.sync.aligned.u32 216;");
       sum(ring);
@@ -68,7 +77,7 @@ class stage_ring {
     return target;
   }
 
-  /// One lane of each filler calls this. The stage is then full once the engine has copied all their `copied_bytes`.
+  /// Each filling thread calls this. The stage is then full once the engine has copied all their `copied_bytes`.
   TENWELD_DEVICE static void hand_over(const copy_target& stage, int copied_bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(stage.barrier), "r"(copied_bytes)
                  : "memory");
@@ -85,13 +94,17 @@ class stage_ring {
   /// This warp has finished with the oldest stage that it holds.
   TENWELD_DEVICE void release() {
     __syncwarp();
-    if (lane_index() == 0) asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(free(oldest_)) : "memory");
+    if (lane_index() < freeing_lanes_)
+      asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(free(oldest_)) : "memory");
     oldest_ = oldest_ + 1 == count_ ? 0 : oldest_ + 1;
   }
 
  private:
-  TENWELD_DEVICE stage_ring(std::byte* memory, int stage_bytes)
-      : memory_(memory), stage_bytes_(stage_bytes), count_(lesser(stages_bytes / stage_bytes, most_stages)) {}
+  TENWELD_DEVICE stage_ring(std::byte* memory, int stage_bytes, int freeing_lanes)
+      : memory_(memory),
+        stage_bytes_(stage_bytes),
+        freeing_lanes_(freeing_lanes),
+        count_(lesser(stages_bytes / stage_bytes, most_stages)) {}
 
   [[nodiscard]] TENWELD_DEVICE std::uint32_t full(int slot) const {
     return shared_address(memory_ + stages_bytes + 8 * slot);
@@ -114,6 +127,7 @@ class stage_ring {
 
   std::byte* memory_;
   int stage_bytes_;
+  int freeing_lanes_;
   int count_;
   int slot_ = 0;
   int round_ = 0;
