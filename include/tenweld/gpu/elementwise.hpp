@@ -38,39 +38,52 @@ struct run_layout {
     return (static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(start)) >> size_shift) % length;
   }
 
-  template <access Access, class Evaluator>
+  template <class Evaluator>
   [[nodiscard]] TENWELD_DEVICE location locate(const Evaluator& values, std::uint32_t run_index) const {
     constexpr std::uint32_t length = Evaluator::length;
     std::uint32_t line = 0;
-    std::uint32_t skew = 0;
-    if constexpr (Access == access::strided) {
-      skew = first_skew;
-      if (lines > 1) {
-        line = run_index;
-        run_index = runs_per_line.split(line);
-        if (line >= lines) run_index = runs_per_line.divisor();  // past the end of any line
-        skew = skew_at(values.operands[0].address(values.shape, values.shape.locate(line * line_length, 1)), length);
-      }
+    std::uint32_t skew = first_skew;
+    if (lines > 1) {
+      line = run_index;
+      run_index = runs_per_line.split(line);
+      if (line >= lines) run_index = runs_per_line.divisor();  // past the end of any line
+      skew = skew_at(values.operands[0].address(values.shape, values.shape.locate(line * line_length, 1)), length);
     }
     const std::uint32_t begin = greater(run_index * length, skew) - skew;
     const std::uint32_t end = lesser((run_index + 1) * length - skew, line_length);
-    return values.template locate<Access>(line * line_length + begin, greater(end, begin) - begin);
+    return values.shape.locate(line * line_length + begin, greater(end, begin) - begin);
   }
 };
 
-template <class Program, access Access>
+template <class Program>
 __global__ void __launch_bounds__(gpu_tuning::block_threads)
-    elementwise_kernel(const __grid_constant__ evaluator<Program> values, const __grid_constant__ run_layout layout) {
-  const location at = layout.locate<Access>(values, blockIdx.x * gpu_tuning::block_threads + threadIdx.x);
-  if (at.length != 0) values.template compute_and_store<Access>(values.template load_inputs<Access>(at), at);
+    strided_kernel(const __grid_constant__ evaluator<Program> values, const __grid_constant__ run_layout layout) {
+  const location at = layout.locate(values, blockIdx.x * gpu_tuning::block_threads + threadIdx.x);
+  if (at.length != 0)
+    values.template compute_and_store<access::strided>(values.template load_inputs<access::strided>(at), at);
 }
 
-template <class Program, access Access>
-void launch_runs(const char* op, const gpu& device, const loop& nest, const evaluator<Program>& values) {
+template <class Program>
+void launch_strided(const char* op, const gpu& device, const loop& nest, const evaluator<Program>& values) {
   const run_layout layout(nest, values.length);
   const std::int64_t runs = std::int64_t{layout.lines} * layout.runs_per_line.divisor();
   const std::int64_t blocks = divide_up(runs, gpu_tuning::block_threads);
-  launch(op, device, &elementwise_kernel<Program, Access>, {blocks, gpu_tuning::block_threads}, values, layout);
+  launch(op, device, &strided_kernel<Program>, {blocks, gpu_tuning::block_threads}, values, layout);
+}
+
+template <class Program, access Access>
+__global__ void __launch_bounds__(gpu_tuning::block_threads)
+    dense_kernel(const __grid_constant__ typename evaluator<Program>::dense_form values) {
+  constexpr std::uint32_t length = evaluator<Program>::length;
+  const std::uint32_t step = (blockIdx.x * gpu_tuning::block_threads + threadIdx.x) * length;
+  if (step < values.size)
+    values.template compute<Access>({step, lesser(values.size - step, length), 0, 0, 0, 0, false});
+}
+
+template <class Program, access Access>
+void launch_dense(const char* op, const gpu& device, const evaluator<Program>& values) {
+  const auto blocks = divide_up<std::int64_t>(values.shape.size, gpu_tuning::block_threads * values.length);
+  launch(op, device, &dense_kernel<Program, Access>, {blocks, gpu_tuning::block_threads}, values.as_dense());
 }
 
 }  // namespace simt
@@ -91,12 +104,12 @@ void run_elementwise(const char* op, const gpu& device, loop& nest, const Progra
       if constexpr (evaluator::first_input == 1 && evaluator::input_count > 0) {
         if (simt::row_chunks<Program>::suits(nest)) return simt::launch_long_rows<Program>(op, device, nest, values);
       }
-      return simt::launch_runs<Program, access::strided>(op, device, nest, values);
+      return simt::launch_strided<Program>(op, device, nest, values);
     }
     if constexpr (evaluator::may_be_single) {
-      if (values.has_single_input()) return simt::launch_runs<Program, access::single>(op, device, nest, values);
+      if (values.has_single_input()) return simt::launch_dense<Program, access::single>(op, device, values);
     }
-    simt::launch_runs<Program, access::dense>(op, device, nest, values);
+    simt::launch_dense<Program, access::dense>(op, device, values);
   });
 }
 
@@ -105,7 +118,7 @@ template <class T>
 void copy_from_dense(const char* op, const gpu& device, loop& nest) {
   using code = program<input<unsigned_of_size<sizeof(T)>>>;
   for_each_piece(nest, max_kernel_steps, [&](std::int64_t /*first_step*/) {
-    simt::launch_runs<code, simt::access::strided>(op, device, nest, simt::evaluator<code>({}, nest));
+    simt::launch_strided<code>(op, device, nest, simt::evaluator<code>({}, nest));
   });
 }
 

@@ -152,12 +152,7 @@ struct evaluator<Program, type_list<Outputs...>, type_list<Inputs...>, indices<O
 
   template <access Access>
   [[nodiscard]] TENWELD_DEVICE input_runs load_inputs(const location& at) const {
-    if constexpr (Access == access::single) {
-      const auto only = load<Access, largest(0, int{sizeof(Inputs)}...), length>(operands[first_input], shape, at);
-      return {{run_of<Inputs>(only)}...};
-    } else {
-      return {{load_input<Access, Inputs, length>(operands[first_input + Slots], shape, at)}...};
-    }
+    return {{load_input<Access, Inputs, length>(operands[first_input + Slots], shape, at)}...};
   }
 
   /// The first output at step `i` of a run, not yet rounded for storing.
@@ -169,6 +164,41 @@ struct evaluator<Program, type_list<Outputs...>, type_list<Inputs...>, indices<O
   TENWELD_DEVICE void compute_and_store(const input_runs& runs, const location& at) const {
     const auto results = on_runs::compute(program, runs);
     (store<Access>(operands[Os], shape, at, item_at<Os>(results)), ...);
+  }
+
+  /// All that a dense loop needs. Small parameters launch faster.
+  struct dense_form {
+    Program program;
+    std::byte* data[Program::operand_count];
+    std::uint32_t size;
+
+    template <access Access>
+      requires(Access != access::strided)
+    TENWELD_DEVICE void compute(const location& at) const {
+      const auto results = on_runs::compute(program, load_inputs<Access>(at));
+      (store<Access>(operand(Os), {}, at, item_at<Os>(results)), ...);
+    }
+
+   private:
+    [[nodiscard]] TENWELD_DEVICE device_operand operand(int k) const {
+      device_operand x;
+      x.data = data[k];
+      return x;
+    }
+
+    template <access Access>
+    [[nodiscard]] TENWELD_DEVICE input_runs load_inputs(const location& at) const {
+      if constexpr (Access == access::single) {
+        const auto only = load<Access, largest(0, int{sizeof(Inputs)}...), length>(operand(first_input), {}, at);
+        return {{run_of<Inputs>(only)}...};
+      } else {
+        return {{load_input<Access, Inputs, length>(operand(first_input + Slots), {}, at)}...};
+      }
+    }
+  };
+
+  [[nodiscard]] dense_form as_dense() const {
+    return {program, {operands[Os].data..., operands[first_input + Slots].data...}, shape.size};
   }
 };
 
