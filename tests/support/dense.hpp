@@ -40,7 +40,7 @@ template <class E>
 #if defined(TENWELD_TEST_ON_GPU)
   const impl::simt::evaluator<program> values(code, nest);
   REQUIRE(values.is_dense_from(0));
-  impl::simt::launch_runs<program, impl::simt::access::dense>("test", e.device(), nest, values);
+  impl::simt::launch_dense<program, impl::simt::access::dense>("test", e.device(), values);
 #else
   impl::run_elementwise("test", e.device(), nest, code);
 #endif
