@@ -2,7 +2,7 @@
 #include <string>
 
 #include "support/skip.hpp"
-#include "tenweld/cpu/simd/dispatch.hpp"
+#include "tenweld/tensor.hpp"
 
 // TENWELD_SIMD is only a cap. A run that falls short of it would repeat a lower level under the wrong name.
 std::string test::reason_to_skip() {
