@@ -5,10 +5,13 @@ tests/tools/fit_polynomials.py | clang-format > include/tenweld/cpu/math/coeffic
 """
 from collections import namedtuple
 
-from mpmath import atan, atanh, cos, cot, erf, erfc, expm1, log, matrix, mp, mpf, pi, qr_solve, sin, sqrt, workprec
+from mpmath import (atan, atanh, cos, cot, erf, erfc, expm1, log, matrix, mp, mpf, pi, qr_solve, sin, sqrt, tanh,
+                    workprec)
 
 mp.prec = 256
 NODES = 96
+TANH_SHIFT = mpf(5) / 8  # the pieces of tanh are the eighths of the octaves of x + TANH_SHIFT
+TANH_PIECE_TERMS = 5
 
 # `target(u)` is what the polynomial approximates on [low, high], and `weight(u)` turns its error into the result's.
 # `high` may depend on the bits of the type.
@@ -44,6 +47,11 @@ FITS = [
 ]
 
 
+def rounded(value, bits):
+    with workprec(bits):
+        return +value
+
+
 def fit(spec, terms, bits):
     """Least squares at Chebyshev nodes, which is close to minimax. Returns the coefficients and the largest error.
 
@@ -55,9 +63,7 @@ def fit(spec, terms, bits):
     residual = matrix([spec.weight(u) * spec.target(u) for u in nodes])
     coefficients = []
     for k in range(terms):
-        best = qr_solve(powers[:, k:], residual)[0][0]
-        with workprec(bits):
-            coefficients.append(+best)
+        coefficients.append(rounded(qr_solve(powers[:, k:], residual)[0][0], bits))
         residual -= powers[:, k] * coefficients[k]
     return coefficients, max(abs(r) for r in residual)
 
@@ -69,6 +75,35 @@ def print_table(type_name, bits, literal):
         print(f"// {spec.formula}, within 2^{float(log(error, 2)):.1f}")
         print(f"static constexpr {type_name} {spec.name}[] = {{{', '.join(literal % float(v) for v in values)}}};")
     print("};\n")
+
+
+def fit_tanh_piece(low, high):
+    """Returns a centre whose tanh is close to a float, the coefficients about it, and the largest error."""
+    if low == 0:
+        spec = Fit(None, None, None, None, low, high, lambda x: tanh(x) / x, lambda x: x / tanh(x))
+        values, error = fit(spec, TANH_PIECE_TERMS - 1, 24)
+        return 0, [0] + values, error
+    centre = rounded(atanh(rounded(tanh((low + high) / 2), 24)), 24)
+    spec = Fit(None, None, None, None, low - centre, high - centre,
+               lambda t: tanh(centre + t), lambda t: 1 / tanh(centre + t))
+    return centre, *fit(spec, TANH_PIECE_TERMS, 24)
+
+
+def print_tanh_pieces():
+    pieces = {}
+    for eighth in range(-6, 26):  # counted from 1.0, whose exponent ends in the bits 11
+        width = mpf(2) ** (eighth // 8 - 3)
+        low = width * (8 + eighth % 8) - TANH_SHIFT
+        pieces[(24 + eighth) % 32] = fit_tanh_piece(low, low + width)
+    centres, terms, errors = zip(*(pieces[i] for i in range(32)))
+
+    def listed(values):
+        return "{" + ", ".join("%.8eF" % float(v) for v in values) + "}"
+
+    print(f"/// tanh(x) = P(x - centre), within 2^{float(log(max(errors), 2)):.1f}. Bits 20 to 24 of x + shift say which.")
+    print(f"struct tanh_pieces {{\nstatic constexpr float shift = {float(TANH_SHIFT)}F;")
+    print(f"alignas(64) static constexpr float centres[32] = {listed(centres)};")
+    print(f"alignas(64) static constexpr float terms[][32] = {{{', '.join(map(listed, zip(*terms)))}}};\n}};\n")
 
 
 print("""// Written by tests/tools/fit_polynomials.py. Each list begins with the constant term.
@@ -83,4 +118,5 @@ struct coefficients;
 """)
 print_table("float", 24, "%.8eF")
 print_table("double", 53, "%.16e")
+print_tanh_pieces()
 print("}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simd")

@@ -71,4 +71,19 @@ TENWELD_INLINE pack<T, L> tanh(const pack<T, L>& x) {
   return (growth / (growth + T{1})) | (x & T{-0.0});
 }
 
+/// Where tables fit in registers, a polynomial for each of 32 pieces needs no division and half of the delay.
+template <class L>
+  requires(L::isa::has_look_up && L::count == 16)
+TENWELD_INLINE pack<float, L> tanh(const pack<float, L>& x) {
+  using P = pack<float, L>;
+  const P size = at_most(abs(x), 9.25F);  // the result rounds to 1 beyond
+  const auto piece = (bits_of(size + tanh_pieces::shift) >> 20).value;
+  const P offset = size - P(L::isa::look_up(tanh_pieces::centres, piece));
+  const auto& terms = tanh_pieces::terms;
+  const P own[] = {P(L::isa::look_up(terms[0], piece)), P(L::isa::look_up(terms[1], piece)),
+                   P(L::isa::look_up(terms[2], piece)), P(L::isa::look_up(terms[3], piece)),
+                   P(L::isa::look_up(terms[4], piece))};
+  return partial_polynomial<0, 5>(offset, own) | (x & -0.0F);
+}
+
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simd

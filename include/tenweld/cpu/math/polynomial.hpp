@@ -22,8 +22,8 @@ TENWELD_INLINE P raised(const P& x) {
 
 /// The polynomial of terms[First, First + Count). Horner's rule takes the fewest instructions, but a long chain of them
 /// leaves the CPU waiting, so a long polynomial is halved first, as in Estrin's scheme.
-template <std::size_t First, std::size_t Count, class P>
-TENWELD_INLINE P partial_polynomial(const P& x, const typename P::element* terms) {
+template <std::size_t First, std::size_t Count, class P, class Term>
+TENWELD_INLINE P partial_polynomial(const P& x, const Term* terms) {
   if constexpr (Count == 1) {
     return terms[First];
   } else {

@@ -95,6 +95,7 @@ struct portable {
   static constexpr bool has_limit = false;
   static constexpr bool has_scale = false;
   static constexpr bool has_compress = false;
+  static constexpr bool has_look_up = false;
 
   TENWELD_SIMD_PER_TARGET(TENWELD_INLINE)
 

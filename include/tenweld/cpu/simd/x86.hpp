@@ -191,6 +191,7 @@ struct avx512 : portable {
   static constexpr int bytes = 64;
   static constexpr bool has_scale = true;
   static constexpr bool has_compress = true;
+  static constexpr bool has_look_up = true;
 
   TENWELD_SIMD_AVX(TENWELD_AVX512)
   TENWELD_SIMD_PER_TARGET(TENWELD_AVX512)
@@ -224,6 +225,14 @@ struct avx512 : portable {
     typename reg<T, N>::vector value = *x;
     if constexpr (sizeof(T) == 4) asm("vpcompressd %0, %0%{%1%}" : "+v"(value) : "Yk"(bits));
     if constexpr (sizeof(T) == 8) asm("vpcompressq %0, %0%{%1%}" : "+v"(value) : "Yk"(bits));
+    return reg<T, N>::load(&value);
+  }
+
+  /// `table[place % 32]` for each lane.
+  template <class T, int N>
+  TENWELD_AVX512 static reg<T, N> look_up(const T (&table)[32], const reg<std::uint32_t, N>& places) {
+    typename reg<T, N>::vector value = *reg<T, N>::load(table);
+    asm("vpermt2ps %2, %1, %0" : "+v"(value) : "v"(*places), "v"(*reg<T, N>::load(table + N)));
     return reg<T, N>::load(&value);
   }
 
