@@ -9,7 +9,7 @@
 #include "tenweld/core/shape.hpp"
 #include "tenweld/core/tuple.hpp"
 #include "tenweld/cpu/deinterleave.hpp"
-#include "tenweld/cpu/simd/vector.hpp"
+#include "tenweld/cpu/simd/transpose.hpp"
 #include "tenweld/cpu/tuning.hpp"
 #include "tenweld/plan/plane.hpp"
 
@@ -19,7 +19,6 @@ template <int Size>
 struct plane_copier {
   using word = unsigned_of_size<Size>;
   static constexpr int side = 16 / Size;
-  using row_of_block = simd::reg<word, side>;
 
   static void copy(plane to, plane from, std::int64_t rows, std::int64_t columns) {
     if (to.column_stride == Size && from.column_stride == Size && columns >= 2 * side) {
@@ -50,42 +49,43 @@ struct plane_copier {
     }
   }
 
-  static void transpose(plane to, plane from, std::int64_t rows, std::int64_t columns) {
-    const std::int64_t whole_rows = rows / side * side;
-    const std::int64_t whole_columns = columns / side * side;
-    for (std::int64_t column = 0; column < whole_columns; column += side) {
-      for (std::int64_t row = 0; row < whole_rows; row += side) {
-        transpose_block(to.from(row, column), from.from(row, column), indices_below<side>{});
+  /// Blocks of `side` rows, each as long as a register of Isa.
+  template <class Isa>
+  TENWELD_INLINE static void transpose_blocks(plane to, plane from, std::int64_t rows, std::int64_t columns) {
+    constexpr std::int64_t width = Isa::bytes / Size;
+    for (std::int64_t column = 0; column < columns; column += width) {
+      for (std::int64_t row = 0; row < rows; row += side) {
+        simd::transpose_strip<word>(Isa{}, to.at(row, column), to.row_stride, from.at(row, column), from.column_stride,
+                                    indices_below<side>{});
         // The next columns are on other pages, where the processor does not look by itself.
-        simd::prefetch(from.at(row, column + row / side % side), cpu_tuning::prefetch_columns * from.column_stride);
+        for (std::int64_t i = 0; i < width; i += side) {
+          simd::prefetch(from.at(row, column + i + (row / side & (side - 1))),
+                         cpu_tuning::prefetch_columns * from.column_stride);
+        }
       }
     }
+  }
+
+#if defined(__x86_64__) && !defined(__CUDA_ARCH__)
+  [[gnu::flatten]] TENWELD_AVX2 static void transpose_wide(plane to, plane from, std::int64_t rows,
+                                                           std::int64_t columns) {
+    transpose_blocks<simd::avx2>(to, from, rows, columns);
+  }
+#endif
+
+  static void transpose(plane to, plane from, std::int64_t rows, std::int64_t columns) {
+    const std::int64_t whole_rows = rows & -side;
+    const std::int64_t whole_columns = columns & -side;
+    std::int64_t done = 0;
+#if defined(__x86_64__) && !defined(__CUDA_ARCH__)
+    if constexpr (Size >= 4) {
+      done = simd::vector_bytes() >= simd::avx2::bytes ? columns & -(2 * side) : 0;
+      if (done != 0) transpose_wide(to, from, whole_rows, done);
+    }
+#endif
+    transpose_blocks<simd::portable>(to.from(0, done), from.from(0, done), whole_rows, whole_columns - done);
     if (whole_rows < rows) one_by_one(to.from(whole_rows, 0), from.from(whole_rows, 0), rows - whole_rows, columns);
     one_by_one(to.from(0, whole_columns), from.from(0, whole_columns), whole_rows, columns - whole_columns);
-  }
-
-  /// Lanes of the low or high halves of `a` and `b`, in turn.
-  template <int... Is>
-  static row_of_block interleave(const row_of_block& a, const row_of_block& b, int half, indices<Is...> /*lanes*/) {
-    using vector = typename row_of_block::vector;
-    return row_of_block(vector{(Is % 2 == 0 ? *a : *b)[half * side / 2 + Is / 2]...});
-  }
-
-  /// Shuffling the rows like a deck of cards log2(side) times transposes them.
-  template <int Remaining, int... Is>
-  static void shuffle_rows(const plane& to, const row_of_block (&rows)[side], indices<Is...> all) {
-    if constexpr (Remaining == 1) {
-      (rows[Is].store(to.at(Is, 0)), ...);
-    } else {
-      const row_of_block shuffled[side] = {interleave(rows[Is / 2], rows[Is / 2 + side / 2], Is % 2, all)...};
-      shuffle_rows<Remaining / 2>(to, shuffled, all);
-    }
-  }
-
-  template <int... Is>
-  [[gnu::flatten]] static void transpose_block(const plane& to, const plane& from, indices<Is...> all) {
-    const row_of_block rows[side] = {row_of_block::load(from.at(0, Is))...};
-    shuffle_rows<side>(to, rows, all);
   }
 };
 

@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "tenweld/cpu/elementwise.hpp"
-#include "tenweld/cpu/simd/matrix.hpp"
+#include "tenweld/cpu/simd/transpose.hpp"
 #include "tenweld/expr/conversions.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv {

@@ -45,6 +45,9 @@ struct reg {
   TENWELD_INLINE void store(void* target) const { *static_cast<vector*>(target) = **this; }
 };
 
+template <class T, class Isa>
+using full_reg = reg<T, Isa::bytes / static_cast<int>(sizeof(T))>;
+
 /// Asks for the cache line `distance` bytes past `place`, which need not exist.
 TENWELD_INLINE void prefetch(const void* place, std::int64_t distance) {
   const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(place) + static_cast<std::uintptr_t>(distance);
