@@ -84,7 +84,8 @@ class feeder {
     std::byte* next = buffer_;
     for (int k = 0; k < nest.operand_count; ++k) {
       const bool staged = staged_bytes != 0 && !suits_kernel(k);
-      stages_[k] = {staged ? std::exchange(next, next + capacity_ * nest.operands[k].value_size()) : nullptr, -1};
+      stages_[k] = {staged ? std::exchange(next, next + capacity_ * nest.operands[k].value_size()) : nullptr,
+                    packs_rows_ ? period_of(nest.operands[k]) : 0, -1};
     }
   }
 
@@ -165,8 +166,9 @@ class feeder {
 
  private:
   struct stage {
-    std::byte* buffer;   // null for an operand that is used in place
-    std::int64_t phase;  // where in the operand's period its full buffer starts, or -1
+    std::byte* buffer;    // null for an operand that is used in place
+    std::int64_t period;  // of the operand, if rows are packed
+    std::int64_t phase;   // where in the operand's period its full buffer starts, or -1
   };
 
   static bool reads_an_output(const loop& nest) {
@@ -237,10 +239,10 @@ class feeder {
       const operand& x = nest_.operands[k];
       stage& own = stages_[k];
       planes_[k] = own.buffer != nullptr ? buffer_plane(k, count)
-                                         : plane{x.data, 0, period_of(x) == 1 ? 0 : x.element_size}.from(0, begin);
+                                         : plane{x.data, 0, own.period == 1 ? 0 : x.element_size}.from(0, begin);
       ahead_[k] = own.buffer != nullptr ? 0 : distance_ahead(planes_[k], 1, count);
       if (own.buffer == nullptr || k < nest_.output_count) continue;
-      const std::int64_t phase = begin % period_of(x);
+      const std::int64_t phase = begin % own.period;
       if (phase != own.phase) stage_steps(k, begin, count);
       own.phase = count == capacity_ ? phase : -1;
     }
@@ -255,7 +257,7 @@ class feeder {
   void stage_steps(int k, std::int64_t begin, std::int64_t count) {
     const operand& x = nest_.operands[k];
     std::byte* const buffer = stages_[k].buffer;
-    std::int64_t done = lesser(period_of(x), count);
+    std::int64_t done = lesser(stages_[k].period, count);
     copy_steps(stager(k), x, nest_, begin, done, buffer, direction::inward);
     for (; done < count; done *= 2) {
       std::memcpy(buffer + done * x.value_size(), buffer,

@@ -13,6 +13,22 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host {
 
+/// Loops of this fixed length over memory that cannot alias are ones that g++ and clang vectorise at -O2.
+inline constexpr int lane_loop = 32;
+
+/// Calls `step(i)` for each i below `count`, as vectors. No step may touch what another writes.
+template <class Step>
+TENWELD_INLINE void for_each_lane(std::int64_t count, const Step& step) {
+  std::int64_t i = 0;
+  for (; i + lane_loop <= count; i += lane_loop) {
+#if defined(__GNUC__) && !defined(__clang__) && !TENWELD_HAS_CUDA
+#pragma GCC ivdep
+#endif
+    for (int j = 0; j < lane_loop; ++j) step(i + j);
+  }
+  for (; i < count; ++i) step(i);
+}
+
 // A reducer's `beats` and `join`, for packs.
 template <class T, extreme Which, class P>
 TENWELD_INLINE auto lanes_beat(finding<T, Which> /*reducer*/, const P& x, const P& best) {
@@ -226,6 +242,19 @@ struct fold_across {
                            indices<0>{});
       }
     }
+  }
+};
+
+/// Turns the states of some lines of `length` steps into their results.
+template <class Reducer>
+struct finish_lines {
+  using state = typename Reducer::state;
+  using result = typename Reducer::result;
+  using signature = void(const state*, result*, std::int64_t, std::int64_t);
+
+  template <class Isa>
+  TENWELD_INLINE static void run(const state* states, result* results, std::int64_t count, std::int64_t length) {
+    for_each_lane(count, [&](std::int64_t i) { results[i] = Reducer::finish(states[i], length); });
   }
 };
 

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "tenweld/cpu/feeder.hpp"
 #include "tenweld/cpu/folds.hpp"
@@ -27,8 +28,9 @@ class reduction {
   reduction(const loop& nest, const lines& shape, const compiled_program& values)
       : nest_(nest), shape_(shape), values_(values), part_length_(shape.length) {
     // Divisions are a good part of a small reduction's time, so it makes none that it can avoid.
-    group_ = lesser(shape.across ? cpu_tuning::reduction_width : greater<std::int64_t>(block / shape.length, 1),
-                    shape.count);
+    const std::int64_t side_by_side =
+        shape.length > cpu_tuning::rows_folded_together ? cpu_tuning::reduction_width : block;
+    group_ = lesser(shape.across ? side_by_side : greater<std::int64_t>(block / shape.length, 1), shape.count);
     groups_ = group_ == shape.count ? 1 : divide_up(shape.count, group_);
     const std::int64_t worthwhile = divide_up(group_ * shape.length, cpu_tuning::reduction_part);
     if (worthwhile == 1) return;
@@ -54,12 +56,11 @@ class reduction {
                      const box own{first, lesser(group_, shape_.count - first), part * part_length_,
                                    lesser((part + 1) * part_length_, shape_.length)};
                      shape_.across ? fold_box_across(feed, own, states) : fold_box_along(feed, own, states);
-                     for (std::int64_t i = 0; i < own.lines; ++i) {
-                       if (partials != nullptr) {
-                         partials[part * shape_.count + first + i] = states[i];
-                       } else {
-                         results[first + i] = Reducer::finish(states[i], shape_.length);
-                       }
+                     if (partials != nullptr) {
+                       std::memcpy(partials + part * shape_.count + first, states,
+                                   static_cast<std::size_t>(own.lines) * sizeof(state));
+                     } else {
+                       simd::dispatch<finish_lines<Reducer>>()(states, results + first, own.lines, shape_.length);
                      }
                    }
                  });

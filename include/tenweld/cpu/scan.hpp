@@ -9,22 +9,6 @@
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
 namespace host {
 
-/// Loops of this fixed length over memory that cannot alias are ones that g++ and clang vectorise at -O2.
-inline constexpr int lane_loop = 32;
-
-/// Calls `step(i)` for each i below `count`, as vectors. No step may touch what another writes.
-template <class Step>
-TENWELD_INLINE void for_each_lane(std::int64_t count, const Step& step) {
-  std::int64_t i = 0;
-  for (; i + lane_loop <= count; i += lane_loop) {
-#if defined(__GNUC__) && !defined(__clang__) && !TENWELD_HAS_CUDA
-#pragma GCC ivdep
-#endif
-    for (int j = 0; j < lane_loop; ++j) step(i + j);
-  }
-  for (; i < count; ++i) step(i);
-}
-
 /// Scans `rows` rows of `columns` items: each row by itself, or each column if `across`.
 template <class Reducer>
 struct scan_block {
@@ -44,19 +28,27 @@ struct scan_block {
       if (across) {
         for_each_lane(columns, [&](std::int64_t i) { own[i] = states[i] += own[i]; });
       } else {
-        states[row] = scan_row(states[row], own, columns);
+        states[row] = scan_row(states[row], own, columns, items + row * columns, results + row * columns);
       }
     }
     for_each_lane(count, [&](std::int64_t i) { results[i] = Reducer::finish(totals[i], 0); });
   }
 
-  /// Adding pairs first halves the chain of sums that wait for each other.
-  TENWELD_INLINE static state scan_row(state total, state* values, std::int64_t count) {
-    for (std::int64_t i = 0; i + 1 < count; i += 2) {
+  /// Adding pairs first halves the chain of sums that wait for each other. Meanwhile the next block is fetched.
+  TENWELD_INLINE static state scan_row(state total, state* values, std::int64_t count, const item* items,
+                                       const result* results) {
+    const auto add_pair = [&](std::int64_t i) {
       const state pair = values[i] + values[i + 1];
       values[i] += total;
       values[i + 1] = total += pair;
+    };
+    std::int64_t i = 0;
+    for (; i + 8 <= count; i += 8) {
+      simd::prefetch(items + i, cpu_tuning::reduction_block * sizeof(item));
+      simd::prefetch(results + i, cpu_tuning::reduction_block * sizeof(result));
+      add_pair(i), add_pair(i + 2), add_pair(i + 4), add_pair(i + 6);
     }
+    for (; i + 1 < count; i += 2) add_pair(i);
     if (count % 2 != 0) values[count - 1] = total += values[count - 1];
     return total;
   }
@@ -68,6 +60,7 @@ void run_scan(const cpu& device, const loop& nest, const lines& shape, const com
   using result = typename Reducer::result;
   constexpr std::int64_t block = cpu_tuning::reduction_block;
   const auto scan = simd::dispatch<scan_block<Reducer>>();
+  result* const dense = is_dense(out, nest) ? reinterpret_cast<result*>(out.data) : nullptr;
   // A block holds `depth` steps of each of `group` lines, and they are consecutive steps of the loop.
   const std::int64_t group = lesser(shape.across ? block : greater<std::int64_t>(block / shape.length, 1), shape.count);
   const std::int64_t depth = shape.across && group < shape.count ? 1 : block / group;
@@ -84,8 +77,9 @@ void run_scan(const cpu& device, const loop& nest, const lines& shape, const com
                      const std::int64_t length = lesser(depth, shape.length - index);
                      const std::int64_t step =
                          shape.across ? index * shape.count + first : first * shape.length + index;
-                     scan(states, feed.values(step, count * length, items), results, shape.across ? length : count,
-                          shape.across ? count : length, shape.across);
+                     scan(states, feed.values(step, count * length, items), dense != nullptr ? dense + step : results,
+                          shape.across ? length : count, shape.across ? count : length, shape.across);
+                     if (dense != nullptr) continue;
                      copy_steps(copier_of<result>, out, nest, step, count * length, results, direction::outward);
                    }
                  }
