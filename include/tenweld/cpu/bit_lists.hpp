@@ -102,37 +102,35 @@ struct value_picker {
   }
 };
 
-/// Writes what the first `count` set bits pick, and nothing past that. The bits stand for `length` steps.
+/// The truth of some steps, and how much of what they pick to write.
+struct bit_list {
+  const std::uint64_t* words;
+  std::int64_t length;  ///< in steps
+  std::int64_t count;   ///< the results to write: all, unless that leaves no more `room`
+  std::int64_t room;    ///< the results that may be overwritten, at least `count`
+};
+
 template <class Picker>
 struct pick_bits {
   using item = typename Picker::item;
-  using signature = void(Picker, const std::uint64_t*, std::int64_t, std::int64_t, item*);
+  using signature = void(Picker, const bit_list&, item*);
 
   template <class Isa>
-  TENWELD_INLINE static void run(Picker picker, const std::uint64_t* words, std::int64_t length, std::int64_t count,
-                                 item* out) {
+  TENWELD_INLINE static void run(Picker picker, const bit_list& list, item* out) {
+    const auto [words, length, count, room] = list;
     item* const end = out + count;
     const auto put = [&](std::int64_t position) {
       const item value = picker.one(position);
       std::memcpy(out, &value, sizeof(value));  // the elements may be floats
     };
     // Both loops write results that may not exist, which later ones replace: a branch on that would be mispredicted.
-    const bool sparse = count <= cpu_tuning::sparse_block_hits;
-    std::int64_t first = 0;
     constexpr int part = Picker::template part_bits<Isa>;
-    for (; !sparse && first + 64 <= length && out != end; first += 64) {
-      const std::uint64_t word = words[first / 64];
-      item spare[64];
-      const bool has_room = end - out >= part + __builtin_popcountll(word);
-      item* const target = has_room ? out : spare;
-      const std::int64_t picked = pick_parts<Isa>(picker, first, word, target, indices_below<64 / part>{}) - target;
-      if (has_room) {
-        out += picked;
-      } else {
-        const auto kept = lesser<std::int64_t>(picked, end - out);
-        std::memcpy(out, spare, static_cast<std::size_t>(kept) * sizeof(item));
-        out += kept;
-      }
+    const std::int64_t in_parts = count > cpu_tuning::sparse_block_hits ? length & -64 : 0;
+    std::int64_t first = 0;
+    for (const item* const limit = out + room; first < in_parts; first += 64) {
+      const std::uint64_t word = words[first >> 6];
+      if (limit - out < 64 && limit - out < part + __builtin_popcountll(word)) break;
+      out = pick_parts<Isa>(picker, first, word, out, indices_below<64 / part>{});
     }
     for (; out != end; first += 64) {
       std::uint64_t word = words[first / 64];

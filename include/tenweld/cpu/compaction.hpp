@@ -25,6 +25,7 @@ struct marked_block {
   std::int64_t first_step;
   std::int64_t length;
   std::uint64_t* words;
+  std::int64_t spare = 0;  ///< results after its own that the same thread will write
 };
 
 /// Writes what the first `count` true steps of a block pick, `stride` bytes apart.
@@ -34,7 +35,7 @@ void write_picked(const Picker& picker, const marked_block& block, std::int64_t 
   using item = typename Picker::item;
   item packed[block_steps];
   const bool direct = stride == sizeof(item);
-  simd::dispatch<pick_bits<Picker>>()(picker, block.words, block.length, count,
+  simd::dispatch<pick_bits<Picker>>()(picker, {block.words, block.length, count, count + (direct ? block.spare : 0)},
                                       direct ? reinterpret_cast<item*>(out) : packed);
   if (!direct) copier_of<item>({out, 0, stride}, {reinterpret_cast<std::byte*>(packed), 0, sizeof(item)}, 1, count);
 }
@@ -104,7 +105,7 @@ void write_coordinates(const coordinate_sink& sink, const marked_block& block, s
       &write_offsets<Index, 2>, &write_offsets<Index, 3>, &write_offsets<Index, 4>, &write_offsets<Index, 5>,
       &write_offsets<Index, 6>, &write_offsets<Index, 7>, &write_offsets<Index, 8>};
   std::int32_t offsets[block_steps];
-  simd::dispatch<pick_bits<position_picker<std::int32_t>>>()({0}, block.words, block.length, count, offsets);
+  simd::dispatch<pick_bits<position_picker<std::int32_t>>>()({0}, {block.words, block.length, count, count}, offsets);
   writers[sink.rank - 2](sink, block, offsets, count, out);
 }
 
@@ -186,9 +187,12 @@ class marks {
     parallel_for(device_, last - first, (mean_count + 8 * block_words_) * cpu_tuning::picoseconds_per_result, 1,
                  [&](std::int64_t begin, std::int64_t end) {
                    for (std::int64_t i = first + begin; i < first + end; ++i) {
-                     const marked_block block = block_at(i);
+                     marked_block block = block_at(i);
                      const std::int64_t before = starts_[i] - starts_[block.row * blocks_per_row_];
-                     const std::int64_t fitting = lesser(starts_[i + 1] - starts_[i], sink.out.capacity - before);
+                     const std::int64_t own_end = lesser(first + end, (block.row + 1) * blocks_per_row_);
+                     const std::int64_t room = lesser(starts_[own_end] - starts_[i], sink.out.capacity - before);
+                     const std::int64_t fitting = lesser(starts_[i + 1] - starts_[i], room);
+                     block.spare = room - fitting;
                      if (fitting > 0) write_results(sink, nest_, block, fitting, sink.out.at(block.row, before));
                    }
                  });

@@ -33,7 +33,9 @@ TENWELD_INLINE pack<compute_t<T>, L> load_elements(const void* source) {
 
 template <class T, class L>
 TENWELD_INLINE void store_elements(void* target, const pack<compute_t<T>, L>& values) {
-  if constexpr (std::same_as<T, bool>) {
+  if constexpr (std::same_as<T, bool> && L::isa::has_mask_registers && L::count == 16) {
+    L::isa::bytes_of_mask(values.value).store(target);
+  } else if constexpr (std::same_as<T, bool>) {
     convert<std::uint8_t>(values).value.store(target);
   } else if constexpr (short_floating<T>) {
     encode<T>(values).value.store(target);

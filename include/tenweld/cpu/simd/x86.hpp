@@ -192,6 +192,7 @@ struct avx512 : portable {
   static constexpr bool has_scale = true;
   static constexpr bool has_compress = true;
   static constexpr bool has_look_up = true;
+  static constexpr bool has_mask_registers = true;
 
   TENWELD_SIMD_AVX(TENWELD_AVX512)
   TENWELD_SIMD_PER_TARGET(TENWELD_AVX512)
@@ -226,6 +227,16 @@ struct avx512 : portable {
     if constexpr (sizeof(T) == 4) asm("vpcompressd %0, %0%{%1%}" : "+v"(value) : "Yk"(bits));
     if constexpr (sizeof(T) == 8) asm("vpcompressq %0, %0%{%1%}" : "+v"(value) : "Yk"(bits));
     return reg<T, N>::load(&value);
+  }
+
+  /// 1 for each lane that is set, and otherwise 0.
+  template <class Mask>
+  TENWELD_AVX512 static reg<std::uint8_t, 16> bytes_of_mask(const reg<Mask, 16>& mask) {
+    std::uint16_t set = 0;
+    asm("vpmovd2m %1, %0" : "=k"(set) : "v"(*mask));
+    typename reg<std::uint8_t, 16>::vector bytes;
+    asm("vmovdqu8 %1, %0%{%2%}%{z%}" : "=v"(bytes) : "v"(*splat<16>(std::uint8_t{1})), "Yk"(set));
+    return reg<std::uint8_t, 16>::load(&bytes);
   }
 
   /// `table[place % 32]` for each lane.
