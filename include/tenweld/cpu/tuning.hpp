@@ -74,8 +74,10 @@ inline constexpr int conv_ranges_per_thread = 16;  ///< of consecutive tasks
 // Convolutions: weights.
 inline constexpr std::int64_t channel_block_bytes = 256;  ///< the output channels that are finished together
 inline constexpr std::int64_t depthwise_block_bytes = 1024;
-inline constexpr std::int64_t channels_packed_together = 4;     ///< few, since each pass reads their weights again
-inline constexpr std::int64_t channels_copied_together = 64;    ///< where there is one pass
+inline constexpr std::int64_t channels_packed_together = 4;    ///< few, since each pass reads their weights again
+inline constexpr std::int64_t channels_copied_together = 64;   ///< where there is one pass
+inline constexpr std::int64_t staged_weight_bytes = 16 << 10;  ///< that are transposed in L1 on their way to the panels
+inline constexpr std::int64_t fewest_staged_channels = 32;
 inline constexpr std::int64_t panel_depth = 192;                ///< the rows that all places of a tile use in turn
 inline constexpr std::int64_t cached_weight_bytes = 320 << 10;  ///< more are fetched ahead
 inline constexpr std::int64_t steps_between_fetches = 32;

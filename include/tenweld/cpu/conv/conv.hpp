@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "tenweld/cpu/conv/chunk.hpp"
+#include "tenweld/cpu/conv/weight_packer.hpp"
 #include "tenweld/cpu/conv/worker.hpp"
 #include "tenweld/cpu/memory.hpp"
 #include "tenweld/expr/functors.hpp"
