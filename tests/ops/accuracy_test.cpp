@@ -248,6 +248,14 @@ TEMPLATE_TEST_CASE("pow is exact on the CPU where the power is a float", "[accur
   }
   CHECK(std::ranges::equal(function_named<T>("pow")(in), expected));
 }
+
+TEST_CASE("tables give the same bits in packs that a double has made shorter", "[accuracy]") {
+  std::vector<float> values(4096);
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i) / 199 - 10;
+  const auto x = test::upload(values);
+  const auto alone = tw::eval(tw::tanh(x) * tw::exp(x));
+  CHECK(tw::to_vector(tw::cast<double>(tw::tanh(x) * tw::exp(x))) == tw::to_vector(tw::cast<double>(alone)));
+}
 #endif
 
 TEST_CASE("largest errors of the float functions", "[.][sweep]") {

@@ -89,6 +89,10 @@ def fit_tanh_piece(low, high):
     return centre, *fit(spec, TANH_PIECE_TERMS, 24)
 
 
+def listed(values):
+    return "{" + ", ".join("%.8eF" % float(rounded(mpf(v), 24)) for v in values) + "}"
+
+
 def print_tanh_pieces():
     pieces = {}
     for eighth in range(-6, 26):  # counted from 1.0, whose exponent ends in the bits 11
@@ -96,9 +100,6 @@ def print_tanh_pieces():
         low = width * (8 + eighth % 8) - TANH_SHIFT
         pieces[(24 + eighth) % 32] = fit_tanh_piece(low, low + width)
     centres, terms, errors = zip(*(pieces[i] for i in range(32)))
-
-    def listed(values):
-        return "{" + ", ".join("%.8eF" % float(v) for v in values) + "}"
 
     print(f"/// tanh(x) = P(x - centre), within 2^{float(log(max(errors), 2)):.1f}. Bits 20 to 24 of x + shift say which.")
     print(f"struct tanh_pieces {{\nstatic constexpr float shift = {float(TANH_SHIFT)}F;")
@@ -119,4 +120,5 @@ struct coefficients;
 print_table("float", 24, "%.8eF")
 print_table("double", 53, "%.16e")
 print_tanh_pieces()
+print(f"alignas(64) inline constexpr float powers_of_two_by_32nds[] = {listed(2 ** (mpf(i) / 32) for i in range(32))};\n")
 print("}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simd")

@@ -30,19 +30,45 @@ TENWELD_INLINE pack<T, L> exp_reduced(const pack<T, L>& r) {
   return fma(fma(polynomial(r, coefficients<T>::exp), r, one), r, one);
 }
 
+/// factor * 2^floor(exponent)
+template <class P>
+struct unscaled {
+  P factor;
+  P exponent;
+};
+
+/// e^x. The exponent is whole.
+template <std::floating_point T, class L>
+TENWELD_INLINE unscaled<pack<T, L>> unscaled_exp(const pack<T, L>& x) {
+  const auto n = round_product(x, constants<T>::log2_e);
+  return {exp_reduced(reduce_by_ln2(x, n)), n};
+}
+
+/// With a table n steps by 1/32, which leaves a cubic. Such an instruction set's `scale` drops the fraction.
+template <class L>
+  requires(looks_up_floats<L> && L::isa::has_scale)
+TENWELD_INLINE unscaled<pack<float, L>> unscaled_exp(const pack<float, L>& x) {
+  using P = pack<float, L>;
+  constexpr float anchor = ieee<float>::rounder / 32;
+  const P anchored = fma(x, P(constants<float>::log2_e), P(anchor));
+  const P n = opaque(anchored - anchor);
+  const P r = reduce_by_ln2(x, n);
+  const P power = look_up(powers_of_two_by_32nds, bits_of(anchored));
+  constexpr float series[] = {1.0F, 1.0F / 2, 1.0F / 6};
+  return {fma(polynomial(r, series), r * power, power), n};
+}
+
 template <std::floating_point T, class L>
 TENWELD_INLINE pack<T, L> exp(const pack<T, L>& x) {
-  const auto limited = limit_for_exp(x);
-  const auto n = round_product(limited, constants<T>::log2_e);
-  return scale(exp_reduced(reduce_by_ln2(limited, n)), n);
+  const auto parts = unscaled_exp(limit_for_exp(x));
+  return scale(parts.factor, parts.exponent);
 }
 
 /// e^-|x|, in fewer instructions than `exp` needs. The activations find it by argument-dependent lookup.
 template <std::floating_point T, class L>
 TENWELD_INLINE pack<T, L> decay_of(const pack<T, L>& x) {
-  const auto limited = at_least(x | T{-0.0}, lowest_scale_down<T> / constants<T>::log2_e);
-  const auto n = round_product(limited, constants<T>::log2_e);
-  return scale_down(exp_reduced(reduce_by_ln2(limited, n)), n);
+  const auto parts = unscaled_exp(at_least(x | T{-0.0}, lowest_scale_down<T> / constants<T>::log2_e));
+  return scale_down(parts.factor, parts.exponent);
 }
 
 template <std::floating_point T, class L>
@@ -72,18 +98,15 @@ TENWELD_INLINE pack<T, L> tanh(const pack<T, L>& x) {
 }
 
 /// Where tables fit in registers, a polynomial for each of 32 pieces needs no division and half of the delay.
-template <class L>
-  requires(L::isa::has_look_up && L::count == 16)
+template <looks_up_floats L>
 TENWELD_INLINE pack<float, L> tanh(const pack<float, L>& x) {
   using P = pack<float, L>;
   const P size = at_most(abs(x), 9.25F);  // the result rounds to 1 beyond
-  const auto piece = (bits_of(size + tanh_pieces::shift) >> 20).value;
-  const P offset = size - P(L::isa::look_up(tanh_pieces::centres, piece));
+  const auto piece = bits_of(size + tanh_pieces::shift) >> 20;
   const auto& terms = tanh_pieces::terms;
-  const P own[] = {P(L::isa::look_up(terms[0], piece)), P(L::isa::look_up(terms[1], piece)),
-                   P(L::isa::look_up(terms[2], piece)), P(L::isa::look_up(terms[3], piece)),
-                   P(L::isa::look_up(terms[4], piece))};
-  return partial_polynomial<0, 5>(offset, own) | (x & -0.0F);
+  const P own[] = {look_up(terms[0], piece), look_up(terms[1], piece), look_up(terms[2], piece),
+                   look_up(terms[3], piece), look_up(terms[4], piece)};
+  return partial_polynomial<0, 5>(size - look_up(tanh_pieces::centres, piece), own) | (x & -0.0F);
 }
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simd

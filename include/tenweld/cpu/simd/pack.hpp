@@ -260,6 +260,15 @@ TENWELD_INLINE pack<T, L> at_most(const pack<T, L>& x, T bound) {
   return limit<side::upper>(x, pack<T, L>(bound));
 }
 
+template <class L>
+concept looks_up_floats = L::isa::has_look_up;
+
+/// `table[place % 32]`
+template <looks_up_floats L>
+TENWELD_INLINE pack<float, L> look_up(const float (&table)[32], const pack<std::uint32_t, L>& places) {
+  return pack<float, L>(L::isa::look_up(table, places.value));
+}
+
 template <rounding Mode, std::floating_point T, class L>
 TENWELD_INLINE pack<T, L> round_to_whole(const pack<T, L>& x) {
   using P = pack<T, L>;

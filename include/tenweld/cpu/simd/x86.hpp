@@ -239,12 +239,13 @@ struct avx512 : portable {
     return reg<std::uint8_t, 16>::load(&bytes);
   }
 
-  /// `table[place % 32]` for each lane.
-  template <class T, int N>
-  TENWELD_AVX512 static reg<T, N> look_up(const T (&table)[32], const reg<std::uint32_t, N>& places) {
-    typename reg<T, N>::vector value = *reg<T, N>::load(table);
-    asm("vpermt2ps %2, %1, %0" : "+v"(value) : "v"(*places), "v"(*reg<T, N>::load(table + N)));
-    return reg<T, N>::load(&value);
+  /// `table[place % 32]` for each lane. Fewer lanes use whole registers too, to reach all of the table.
+  template <int N>
+  TENWELD_AVX512 static reg<float, N> look_up(const float (&table)[32], const reg<std::uint32_t, N>& places) {
+    using half = reg<float, 16>;
+    half::vector value = *half::load(table);
+    asm("vpermt2ps %2, %g1, %0" : "+v"(value) : "v"(*places), "v"(*half::load(table + 16)));
+    return reg<float, N>::load(&value);
   }
 
   template <class To, class From, int N>
