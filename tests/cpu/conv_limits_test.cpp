@@ -1,4 +1,6 @@
 // Convolutions on the CPU at the limits of their scratch memory and of their sizes.
+#include <pthread.h>
+
 #include <algorithm>
 #include <array>
 #include <cstddef>
@@ -123,6 +125,23 @@ TEMPLATE_TEST_CASE("a tiny layer's scratch stays under 64 KiB, and any other's u
           std::max<std::size_t>(operand_elements(c) * sizeof(TestType), 64 << 10));
   }
 }
+
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // they enlarge every frame
+TEST_CASE("a convolution fits a stack of 256 KB", "[conv_limits]") {
+  const auto convolve = [](void* /*unused*/) -> void* {
+    const conv_case c{2, 1, 1, 8, 64, {case_axis{}, case_axis{3, 3, 2}, case_axis{140, 3, 2}}, tw::channels_last};
+    scratch_of_checked<tw::float16>(c, 1);
+    return nullptr;
+  };
+  pthread_attr_t small_stack;
+  pthread_t thread{};
+  REQUIRE(pthread_attr_init(&small_stack) == 0);
+  REQUIRE(pthread_attr_setstacksize(&small_stack, 256 << 10) == 0);
+  REQUIRE(pthread_create(&thread, &small_stack, convolve, nullptr) == 0);
+  pthread_join(thread, nullptr);
+  pthread_attr_destroy(&small_stack);
+}
+#endif
 
 TEST_CASE("a convolution in chunks fuses, and gives the same bits on any number of threads", "[conv_limits]") {
   const conv_case c{3, 1, 1, 256, 1, {case_axis{}, case_axis{2, 16}, case_axis{2, 16}}};

@@ -101,10 +101,18 @@ def print_tanh_pieces():
         pieces[(24 + eighth) % 32] = fit_tanh_piece(low, low + width)
     centres, terms, errors = zip(*(pieces[i] for i in range(32)))
 
-    print(f"/// tanh(x) = P(x - centre), within 2^{float(log(max(errors), 2)):.1f}. Bits 20 to 24 of x + shift say which.")
+    print(f"/// tanh(x) = P(x - centre), within 2^{float(log(max(errors), 2)):.1f}.",
+          "Bits 20 to 24 of x + shift number x's piece, so 0 is in piece 18.")
     print(f"struct tanh_pieces {{\nstatic constexpr float shift = {float(TANH_SHIFT)}F;")
     print(f"alignas(64) static constexpr float centres[32] = {listed(centres)};")
     print(f"alignas(64) static constexpr float terms[][32] = {{{', '.join(map(listed, zip(*terms)))}}};\n}};\n")
+
+
+def print_exp_steps():
+    exact = [2 ** (mpf(i) / 32) for i in range(32)]
+    print("/// 2^(i / 32) = powers[i] e^shortfalls[i]\nstruct exp_steps {")
+    print(f"alignas(64) static constexpr float powers[32] = {listed(exact)};")
+    print(f"alignas(64) static constexpr float shortfalls[32] = {listed(log(x / rounded(x, 24)) for x in exact)};\n}};\n")
 
 
 print("""// Written by tests/tools/fit_polynomials.py. Each list begins with the constant term.
@@ -120,5 +128,5 @@ struct coefficients;
 print_table("float", 24, "%.8eF")
 print_table("double", 53, "%.16e")
 print_tanh_pieces()
-print(f"alignas(64) inline constexpr float powers_of_two_by_32nds[] = {listed(2 ** (mpf(i) / 32) for i in range(32))};\n")
+print_exp_steps()
 print("}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simd")

@@ -106,7 +106,7 @@ struct value_picker {
 struct bit_list {
   const std::uint64_t* words;
   std::int64_t length;  ///< in steps
-  std::int64_t count;   ///< the results to write: all, unless that leaves no more `room`
+  std::int64_t count;   ///< the results to write; if the bits pick more, it must equal `room`
   std::int64_t room;    ///< the results that may be overwritten, at least `count`
 };
 

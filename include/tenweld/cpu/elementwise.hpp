@@ -14,8 +14,13 @@
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
 namespace host {
 
+/// Never inlined, so that this feeder has left the stack when the next comes.
+[[gnu::noinline]] inline std::int64_t tile_capacity(const loop& nest, const compiled_program& kernel) {
+  return feeder(nest, kernel, true).capacity();
+}
+
 inline void run_tiles(const cpu& device, const loop& nest, const compiled_program& kernel) {
-  const std::int64_t capacity = feeder(nest, kernel, true).capacity();
+  const std::int64_t capacity = tile_capacity(nest, kernel);
   constexpr std::int64_t padding = cpu_tuning::tile_row_padding;
   const std::int64_t rows = lesser(lesser(nest.extents[1], cpu_tuning::tile_rows), capacity / (64 + padding));
   const std::int64_t columns =

@@ -28,6 +28,7 @@ class reduction {
   reduction(const loop& nest, const lines& shape, const compiled_program& values)
       : nest_(nest), shape_(shape), values_(values), part_length_(shape.length) {
     // Divisions are a good part of a small reduction's time, so it makes none that it can avoid.
+    // Lines that one pass folds gain more from states that stay in L1 than from long reads.
     const std::int64_t side_by_side =
         shape.length > cpu_tuning::rows_folded_together ? cpu_tuning::reduction_width : block;
     group_ = lesser(shape.across ? side_by_side : greater<std::int64_t>(block / shape.length, 1), shape.count);

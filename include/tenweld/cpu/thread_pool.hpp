@@ -181,15 +181,19 @@ inline int threads_for(const cpu& device, std::int64_t count, std::int64_t picos
   thread_pool::instance().run(work, threads - 1);
 }
 
+/// Never inlined: a body may keep a tile on the stack, which must not be there twice.
+template <class Body>
+[[gnu::noinline]] void run_range(const void* body, std::int64_t begin, std::int64_t end) {
+  (*static_cast<const Body*>(body))(begin, end);
+}
+
 /// Calls `body(begin, end)` on ranges that cover [0, count), each but the last a multiple of `grain` long.
 template <class Body>
 void parallel_for(const cpu& device, std::int64_t count, std::int64_t picoseconds, std::int64_t grain,
                   const Body& body) {
   const int threads = threads_for(device, count, picoseconds);
-  if (threads == 1) return body(std::int64_t{0}, count);
-  share_out(threads, count, grain, &body, [](const void* erased, std::int64_t begin, std::int64_t end) {
-    (*static_cast<const Body*>(erased))(begin, end);
-  });
+  if (threads == 1) return run_range<Body>(&body, 0, count);
+  share_out(threads, count, grain, &body, &run_range<Body>);
 }
 
 }  // namespace tenweld::inline v1::detail

@@ -1,4 +1,4 @@
-// exp, expm1 and tanh: e^x = 2^n e^r, with n whole and |r| at most ln(2) / 2.
+// exp, expm1 and tanh: e^x = 2^n e^r, with |r| at most ln(2) / 2.
 #pragma once
 
 #include <concepts>
@@ -44,7 +44,7 @@ TENWELD_INLINE unscaled<pack<T, L>> unscaled_exp(const pack<T, L>& x) {
   return {exp_reduced(reduce_by_ln2(x, n)), n};
 }
 
-/// With a table n steps by 1/32, which leaves a cubic. Such an instruction set's `scale` drops the fraction.
+/// With a table, n steps by 1/32, which leaves a cubic. Such an instruction set's `scale` drops the fraction.
 template <class L>
   requires(looks_up_floats<L> && L::isa::has_scale)
 TENWELD_INLINE unscaled<pack<float, L>> unscaled_exp(const pack<float, L>& x) {
@@ -52,8 +52,9 @@ TENWELD_INLINE unscaled<pack<float, L>> unscaled_exp(const pack<float, L>& x) {
   constexpr float anchor = ieee<float>::rounder / 32;
   const P anchored = fma(x, P(constants<float>::log2_e), P(anchor));
   const P n = opaque(anchored - anchor);
-  const P r = reduce_by_ln2(x, n);
-  const P power = look_up(powers_of_two_by_32nds, bits_of(anchored));
+  const P power = look_up(exp_steps::powers, bits_of(anchored));
+  const P shortfall = look_up(exp_steps::shortfalls, bits_of(anchored));
+  const P r = fma(n, P(-constants<float>::ln2[0]), x) + fma(n, P(-constants<float>::ln2[1]), shortfall);
   constexpr float series[] = {1.0F, 1.0F / 2, 1.0F / 6};
   return {fma(polynomial(r, series), r * power, power), n};
 }

@@ -77,7 +77,7 @@ TENWELD_INLINE void store_transposed(Zipper zipper, const Reg (&rows)[Side], std
   }
 }
 
-/// Fills one register for each index from as many rows as it has lanes. Strides are in bytes.
+/// Reads as many rows as a register has lanes, and writes a column of them for each index. Strides are in bytes.
 template <class T, class Isa, int... Is>
 TENWELD_INLINE void transpose_strip(Isa isa, std::byte* to, std::int64_t to_stride, const std::byte* from,
                                     std::int64_t from_stride, indices<Is...> all) {

@@ -230,8 +230,7 @@ struct avx512 : portable {
   }
 
   /// 1 for each lane that is set, and otherwise 0.
-  template <class Mask>
-  TENWELD_AVX512 static reg<std::uint8_t, 16> bytes_of_mask(const reg<Mask, 16>& mask) {
+  TENWELD_AVX512 static reg<std::uint8_t, 16> bytes_of_mask(const reg<std::int32_t, 16>& mask) {
     std::uint16_t set = 0;
     asm("vpmovd2m %1, %0" : "=k"(set) : "v"(*mask));
     typename reg<std::uint8_t, 16>::vector bytes;
