@@ -25,11 +25,14 @@ class channel_reader {
     // Unless it reads every byte, the last element is left over, because its register would reach past the end.
     const bool every_channel = Step > 0 && rows == Step && from.row_stride == Size;
     const std::int64_t count = every_channel || Step == -1 ? columns : columns - 1;
+    const bool short_rows = rows > 1 && !every_channel && columns * reads * Size <= cpu_tuning::prefetch_bytes;
+    const std::int64_t ahead =
+        short_rows ? cpu_tuning::prefetch_rows * from.row_stride : Step * cpu_tuning::staged_bytes_ahead;
     if (every_channel) {
-      copy_channels(to, from.data, count, indices_below<reads>{}, indices_below<reads>{});
+      copy_channels(to, from.data, count, ahead, indices_below<reads>{}, indices_below<reads>{});
     } else {
       for (std::int64_t row = 0; row < rows; ++row) {
-        copy_channels(to.from(row, 0), from.at(row, 0), count, indices<0>{}, indices_below<reads>{});
+        copy_channels(to.from(row, 0), from.at(row, 0), count, ahead, indices<0>{}, indices_below<reads>{});
       }
     }
     return count;
@@ -60,13 +63,13 @@ class channel_reader {
   }
 
   template <int... Channels, int... Reads>
-  TENWELD_AVX2 static void copy_channels(plane to, const std::byte* from, std::int64_t count,
+  TENWELD_AVX2 static void copy_channels(plane to, const std::byte* from, std::int64_t count, std::int64_t ahead,
                                          indices<Channels...> /*wanted*/, indices<Reads...> all) {
     std::byte* target = to.data;
     std::byte* const last = target + count * Size - 32;
     for (from += first_byte;; target = last) {
       do {
-        simd::prefetch(from, Step * cpu_tuning::staged_bytes_ahead);
+        simd::prefetch(from, ahead);
         const simd::bytes32 read[] = {simd::load_halves(from + 16 * Reads, from + 16 * (Step + Reads))...};
         (channel_of<Channels>(read, all).store(target + Channels * to.row_stride), ...);
         from += 32 * Step;
@@ -85,9 +88,9 @@ template <int Size>
 std::int64_t deinterleave([[maybe_unused]] plane to, [[maybe_unused]] plane from, [[maybe_unused]] std::int64_t rows,
                           [[maybe_unused]] std::int64_t columns) {
 #if defined(__x86_64__) && !defined(__CUDA_ARCH__)
+  if (columns <= 32 / Size || simd::vector_bytes() < simd::avx2::bytes) return 0;
+  if (from.column_stride == -Size) return channel_reader<Size, -1>::copy(to, from, rows, columns);
   if constexpr (Size <= 4) {
-    if (columns <= 32 / Size || simd::vector_bytes() < simd::avx2::bytes) return 0;
-    if (from.column_stride == -Size) return channel_reader<Size, -1>::copy(to, from, rows, columns);
     if (from.column_stride == 2 * Size) return channel_reader<Size, 2>::copy(to, from, rows, columns);
     if (from.column_stride == 3 * Size) return channel_reader<Size, 3>::copy(to, from, rows, columns);
     if (from.column_stride == 4 * Size) return channel_reader<Size, 4>::copy(to, from, rows, columns);

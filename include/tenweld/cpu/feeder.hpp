@@ -75,6 +75,7 @@ class feeder {
         may_repeat_steps_(!reads_an_output(nest)),
         packs_rows_(!by_tiles && has_short_rows()),
         prefetches_(!fits_cache(nest.size(), kernel)),
+        far_(prefetches_ && may_repeat_steps_ && suits_kernel(0) && streaming_pays(nest.size(), kernel.bytes)),
         row_padding_(by_tiles ? cpu_tuning::tile_row_padding : 0) {
     std::int64_t staged_bytes = 0;
     for (int k = 0; k < nest.operand_count; ++k) staged_bytes += suits_kernel(k) ? 0 : nest.operands[k].value_size();
@@ -142,18 +143,18 @@ class feeder {
       const operand& x = nest_.operands[k];
       if (stages_[k].buffer == nullptr) {
         planes_[k] = at.plane_of(x, nest_);
-        ahead_[k] = distance_ahead(planes_[k], rows, columns);
+        far_.ahead[k] = distance_ahead(planes_[k], rows, columns);
         continue;
       }
       planes_[k] = buffer_plane(k, columns);
-      ahead_[k] = 0;
+      far_.ahead[k] = 0;
       if (k < nest_.output_count) continue;
       const plane source = at.plane_of(x, nest_);
       stager(k)(planes_[k], source, rows, columns);
       if (magnitude(x.strides[0]) <= pack_bytes && at.index[0] + 2 * columns <= nest_.extents[0]) {
         // As the kernel walks the buffer, it fetches what the next block will stage.
-        ahead_[k] = reinterpret_cast<std::intptr_t>(source.at(0, x.strides[0] > 0 ? columns : 2 * columns - 1)) -
-                    reinterpret_cast<std::intptr_t>(planes_[k].data);
+        far_.ahead[k] = reinterpret_cast<std::intptr_t>(source.at(0, x.strides[0] > 0 ? columns : 2 * columns - 1)) -
+                        reinterpret_cast<std::intptr_t>(planes_[k].data);
       }
     }
     run_planes(rows, columns);
@@ -240,7 +241,7 @@ class feeder {
       stage& own = stages_[k];
       planes_[k] = own.buffer != nullptr ? buffer_plane(k, count)
                                          : plane{x.data, 0, own.period == 1 ? 0 : x.element_size}.from(0, begin);
-      ahead_[k] = own.buffer != nullptr ? 0 : distance_ahead(planes_[k], 1, count);
+      far_.ahead[k] = own.buffer != nullptr ? 0 : distance_ahead(planes_[k], 1, count);
       if (own.buffer == nullptr || k < nest_.output_count) continue;
       const std::int64_t phase = begin % own.period;
       if (phase != own.phase) stage_steps(k, begin, count);
@@ -269,9 +270,10 @@ class feeder {
     if (redirected_ != nullptr) {
       const std::int64_t size = nest_.operands[0].element_size;
       planes_[0] = {std::exchange(redirected_, redirected_ + rows * columns * size), columns * size, size};
-      ahead_[0] = 0;
+      far_.ahead[0] = 0;
+      far_.may_stream = false;
     }
-    run_rows(kernel_, planes_, rows, columns, may_repeat_steps_, prefetches_ ? ahead_ : nullptr);
+    run_rows(kernel_, planes_, rows, columns, may_repeat_steps_, prefetches_ ? &far_ : nullptr);
   }
 
   const loop& nest_;
@@ -279,13 +281,13 @@ class feeder {
   bool may_repeat_steps_;
   bool packs_rows_;
   bool prefetches_;
+  far_memory far_;
   std::int64_t row_padding_;
   std::int64_t capacity_ = highest<std::int64_t> / 2;
   std::byte* redirected_ = nullptr;  // takes the place of a dense output
   // Left unfilled: only the entries of the loop's operands are used.
   stage stages_[max_operands];
   plane planes_[max_operands];
-  std::int64_t ahead_[max_operands];
   alignas(pack_bytes) std::byte buffer_[cpu_tuning::tile_bytes];
 };
 

@@ -8,6 +8,7 @@
 
 #include "tenweld/core/tuple.hpp"
 #include "tenweld/cpu/copy_plane.hpp"
+#include "tenweld/cpu/far_memory.hpp"
 #include "tenweld/cpu/math/math.hpp"
 #include "tenweld/cpu/simd/dispatch.hpp"
 #include "tenweld/cpu/simd/pack.hpp"
@@ -31,16 +32,17 @@ TENWELD_INLINE pack<compute_t<T>, L> load_elements(const void* source) {
   }
 }
 
+/// A register of values as elements of type T lie in memory.
 template <class T, class L>
-TENWELD_INLINE void store_elements(void* target, const pack<compute_t<T>, L>& values) {
+TENWELD_INLINE auto as_elements(const pack<compute_t<T>, L>& values) {
   if constexpr (std::same_as<T, bool> && L::isa::has_mask_registers && L::count == 16) {
-    L::isa::bytes_of_mask(values.value).store(target);
+    return L::isa::bytes_of_mask(values.value);
   } else if constexpr (std::same_as<T, bool>) {
-    convert<std::uint8_t>(values).value.store(target);
+    return convert<std::uint8_t>(values).value;
   } else if constexpr (short_floating<T>) {
-    encode<T>(values).value.store(target);
+    return encode<T>(values).value;
   } else {
-    values.value.store(target);
+    return values.value;
   }
 }
 
@@ -57,17 +59,22 @@ namespace host {
 inline constexpr std::int64_t pack_bytes = 64;
 
 /// Each operand comes as a plane whose rows are contiguous. An input may instead repeat one element along a row.
-/// Unless `ahead` is null, it says for each operand how many bytes past each pack to prefetch.
+/// `far` is null for operands that fit the caches.
 template <class Program>
 struct line_kernel {
-  using signature = void(const void*, const plane*, std::int64_t, std::int64_t, const std::int64_t*);
+  using signature = void(const void*, const plane*, std::int64_t, std::int64_t, const far_memory*);
+  static constexpr std::int64_t output_size = element_sizes<typename Program::operands>::values[0];
 
   template <class L>
   struct position {
     template <class T>
     using value = simd::pack<T, L>;
 
+    static constexpr bool can_stream =
+        L::isa::has_stream && Program::outputs::size == 1 && output_size * L::count >= 16;
+
     std::byte* at[Program::operand_count];
+    bool streams;
 
     template <int Slot, class T>
     [[nodiscard]] TENWELD_INLINE auto read() const {
@@ -76,41 +83,49 @@ struct line_kernel {
     }
     template <int Index, class T>
     TENWELD_INLINE void write(const value<compute_t<T>>& values) {
-      simd::store_elements<T, L>(at[Index], values);
+      const auto elements = simd::as_elements<T, L>(values);
+      if constexpr (can_stream) {
+        if (__builtin_expect(streams, 0)) return L::isa::stream(elements, at[Index]);
+      }
+      elements.store(at[Index]);
     }
   };
 
   /// A row is at least a pack long. Its last pack ends with it, and so may repeat steps of the one before.
   template <class Isa>
   TENWELD_INLINE static void run(const void* erased, const plane* planes, std::int64_t rows, std::int64_t columns,
-                                 const std::int64_t* ahead) {
+                                 const far_memory* far) {
     using L = simd::lanes<Isa, Isa::bytes / Program::widest>;
-    run<L>(*static_cast<const Program*>(erased), planes, rows, columns, ahead, typename Program::operands{},
+    run<L>(*static_cast<const Program*>(erased), planes, rows, columns, far, typename Program::operands{},
            indices_below<Program::operand_count>{});
   }
 
   template <class L, class... Ts, int... Ks>
   TENWELD_INLINE static void run(const Program& shared, const plane* planes, std::int64_t rows, std::int64_t columns,
-                                 const std::int64_t* ahead, type_list<Ts...> /*types*/, indices<Ks...> /*all*/) {
+                                 const far_memory* far, type_list<Ts...> /*types*/, indices<Ks...> /*all*/) {
     // A copy that no store can alias keeps its constants in registers.
     const std::conditional_t<std::is_trivially_copyable_v<Program> && sizeof(Program) <= 512, Program, const Program&>
         program = shared;
     alignas(pack_bytes) std::byte repeated[Program::operand_count][pack_bytes];
     const std::int64_t steps[] = {Ks < Program::outputs::size ? std::int64_t{sizeof(Ts)} * L::count
                                                               : planes[Ks].column_stride * L::count...};
-    constexpr std::int64_t output_size = element_sizes<type_list<Ts...>>::values[0];
+    const bool streams = position<L>::can_stream && far != nullptr && far->streams;
     for (std::int64_t row = 0; row < rows; ++row) {
       position<L> here{
-          {steps[Ks] != 0 ? planes[Ks].at(row, 0) : repeat<L, sizeof(Ts)>(planes[Ks].at(row, 0), repeated[Ks])...}};
+          {steps[Ks] != 0 ? planes[Ks].at(row, 0) : repeat<L, sizeof(Ts)>(planes[Ks].at(row, 0), repeated[Ks])...},
+          streams};
       const std::byte* const last = here.at[0] + (columns - L::count) * output_size;
       while (true) {
         do {
           program.run(here, here);
-          if (__builtin_expect(ahead != nullptr, 0)) (simd::prefetch(here.at[Ks], ahead[Ks]), ...);
+          if (__builtin_expect(far != nullptr, 0)) {
+            ((Ks == 0 && here.streams ? void() : simd::prefetch(here.at[Ks], far->ahead[Ks])), ...);
+          }
           ((here.at[Ks] += steps[Ks]), ...);
+          asm("" : "+r"(here.at[0]));  // or g++ works out again, for every row, where the pointers end
         } while (here.at[0] <= last);
+        if (here.at[0] == last + L::count * output_size) break;
         const std::int64_t excess = (here.at[0] - last) / output_size;
-        if (excess == L::count) break;
         ((here.at[Ks] -= steps[Ks] != 0 ? excess * std::int64_t{sizeof(Ts)} : 0), ...);
       }
     }
@@ -128,7 +143,7 @@ struct line_kernel {
 
 /// A program with its type erased, so that the code that feeds it is compiled once.
 struct compiled_program {
-  void (*run)(const void*, const plane*, std::int64_t, std::int64_t, const std::int64_t*);
+  void (*run)(const void*, const plane*, std::int64_t, std::int64_t, const far_memory*);
   const void* program;
   const copy_plane_function* copiers;  ///< one for each operand
   const std::int64_t* sizes;           ///< of each operand's values

@@ -12,7 +12,9 @@ namespace tenweld::inline v1::detail::cpu_tuning {
 inline constexpr std::size_t large_block_bytes = std::size_t{4} << 20;  ///< from here on: huge pages, and reuse
 inline constexpr std::size_t kept_bytes = std::size_t{512} << 20;
 inline constexpr int kept_blocks = 8;
-inline constexpr std::int64_t cached_bytes = 2 << 20;  ///< a loop that touches more prefetches
+inline constexpr std::int64_t cached_bytes = 2 << 20;     ///< a loop that touches more prefetches
+inline constexpr std::int64_t streamed_bytes = 64 << 20;  ///< one that touches this many may store past the caches
+inline constexpr std::int64_t long_streamed_row_bytes = 16 << 10;  ///< may start and end within a cache line
 inline constexpr std::int64_t prefetch_bytes = 2048;
 inline constexpr std::int64_t prefetch_rows = 4;         ///< where rows are short and apart
 inline constexpr std::int64_t prefetch_columns = 16;     ///< of a transposition
@@ -54,8 +56,13 @@ inline constexpr std::int64_t reduction_block = 2048;
 inline constexpr std::int64_t reduction_width = 8192;     ///< lines side by side; shorter reads defeat the prefetcher
 inline constexpr std::int64_t reduction_part = 1 << 16;   ///< the fewest steps worth a task
 inline constexpr std::int64_t reduction_tasks = 256;      ///< with fewer groups of lines, they are cut into parts
-inline constexpr std::int64_t shortest_packed_fold = 16;  ///< even where a pack has more lanes
+inline constexpr std::int64_t shortest_packed_fold = 16;  ///< shorter lines are transposed, unless they fill a pack
 inline constexpr std::int64_t rows_folded_together = 8;
+inline constexpr std::int64_t shortest_searched_line = 64;  ///< argmax transposes shorter ones
+inline constexpr std::int64_t rows_located_together = 16;
+inline constexpr std::int64_t near_rows_located_together = 64;  ///< a lane of one byte must count them
+inline constexpr std::int64_t lines_folded_in_turn = 16;
+inline constexpr std::int64_t shortest_paired_scan = 16;
 inline constexpr std::int64_t folded_row_ahead = 512;  ///< bytes that are prefetched along each, if they are long
 
 // Sorting and scattering.

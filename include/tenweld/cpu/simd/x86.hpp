@@ -83,6 +83,13 @@ struct sse2 : portable {
   static constexpr bool has_limit = true;                                                       \
   static constexpr bool has_rounding = true;                                                    \
   static constexpr bool has_float16 = true;                                                     \
+  static constexpr bool has_stream = true;                                                      \
+                                                                                                \
+  /* Stores past the caches. The place is aligned, and a fence must follow. */                  \
+  template <class T, int N>                                                                     \
+  target static void stream(const reg<T, N>& x, void* place) {                                  \
+    asm("vmovntps %1, %0" : "=m"(*static_cast<typename reg<T, N>::vector*>(place)) : "v"(*x));  \
+  }                                                                                             \
                                                                                                 \
   template <class T, int N>                                                                     \
   target static reg<T, N> opaque(const reg<T, N>& x) {                                          \
