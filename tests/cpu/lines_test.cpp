@@ -1,7 +1,9 @@
 // The ways in which rows reach the kernels: with no planning, with a last pack that overlaps, aligned, and prefetched.
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <numeric>
 #include <vector>
 
@@ -86,5 +88,69 @@ TEMPLATE_TEST_CASE("folds take each item once, whatever is left of a pack", "[li
     CHECK_ELEMENTS(tw::sum(x, 0), column_sums);
     CHECK_ELEMENTS(tw::max(x, 1), row_maxima);
     CHECK_ELEMENTS(tw::max(x, 0), column_maxima);
+  }
+}
+
+TEMPLATE_TEST_CASE("argmax finds the first of equals, or the first NaN, along and across lines of any length",
+                   "[lines]", std::uint8_t, float) {
+  test::random_engine random(2);
+  for (const std::int64_t length : {1, 2, 3, 7, 16, 17, 63, 64, 65, 200}) {
+    for (const std::int64_t count : {5, 67, 2100}) {
+      auto values = test::random_values<TestType>(random, length * count, 9);
+      for (std::size_t i = 0; i < values.size(); i += 97) values[i] = std::numeric_limits<TestType>::quiet_NaN();
+      const auto first_greatest = [&](std::int64_t line_stride, std::int64_t stride) {
+        test::longs places;
+        for (std::int64_t line = 0; line < count; ++line) {
+          const TestType* items = values.data() + line * line_stride;
+          std::int64_t best = 0;
+          for (std::int64_t i = 1; i < length && !std::isnan(items[best * stride]); ++i) {
+            if (!(items[i * stride] <= items[best * stride])) best = i;
+          }
+          places.push_back(best);
+        }
+        return places;
+      };
+      INFO(count << " lines of " << length);
+      CHECK_ELEMENTS(tw::argmax(tw::wrap(values.data(), {count, length}, tw::cpu{}), 1), first_greatest(length, 1));
+      CHECK_ELEMENTS(tw::argmax(tw::wrap(values.data(), {length, count}, tw::cpu{}), 0), first_greatest(1, count));
+    }
+  }
+}
+
+TEST_CASE("channels that lie between each other are summed apart", "[lines]") {
+  test::random_engine random(3);
+  constexpr std::int64_t channels = 19;
+  for (const std::int64_t pixels : {127, 128, 700, 2049}) {
+    const std::int64_t images = 9000 / pixels;
+    const auto values = test::random_values<float>(random, images * channels * pixels);
+    std::vector<float> sums(channels);
+    for (std::size_t i = 0; i < values.size(); ++i) sums[i / static_cast<std::size_t>(pixels) % channels] += values[i];
+    CHECK_ELEMENTS(tw::sum(tw::wrap(values.data(), {images, channels, pixels}, tw::cpu{}), {0, 2}), sums);
+  }
+}
+
+TEST_CASE("an output large enough to be streamed is right at any alignment, and its neighbours are left alone",
+          "[lines][large]") {
+  constexpr std::int64_t size = tw::detail::cpu_tuning::streamed_bytes / 8 + 100'000;
+  const auto x = counting(size);
+  auto memory = tw::full<float>({size + 32}, -1.0F, tw::cpu{});
+  const auto is_right = [&](std::int64_t start, std::int64_t count, const auto& expected) {
+    bool right = memory.data()[start - 1] == -1 && memory.data()[start + count] == -1;
+    for (std::int64_t i = 0; i < count; ++i) right = right && memory.data()[start + i] == expected(i);
+    memory = -1.0F;
+    return right;
+  };
+  for (const std::int64_t start : {16, 19}) {
+    for (const std::int64_t columns :
+         {std::int64_t{3}, std::int64_t{256}, std::int64_t{1031}, std::int64_t{4099}, size}) {
+      const std::int64_t rows = size / columns;
+      const auto out = tw::wrap(memory.data() + start, {rows, columns}, tw::cpu{});
+      INFO(columns << " columns from " << start);
+      tw::assign(out, tw::wrap(x.data(), {rows, columns}, tw::cpu{}) - tw::wrap(x.data(), {columns}, tw::cpu{}));
+      CHECK(is_right(start, out.size(), [&](std::int64_t i) { return static_cast<float>(i - i % columns); }));
+      tw::assign(out, tw::transpose(tw::wrap(x.data(), {columns, rows}, tw::cpu{})));
+      CHECK(is_right(start, out.size(),
+                     [&](std::int64_t i) { return static_cast<float>(i % columns * rows + i / columns); }));
+    }
   }
 }

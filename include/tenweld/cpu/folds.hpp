@@ -148,7 +148,7 @@ struct fold_along {
   template <class Isa>
   TENWELD_INLINE static state fold(const item* items, std::int64_t length, std::int64_t before) {
     constexpr std::int64_t group = fold_lanes<Reducer>;
-    if (length < lesser(group, cpu_tuning::shortest_packed_fold) || before + length < group) {
+    if (before + length < group) {
       state total = Reducer::identity();
       for (std::int64_t i = 0; i < length; ++i) total = Reducer::step(total, items[i], 0);
       return total;
@@ -208,6 +208,8 @@ struct fold_across {
                                  std::int64_t pitch, std::int64_t first_index) {
     if constexpr (!Reducer::ordered) {
       if (columns >= pack_folder<Reducer, Isa>::count) return fold_packs<Isa>(states, items, rows, columns, pitch);
+    } else if (rows > 1 && columns >= pack_folder<typename Reducer::values, Isa>::count) {
+      return locate_in_packs<Isa>(states, items, rows, columns, pitch, first_index);
     }
     for (std::int64_t row = 0; row < rows; ++row, items += pitch) {
       for (std::int64_t i = 0; i < columns; ++i) states[i] = Reducer::step(states[i], items[i], first_index + row);
@@ -215,6 +217,40 @@ struct fold_across {
   }
 
  private:
+  /// Some rows at a time, so few that any lane can count them. Packs may overlap, since an item does not beat itself.
+  template <class Isa>
+  TENWELD_INLINE static void locate_in_packs(state* states, const item* items, std::int64_t rows, std::int64_t columns,
+                                             std::int64_t pitch, std::int64_t first_index) {
+    using values = typename Reducer::values;
+    using folder = pack_folder<values, Isa>;
+    using place = typename folder::lanes::mask_lane;
+    using place_pack = simd::pack<place, typename folder::lanes>;
+    const bool near_rows = pitch * std::int64_t{sizeof(item)} <= cpu_tuning::prefetch_bytes;
+    const std::int64_t batch = near_rows ? cpu_tuning::near_rows_located_together : cpu_tuning::rows_located_together;
+    for (std::int64_t first = 0; first < rows; first += batch) {
+      for (std::int64_t i = 0; i < columns; i += folder::count) {
+        const std::int64_t at = lesser(i, columns - folder::count);
+        const item* const top = items + first * pitch + at;
+        typename folder::pack best = values::identity();
+        place_pack found = place{0};
+        for (std::int64_t row = 0; row < lesser(batch, rows - first); ++row) {
+          simd::prefetch(top + row * pitch, cpu_tuning::folded_row_ahead);
+          const auto x = folder::read(top + row * pitch);
+          const auto wins = lanes_beat(values{}, x, best);
+          best = select(wins, x, best);
+          found = select(wins, place_pack(static_cast<place>(row)), found);
+        }
+        item bests[folder::count];
+        place places[folder::count];
+        best.value.store(bests);
+        found.value.store(places);
+        for (std::int64_t lane = 0; lane < folder::count; ++lane) {
+          states[at + lane] = Reducer::step(states[at + lane], bests[lane], first_index + first + places[lane]);
+        }
+      }
+    }
+  }
+
   /// A few rows at a time, whose sums stay in registers.
   template <class Isa>
   TENWELD_INLINE static void fold_packs(state* states, const item* items, std::int64_t rows, std::int64_t columns,

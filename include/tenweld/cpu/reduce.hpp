@@ -31,7 +31,8 @@ class reduction {
     // Lines that one pass folds gain more from states that stay in L1 than from long reads.
     const std::int64_t side_by_side =
         shape.length > cpu_tuning::rows_folded_together ? cpu_tuning::reduction_width : block;
-    group_ = lesser(shape.across ? side_by_side : greater<std::int64_t>(block / shape.length, 1), shape.count);
+    const std::int64_t in_turn = folds_by_rows() ? cpu_tuning::lines_folded_in_turn : 1;
+    group_ = lesser(shape.across ? side_by_side : shape.length > block ? in_turn : block / shape.length, shape.count);
     groups_ = group_ == shape.count ? 1 : divide_up(shape.count, group_);
     const std::int64_t worthwhile = divide_up(group_ * shape.length, cpu_tuning::reduction_part);
     if (worthwhile == 1) return;
@@ -56,7 +57,7 @@ class reduction {
                      const std::int64_t first = (parts_ == 1 ? task : task / parts_) * group_;
                      const box own{first, lesser(group_, shape_.count - first), part * part_length_,
                                    lesser((part + 1) * part_length_, shape_.length)};
-                     shape_.across ? fold_box_across(feed, own, states) : fold_box_along(feed, own, states);
+                     fold_box(feed, own, states);
                      if (partials != nullptr) {
                        std::memcpy(partials + part * shape_.count + first, states,
                                    static_cast<std::size_t>(own.lines) * sizeof(state));
@@ -85,17 +86,46 @@ class reduction {
     std::int64_t end;
   };
 
-  /// Several lines come only whole, and within one block.
+  /// Whether lines are long and made of several long rows. Those of other lines probably lie between, as channels do.
+  [[nodiscard]] bool folds_by_rows() const {
+    return shape_.length > greater(block, nest_.extents[0]) && nest_.extents[0] >= cpu_tuning::long_row;
+  }
+
+  void fold_box(feeder& feed, const box& own, state* states) const {
+    if (shape_.across) return fold_box_across(feed, own, states);
+    constexpr std::int64_t shortest = Reducer::ordered ? cpu_tuning::shortest_searched_line
+                                                       : lesser(fold_lanes<Reducer>, cpu_tuning::shortest_packed_fold);
+    shape_.length < shortest ? fold_box_turned(feed, own, states) : fold_box_along(feed, own, states);
+  }
+
+  /// Lines too short to fill packs are transposed, and folded side by side.
+  [[gnu::noinline]] void fold_box_turned(feeder& feed, const box& own, state* states) const {
+    constexpr std::int64_t size = sizeof(item);
+    alignas(pack_bytes) item buffer[block];
+    alignas(pack_bytes) item turned[block];
+    const item* const items = feed.values(own.first_line * shape_.length, own.lines * shape_.length, buffer);
+    copier_of<item>({reinterpret_cast<std::byte*>(turned), own.lines * size, size},
+                    {reinterpret_cast<std::byte*>(const_cast<item*>(items)), size, shape_.length * size}, shape_.length,
+                    own.lines);
+    for (std::int64_t i = 0; i < own.lines; ++i) states[i] = Reducer::identity();
+    simd::dispatch<fold_across<Reducer>>()(states, turned, shape_.length, own.lines, own.lines, 0);
+  }
+
+  /// Short lines come whole, and all within one block. Long ones take turns, a piece at a time.
   void fold_box_along(feeder& feed, const box& own, state* states) const {
     const auto fold = simd::dispatch<fold_along<Reducer>>();
     alignas(64) item buffer[block];
     for (std::int64_t i = 0; i < own.lines; ++i) states[i] = Reducer::identity();
     // What needs no buffer goes in one piece, unless it is read again to find an index.
     const std::int64_t piece = !Reducer::ordered && feed.dense_values<item>() != nullptr ? own.end - own.begin : block;
-    for (std::int64_t index = own.begin; index < own.end; index += piece) {
-      const std::int64_t length = lesser(piece, own.end - index);
-      const std::int64_t step = own.first_line * shape_.length + index;
-      fold(states, feed.values(step, own.lines * length, buffer), own.lines, length, index);
+    const std::int64_t together = shape_.length > block ? 1 : own.lines;
+    for (std::int64_t index = own.begin, length = 0; index < own.end; index += length) {
+      length = lesser(piece, own.end - index);
+      if (folds_by_rows()) length = lesser(length, nest_.extents[0] - index % nest_.extents[0]);
+      for (std::int64_t line = 0; line < own.lines; line += together) {
+        const std::int64_t step = (own.first_line + line) * shape_.length + index;
+        fold(states + line, feed.values(step, together * length, buffer), together, length, index);
+      }
     }
   }
 

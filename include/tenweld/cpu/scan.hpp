@@ -20,6 +20,9 @@ struct scan_block {
   template <class Isa>
   TENWELD_INLINE static void run(state* states, const item* items, result* results, std::int64_t rows,
                                  std::int64_t columns, bool across) {
+    if (!across && columns < cpu_tuning::shortest_paired_scan) {
+      return scan_short_rows(states, items, results, rows, columns);
+    }
     const std::int64_t count = rows * columns;
     state totals[cpu_tuning::reduction_block];
     for_each_lane(count, [&](std::int64_t i) { totals[i] = static_cast<state>(items[i]); });
@@ -32,6 +35,16 @@ struct scan_block {
       }
     }
     for_each_lane(count, [&](std::int64_t i) { results[i] = Reducer::finish(totals[i], 0); });
+  }
+
+  /// The sums of neighbouring rows overlap in time, so nothing need be done about their delay.
+  TENWELD_INLINE static void scan_short_rows(state* states, const item* items, result* results, std::int64_t rows,
+                                             std::int64_t columns) {
+    for (std::int64_t row = 0; row < rows; ++row, items += columns, results += columns) {
+      state total = states[row];
+      for (std::int64_t i = 0; i < columns; ++i) results[i] = Reducer::finish(total += static_cast<state>(items[i]), 0);
+      states[row] = total;
+    }
   }
 
   /// Adding pairs first halves the chain of sums that wait for each other. Meanwhile the next block is fetched.
