@@ -33,5 +33,6 @@ op_results with_exact_math(const std::vector<float>& values) {
           {"flatnonzero", floats(tw::flatnonzero(x))},
           {"sum", floats(tw::sum(x))},
           {"max", floats(tw::max(x))},
+          {"argmax of pairs", floats(tw::argmax(tw::reshape(x, {-1, 2}), 1))},
           {"argmin", floats(tw::argmin(x))}};
 }

@@ -47,3 +47,22 @@ TEST_CASE("-ffast-math does not lose NaN or the infinities", "[fast_math]") {
   for (std::size_t i = 0; i < specials.size(); ++i) x.insert(x.end(), specials.begin(), specials.end());
   check_agreement(x);
 }
+
+#if defined(__x86_64__)
+TEST_CASE("-ffast-math tells denormals apart, in few lines as in many", "[fast_math]") {
+  constexpr float least = std::numeric_limits<float>::denorm_min();
+  std::vector<float> x;
+  std::vector<float> expected;
+  for (int pairs = 0; pairs < 24; pairs += 3) {
+    x.insert(x.end(), {least, 2 * least, -2 * least, -least, -0.0F, 0.0F});
+    expected.insert(expected.end(), {1, 1, 0});
+    // A program that is linked with -ffast-math runs in this mode throughout.
+    constexpr unsigned denormals_are_zero = 0x8040;
+    const unsigned mode = __builtin_ia32_stmxcsr();
+    __builtin_ia32_ldmxcsr(mode | denormals_are_zero);
+    const op_results results = with_fast_math(x);
+    __builtin_ia32_ldmxcsr(mode);
+    CHECK(results.at("argmax of pairs") == expected);
+  }
+}
+#endif

@@ -27,6 +27,18 @@ TENWELD_GENERIC bool is_not_a_number(T x) {
   }
 }
 
+/// What to compare in place of a value that is not NaN. With -ffast-math, the processor takes denormals for zero.
+template <class T>
+TENWELD_GENERIC auto comparable(T x) {
+  if constexpr (std::floating_point<T> && TENWELD_FAST_MATH) {
+    using word = signed_of_size<sizeof(T)>;
+    const auto bits = bit_cast<word>(x);
+    return bits < 0 ? lowest<word> - bits : bits;
+  } else {
+    return x;
+  }
+}
+
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl
 
 #undef TENWELD_HIDDEN_CONSTANT

@@ -76,7 +76,8 @@ struct finding {
 
   TENWELD_GENERIC static bool beats(item x, item best) {
     // No short circuits, so that loops over this vectorise.
-    const bool wins = !(Which == extreme::greatest ? x <= best : x >= best);
+    const bool wins =
+        !(Which == extreme::greatest ? comparable(x) <= comparable(best) : comparable(x) >= comparable(best));
     const bool wins_as_nan = TENWELD_FAST_MATH && is_not_a_number(x);  // which the comparison then cannot tell
     return static_cast<bool>((int{wins} | int{wins_as_nan}) & int{!is_not_a_number(best)});
   }
