@@ -240,9 +240,9 @@ struct avx512 : portable {
   TENWELD_AVX512 static reg<std::uint8_t, 16> bytes_of_mask(const reg<std::int32_t, 16>& mask) {
     std::uint16_t set = 0;
     asm("vpmovd2m %1, %0" : "=k"(set) : "v"(*mask));
-    typename reg<std::uint8_t, 16>::vector bytes;
-    asm("vmovdqu8 %1, %0%{%2%}%{z%}" : "=v"(bytes) : "v"(*splat<16>(std::uint8_t{1})), "Yk"(set));
-    return reg<std::uint8_t, 16>::load(&bytes);
+    typename reg<std::uint8_t, 16>::vector truths;
+    asm("vmovdqu8 %1, %0%{%2%}%{z%}" : "=v"(truths) : "v"(*splat<16>(std::uint8_t{1})), "Yk"(set));
+    return reg<std::uint8_t, 16>::load(&truths);
   }
 
   /// `table[place % 32]` for each lane. Fewer lanes use whole registers too, to reach all of the table.
