@@ -131,7 +131,7 @@ TEST_CASE("channels that lie between each other are summed apart", "[lines]") {
 
 TEST_CASE("an output large enough to be streamed is right at any alignment, and its neighbours are left alone",
           "[lines][large]") {
-  constexpr std::int64_t size = tw::detail::cpu_tuning::streamed_bytes / 8 + 100'000;
+  constexpr std::int64_t size = tw::detail::cpu_tuning::streamed_bytes / 4 + 100'000;
   const auto x = counting(size);
   auto memory = tw::full<float>({size + 32}, -1.0F, tw::cpu{});
   const auto is_right = [&](std::int64_t start, std::int64_t count, const auto& expected) {

@@ -51,7 +51,7 @@ inline void run_loop(const cpu& device, loop& nest, const compiled_program& kern
                                          const compiled_program& kernel) {
   parallel_for(device, size, kernel.picoseconds, 1024, [&](std::int64_t begin, std::int64_t end) {
     plane own[max_operands];
-    far_memory far(!reads_output && streaming_pays(size, kernel.bytes));
+    far_memory far(!reads_output && streaming_pays(size, kernel.sizes[0]));
     for (int k = 0; k < kernel.operand_count; ++k) {
       own[k] = planes[k].from(0, begin);
       far.ahead[k] = own[k].column_stride != 0 ? cpu_tuning::prefetch_bytes : 0;

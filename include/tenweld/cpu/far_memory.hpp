@@ -9,10 +9,10 @@
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host {
 
 /// Whether to store a new output past the caches, which saves reading it first. It was measured to pay only on AMD's.
-inline bool streaming_pays([[maybe_unused]] std::int64_t steps, [[maybe_unused]] std::int64_t bytes_per_step) {
+inline bool streaming_pays([[maybe_unused]] std::int64_t elements, [[maybe_unused]] std::int64_t element_size) {
 #if defined(__x86_64__) && !defined(__CUDA_ARCH__)
-  const std::int64_t counted = lesser(steps, cpu_tuning::streamed_bytes);  // so that the product cannot overflow
-  return counted * bytes_per_step >= cpu_tuning::streamed_bytes && __builtin_cpu_is("amd");
+  const std::int64_t counted = lesser(elements, cpu_tuning::streamed_bytes);  // so that the product cannot overflow
+  return counted * element_size >= cpu_tuning::streamed_bytes && __builtin_cpu_is("amd");
 #else
   return false;
 #endif

@@ -75,7 +75,7 @@ class feeder {
         may_repeat_steps_(!reads_an_output(nest)),
         packs_rows_(!by_tiles && has_short_rows()),
         prefetches_(!fits_cache(nest.size(), kernel)),
-        far_(prefetches_ && may_repeat_steps_ && suits_kernel(0) && streaming_pays(nest.size(), kernel.bytes)),
+        far_(prefetches_ && may_repeat_steps_ && suits_kernel(0) && streaming_pays(nest.size(), kernel.sizes[0])),
         row_padding_(by_tiles ? cpu_tuning::tile_row_padding : 0) {
     std::int64_t staged_bytes = 0;
     for (int k = 0; k < nest.operand_count; ++k) staged_bytes += suits_kernel(k) ? 0 : nest.operands[k].value_size();
