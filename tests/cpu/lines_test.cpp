@@ -136,7 +136,8 @@ TEST_CASE("an output large enough to be streamed is right at any alignment, and 
   auto memory = tw::full<float>({size + 32}, -1.0F, tw::cpu{});
   const auto is_right = [&](std::int64_t start, std::int64_t count, const auto& expected) {
     bool right = memory.data()[start - 1] == -1 && memory.data()[start + count] == -1;
-    for (std::int64_t i = 0; i < count; ++i) right = right && memory.data()[start + i] == expected(i);
+    for (std::int64_t i = 0; i < count; ++i)
+      right = right && memory.data()[start + i] == static_cast<float>(expected(i));
     memory = -1.0F;
     return right;
   };
@@ -147,10 +148,9 @@ TEST_CASE("an output large enough to be streamed is right at any alignment, and 
       const auto out = tw::wrap(memory.data() + start, {rows, columns}, tw::cpu{});
       INFO(columns << " columns from " << start);
       tw::assign(out, tw::wrap(x.data(), {rows, columns}, tw::cpu{}) - tw::wrap(x.data(), {columns}, tw::cpu{}));
-      CHECK(is_right(start, out.size(), [&](std::int64_t i) { return static_cast<float>(i - i % columns); }));
+      CHECK(is_right(start, out.size(), [&](std::int64_t i) { return i - i % columns; }));
       tw::assign(out, tw::transpose(tw::wrap(x.data(), {columns, rows}, tw::cpu{})));
-      CHECK(is_right(start, out.size(),
-                     [&](std::int64_t i) { return static_cast<float>(i % columns * rows + i / columns); }));
+      CHECK(is_right(start, out.size(), [&](std::int64_t i) { return i % columns * rows + i / columns; }));
     }
   }
 }

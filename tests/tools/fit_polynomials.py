@@ -111,7 +111,9 @@ def print_tanh_pieces():
 def print_exp_steps():
     exact = [2 ** (mpf(i) / 32) for i in range(32)]
     print("/// 2^(i / 32) = powers[i] e^shortfalls[i]\nstruct exp_steps {")
+    print("// NOLINTBEGIN(modernize-use-std-numbers): the square root of 2 is one entry like the others")
     print(f"alignas(64) static constexpr float powers[32] = {listed(exact)};")
+    print("// NOLINTEND(modernize-use-std-numbers)")
     print(f"alignas(64) static constexpr float shortfalls[32] = {listed(log(x / rounded(x, 24)) for x in exact)};\n}};\n")
 
 

@@ -26,7 +26,8 @@ class weight_packer {
         staged_size_(layout.block_channels * kernel_[0] * kernel_[1] * kernel_[2]),
         stages_(layout.block_channels >= cpu_tuning::fewest_staged_channels && staged_size_ <= stage_size) {
     std::int64_t tap_strides[spatial_axes];
-    for (std::int64_t i = 0, pitch = layout.block_channels; i < spatial_axes; pitch *= kernel_[i++]) {
+    std::int64_t pitch = layout.block_channels;
+    for (int i = 0; i < spatial_axes; pitch *= kernel_[i++]) {
       tap_strides[i] = stages_ ? pitch : w.tap_strides[i];
     }
     offsets_.reserve(static_cast<std::size_t>(offset_count(layout)));
@@ -182,7 +183,7 @@ class weight_packer {
   const weight_layout<sum>& layout_;
   conv_weights<T> w_;
   std::int64_t out_stride_;
-  std::int64_t kernel_[spatial_axes];
+  counts kernel_;
   std::int64_t staged_size_;  // of one input channel
   bool stages_;
   std::vector<std::int64_t> offsets_;  // for each pass: of its phases, then of its taps; in the stage if there is one

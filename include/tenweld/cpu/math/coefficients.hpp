@@ -134,6 +134,7 @@ struct tanh_pieces {
 
 /// 2^(i / 32) = powers[i] e^shortfalls[i]
 struct exp_steps {
+  // NOLINTBEGIN(modernize-use-std-numbers): the square root of 2 is one entry like the others
   alignas(64) static constexpr float powers[32] = {
       1.00000000e+00F, 1.02189720e+00F, 1.04427373e+00F, 1.06714046e+00F, 1.09050775e+00F, 1.11438680e+00F,
       1.13878858e+00F, 1.16372490e+00F, 1.18920708e+00F, 1.21524739e+00F, 1.24185777e+00F, 1.26905096e+00F,
@@ -141,6 +142,7 @@ struct exp_steps {
       1.47682619e+00F, 1.50916445e+00F, 1.54221082e+00F, 1.57598090e+00F, 1.61049032e+00F, 1.64575553e+00F,
       1.68179286e+00F, 1.71861935e+00F, 1.75625217e+00F, 1.79470909e+00F, 1.83400810e+00F, 1.87416768e+00F,
       1.91520655e+00F, 1.95714414e+00F};
+  // NOLINTEND(modernize-use-std-numbers)
   alignas(64) static constexpr float shortfalls[32] = {
       0.00000000e+00F,  -4.70845798e-08F, 4.62854715e-08F,  -5.56042288e-08F, -1.19921575e-08F, -4.87760659e-08F,
       4.72978208e-08F,  -3.48144269e-08F, 3.19341815e-08F,  -2.68866653e-08F, 3.62105723e-08F,  1.11842102e-09F,
