@@ -91,6 +91,21 @@ TEMPLATE_TEST_CASE("folds take each item once, whatever is left of a pack", "[li
   }
 }
 
+TEST_CASE("a sum has the same bits in the widest vectors as in the narrowest", "[lines]") {
+  using fold = tw::impl::host::fold_along<tw::impl::summing<float>>;
+  std::vector<float> values = counting(600);
+  // Magnitudes so far apart that the order shows in a double.
+  for (float& x : values) x = std::ldexp(std::sin(x), static_cast<int>(x) * 7 % 60);
+  for (std::int64_t length = 1; length <= std::ssize(values); ++length) {
+    double widest = 0;
+    double narrowest = 0;
+    tw::impl::simd::dispatch<fold>()(&widest, values.data(), 1, length, 0);
+    tw::impl::simd::dispatch<fold>(tw::impl::simd::baseline::bytes)(&narrowest, values.data(), 1, length, 0);
+    INFO(length);
+    CHECK(widest == narrowest);
+  }
+}
+
 TEMPLATE_TEST_CASE("argmax finds the first of equals, or the first NaN, along and across lines of any length",
                    "[lines]", std::uint8_t, float) {
   test::random_engine random(2);

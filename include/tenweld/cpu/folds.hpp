@@ -47,6 +47,13 @@ TENWELD_INLINE P join_packs(multiplying<T> /*reducer*/, const P& a, const P& b) 
   return a * b;
 }
 
+template <class Reducer>
+inline constexpr bool sums_floats = false;
+template <class T>
+inline constexpr bool sums_floats<summing<T>> = std::same_as<item_t<T>, float>;
+template <class T>
+inline constexpr bool sums_floats<averaging<T>> = sums_floats<summing<T>>;
+
 /// So many sums run at once, to hide the delay of an addition.
 inline constexpr int fold_chains = 4;
 
@@ -73,7 +80,11 @@ struct pack_folder {
   TENWELD_INLINE static void step(pack& total, const item* items, std::int64_t ahead) {
     items += Offset;
     if constexpr (Offset * sizeof(item) % pack_bytes == 0) simd::prefetch(items, ahead);
-    total = join_packs(Reducer{}, total, read(items));
+    if constexpr (sums_floats<Reducer> && Isa::bytes == 32) {
+      total = fma(total, pack(1.0), read(items));  // the same sum, in a unit that converting leaves free
+    } else {
+      total = join_packs(Reducer{}, total, read(items));
+    }
   }
 
   /// Folds some packs of neighbouring columns, from the states `before` to those `after`.
@@ -86,27 +97,26 @@ struct pack_folder {
   }
 
   /// Folds a row into `group` states, by position. The group that ends with the row must be readable.
-  template <int... Chains>
+  template <int... Packs, int... Chains>
   TENWELD_INLINE static void fold_row(state* totals, const item* items, std::int64_t length,
-                                      indices<Chains...> /*all*/) {
+                                      indices<Packs...> /*of a group*/, indices<Chains...> /*of fold_chains groups*/) {
     constexpr std::int64_t ahead = cpu_tuning::prefetch_bytes;
+    constexpr int packs = sizeof...(Packs);
     const pack identity = Reducer::identity();
     const std::int64_t whole = length & -group;
-    for (std::int64_t lane = 0; lane < group; lane += count) {
-      const auto in_tail = simd::load_elements<mask, lanes>(tails.marks + (length - whole) + lane) != 0;
-      pack total = select(in_tail, read(items + (length - group + lane)), identity);
-      std::int64_t i = 0;
-      if (length >= 2 * fold_chains * group) {
-        pack chains[] = {(Chains == 0 ? total : identity)...};
-        for (; i + fold_chains * group <= whole; i += fold_chains * group) {
-          (step<Chains * group>(chains[Chains], items + i + lane, ahead), ...);
-        }
-        total = chains[0];
-        ((total = Chains == 0 ? total : join_packs(Reducer{}, total, chains[Chains])), ...);
+    pack total[] = {whole == length ? identity : read_tail(items + (length - group), length - whole, Packs * count)...};
+    std::int64_t i = 0;
+    if (length >= 2 * fold_chains * group) {
+      pack chains[] = {(Chains < packs ? total[Chains % packs] : identity)...};
+      for (; i + fold_chains * group <= whole; i += fold_chains * group) {
+        (step<Chains * count>(chains[Chains], items + i, ahead), ...);
       }
-      for (; i < whole; i += group) step<0>(total, items + i + lane, ahead);
-      total.value.store(totals + lane);
+      ((total[Chains % packs] =
+            Chains < packs ? chains[Chains] : join_packs(Reducer{}, total[Chains % packs], chains[Chains])),
+       ...);
     }
+    for (; i < whole; i += group) (step<Packs * count>(total[Packs], items + i, ahead), ...);
+    (total[Packs].value.store(totals + Packs * count), ...);
   }
 
  private:
@@ -121,6 +131,12 @@ struct pack_folder {
     }
   };
   static constexpr tail_table tails{};
+
+  /// The pack at `lane` of a group, of which only the last `kept` items count.
+  TENWELD_INLINE static pack read_tail(const item* items, std::int64_t kept, std::int64_t lane) {
+    const auto is_kept = simd::load_elements<mask, lanes>(tails.marks + kept + lane) != 0;
+    return select(is_kept, read(items + lane), pack(Reducer::identity()));
+  }
 };
 
 /// Folds each of some rows of items into its own state. A row's first item has `first_index`.
@@ -154,7 +170,9 @@ struct fold_along {
       return total;
     }
     alignas(pack_bytes) state totals[group];
-    pack_folder<Reducer, Isa>::fold_row(totals, items, length, indices_below<fold_chains>{});
+    constexpr int packs = pack_bytes / Isa::bytes;
+    pack_folder<Reducer, Isa>::fold_row(totals, items, length, indices_below<packs>{},
+                                        indices_below<fold_chains * packs>{});
     return join_group(totals);
   }
 

@@ -108,12 +108,13 @@ class reduction {
                     {reinterpret_cast<std::byte*>(const_cast<item*>(items)), size, shape_.length * size}, shape_.length,
                     own.lines);
     for (std::int64_t i = 0; i < own.lines; ++i) states[i] = Reducer::identity();
-    simd::dispatch<fold_across<Reducer>>()(states, turned, shape_.length, own.lines, own.lines, 0);
+    simd::dispatch<fold_across<Reducer>>(simd::converting_bytes())(states, turned, shape_.length, own.lines, own.lines,
+                                                                   0);
   }
 
   /// Short lines come whole, and all within one block. Long ones take turns, a piece at a time.
   void fold_box_along(feeder& feed, const box& own, state* states) const {
-    const auto fold = simd::dispatch<fold_along<Reducer>>();
+    const auto fold = simd::dispatch<fold_along<Reducer>>(simd::converting_bytes());
     alignas(64) item buffer[block];
     for (std::int64_t i = 0; i < own.lines; ++i) states[i] = Reducer::identity();
     // What needs no buffer goes in one piece, unless it is read again to find an index.
@@ -131,7 +132,7 @@ class reduction {
 
   /// Unless the index matters, the steps of a few lines fold side by side, as if there were more lines.
   void fold_box_across(feeder& feed, const box& own, state* states) const {
-    const auto fold = simd::dispatch<fold_across<Reducer>>();
+    const auto fold = simd::dispatch<fold_across<Reducer>>(simd::converting_bytes());
     alignas(64) item buffer[block];
     std::int64_t width = own.lines;
     while (!Reducer::ordered && own.lines == shape_.count && width < fold_chains * fold_lanes<Reducer>) width *= 2;

@@ -38,11 +38,15 @@ template <class Kernel, class Result, class... Args>
   return Kernel::template run<avx512>(args...);
 }
 
+inline std::string_view requested_level() {
+  const char* setting = std::getenv("TENWELD_SIMD");  // NOLINT(concurrency-mt-unsafe): read once
+  return setting != nullptr ? setting : "";
+}
+
 /// The widest vectors that the CPU has and the environment variable TENWELD_SIMD allows.
 inline int detect_vector_bytes() {
   __builtin_cpu_init();
-  const char* setting = std::getenv("TENWELD_SIMD");  // NOLINT(concurrency-mt-unsafe): read once
-  const std::string_view cap = setting != nullptr ? setting : "";
+  const std::string_view cap = requested_level();
   const bool has_avx2 =
       __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
   const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
@@ -56,30 +60,42 @@ inline int vector_bytes() {
   return bytes;
 }
 
+/// The vectors for kernels that mostly convert or compare. Zen 4 does that faster in AVX2 than in AVX-512, which it
+/// therefore uses only when TENWELD_SIMD names it.
+inline int converting_bytes() {
+  static const int bytes =
+      vector_bytes() == avx512::bytes && __builtin_cpu_is("amdfam19h") && requested_level() != avx512::name
+          ? avx2::bytes
+          : vector_bytes();
+  return bytes;
+}
+
 #else
 
 inline int vector_bytes() { return baseline::bytes; }
+inline int converting_bytes() { return baseline::bytes; }
 
 #endif
 
 template <class Kernel, class Result, class... Args>
-auto choose_entry([[maybe_unused]] Result (*signature)(Args...)) -> Result (*)(Args...) {
+auto choose_entry([[maybe_unused]] Result (*signature)(Args...), [[maybe_unused]] int bytes) -> Result (*)(Args...) {
   // nvcc's device pass must not see SIMD code.
 #if defined(__CUDA_ARCH__)
   return nullptr;
 #else
 #if defined(__x86_64__)
-  if (vector_bytes() == avx512::bytes) return &run_avx512<Kernel, Result, Args...>;
-  if (vector_bytes() == avx2::bytes) return &run_avx2<Kernel, Result, Args...>;
+  if (bytes == avx512::bytes) return &run_avx512<Kernel, Result, Args...>;
+  if (bytes == avx2::bytes) return &run_avx2<Kernel, Result, Args...>;
 #endif
   return &run_baseline<Kernel, Result, Args...>;
 #endif
 }
 
 /// `Kernel::run<Isa>` for this CPU. The kernel names its function type `signature`, and marks `run` TENWELD_INLINE.
+/// `bytes` must not exceed `vector_bytes()`.
 template <class Kernel>
-typename Kernel::signature* dispatch() {
-  return choose_entry<Kernel>(static_cast<typename Kernel::signature*>(nullptr));
+typename Kernel::signature* dispatch(int bytes = vector_bytes()) {
+  return choose_entry<Kernel>(static_cast<typename Kernel::signature*>(nullptr), bytes);
 }
 
 }  // namespace impl::simd
