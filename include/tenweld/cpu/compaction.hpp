@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "tenweld/cpu/bit_lists.hpp"
+#include "tenweld/cpu/coordinates.hpp"
 #include "tenweld/cpu/feeder.hpp"
 #include "tenweld/cpu/memory.hpp"
 #include "tenweld/cpu/thread_pool.hpp"
@@ -15,8 +16,6 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
 namespace host {
-
-inline constexpr std::int64_t block_steps = cpu_tuning::compaction_block;
 
 /// A stretch of one row.
 struct marked_block {
@@ -40,73 +39,15 @@ void write_picked(const Picker& picker, const marked_block& block, std::int64_t 
   if (!direct) copier_of<item>({out, 0, stride}, {reinterpret_cast<std::byte*>(packed), 0, sizeof(item)}, 1, count);
 }
 
-/// One coordinate of a block's first step, to which small numbers are added with no division and no branch.
-class coordinate {
- public:
-  coordinate() = default;
-  coordinate(std::int64_t value, std::int64_t extent) : value_(value), extent_(extent) {
-    constexpr std::int64_t one = std::int64_t{1} << 32;
-    const bool wraps_once = extent > block_steps;
-    scale_ = wraps_once ? 1 : std::int64_t{highest<std::uint32_t> / static_cast<std::uint32_t>(extent)} + 1;
-    bias_ = wraps_once ? one - lesser(extent - value, block_steps) : value * scale_;
-  }
-
-  /// The coordinate `steps` further on, which are fewer than a block's. They become the carry into the next axis.
-  std::int64_t after(std::int64_t& steps) const {
-    const std::int64_t sum = value_ + steps;
-    steps = (steps * scale_ + bias_) >> 32;
-    return sum - steps * extent_;
-  }
-
- private:
-  std::int64_t value_;
-  std::int64_t extent_;
-  std::int64_t scale_;
-  std::int64_t bias_;
-};
-
-/// Writes the coordinates of the steps at `offsets` in a block. Rank is known so that the inner loop unrolls.
-template <class Index, int Rank>
-void write_offsets(const coordinate_sink& sink, const marked_block& block, const std::int32_t* offsets,
-                   std::int64_t count, std::byte* out) {
-  coordinate inner[Rank - 1];  // the last axis first
-  std::int64_t outermost = block.first_column;
-  for (int i = 0; i < Rank - 1; ++i) {
-    const std::int64_t extent = sink.extents[Rank - 1 - i];
-    inner[i] = {outermost % extent, extent};
-    outermost /= extent;
-  }
-  // Only the last coordinate changes along a line. Where a line has few results, each finds all its own instead.
-  const std::int64_t width = lesser(sink.extents[Rank - 1], highest<std::int64_t> / block_steps);
-  const std::int64_t reuse = count * width >= cpu_tuning::results_for_a_line * block.length ? width : 0;
-  [&]<int... Is>(indices<Is...>, std::int64_t stride, std::int64_t axis_stride) {
-    for (const std::int32_t* const end = offsets + count; offsets != end;) {
-      std::int64_t steps = *offsets;
-      const std::int64_t found[] = {inner[Is].after(steps)..., outermost + steps};
-      const std::int64_t line_start = *offsets - found[0];
-      do {
-        simd::prefetch(out, cpu_tuning::result_prefetch_bytes);
-        *reinterpret_cast<Index*>(out + (Rank - 1) * axis_stride) = static_cast<Index>(*offsets - line_start);
-        ((*reinterpret_cast<Index*>(out + (Rank - 2 - Is) * axis_stride) = static_cast<Index>(found[Is + 1])), ...);
-        out += stride;
-        ++offsets;
-      } while (offsets != end && *offsets < line_start + reuse);
-    }
-  }(indices_below<Rank - 1>{}, sink.out.stride, sink.axis_stride);
-}
-
 template <class Index>
 void write_coordinates(const coordinate_sink& sink, const marked_block& block, std::int64_t count, std::byte* out) {
   if (sink.rank == 1) {
     return write_picked(position_picker<Index>{static_cast<Index>(block.first_column)}, block, count, out,
                         sink.out.stride);
   }
-  constexpr decltype(&write_offsets<Index, 2>) writers[] = {
-      &write_offsets<Index, 2>, &write_offsets<Index, 3>, &write_offsets<Index, 4>, &write_offsets<Index, 5>,
-      &write_offsets<Index, 6>, &write_offsets<Index, 7>, &write_offsets<Index, 8>};
-  std::int32_t offsets[block_steps];
+  std::int32_t offsets[block_steps + offset_padding];
   simd::dispatch<pick_bits<position_picker<std::int32_t>>>()({0}, {block.words, block.length, count, count}, offsets);
-  writers[sink.rank - 2](sink, block, offsets, count, out);
+  unravel<Index>(sink, {block.first_column, block.length, offsets, count}, out);
 }
 
 inline void write_results(const coordinate_sink& sink, const loop& /*nest*/, const marked_block& block,

@@ -47,9 +47,10 @@ inline constexpr std::int64_t compaction_block = 4096;
 inline constexpr std::int64_t blocks_in_cache = 16;     ///< one thread writes after marking this many
 inline constexpr std::int64_t blocks_per_thread = 256;  ///< several write after this many each
 inline constexpr std::int64_t result_prefetch_bytes = 4096;
-inline constexpr std::int64_t results_for_a_line = 12;  ///< repay the mispredicted branch at its end
-inline constexpr std::int64_t stack_mark_words = 512;   ///< fewer need no allocation
-inline constexpr std::int64_t sparse_block_hits = 160;  ///< up to here, visit the set bits and skip the table
+inline constexpr std::int64_t results_for_a_line = 12;       ///< repay the mispredicted branch at its end
+inline constexpr std::int64_t fewest_results_in_lanes = 24;  ///< of a block; they repay preparing the registers
+inline constexpr std::int64_t stack_mark_words = 512;        ///< fewer need no allocation
+inline constexpr std::int64_t sparse_block_hits = 160;       ///< up to here, visit the set bits and skip the table
 
 // Reductions. These fix the order of a float sum, so they do change its last bits.
 inline constexpr std::int64_t reduction_block = 2048;

@@ -69,12 +69,9 @@ TENWELD_AVX2 inline bytes32 shuffle_halves(const bytes32& bytes, const bytes32& 
 template <std::size_t Size, class Isa>
   requires(Isa::bytes >= 32 && Size <= 4)
 TENWELD_AVX2 void pick_eight(Isa /*isa*/, const std::byte* values, const std::uint8_t* positions, void* out) {
-  using eight = reg<std::uint32_t, 8>;
   const auto order = avx2::resize<std::uint32_t>(reg<std::uint8_t, 8>::load(positions));
   const auto widened = avx2::resize<std::uint32_t>(reg<unsigned_of_size<Size>, 8>::load(values));
-  eight::vector picked;
-  asm("vpermd %2, %1, %0" : "=x"(picked) : "x"(*order), "x"(*widened));
-  avx2::resize<unsigned_of_size<Size>>(eight::load(&picked)).store(out);
+  avx2::resize<unsigned_of_size<Size>>(avx2::permute(widened, order)).store(out);
 }
 
 #endif

@@ -98,6 +98,7 @@ struct portable {
   static constexpr bool has_limit = false;
   static constexpr bool has_scale = false;
   static constexpr bool has_compress = false;
+  static constexpr bool has_permute = false;
   static constexpr bool has_look_up = false;
   static constexpr bool has_mask_registers = false;
   static constexpr bool has_stream = false;

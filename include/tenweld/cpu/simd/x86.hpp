@@ -83,6 +83,7 @@ struct sse2 : portable {
   static constexpr bool has_limit = true;                                                       \
   static constexpr bool has_rounding = true;                                                    \
   static constexpr bool has_float16 = true;                                                     \
+  static constexpr bool has_permute = true;                                                     \
   static constexpr bool has_stream = true;                                                      \
                                                                                                 \
   /* Stores past the caches. The place is aligned, and a fence must follow. */                  \
@@ -116,6 +117,13 @@ struct sse2 : portable {
     if constexpr (sizeof(T) == 4) asm("vfmadd213ps %2, %1, %0" : "+v"(sum) : "v"(*b), "v"(*c)); \
     if constexpr (sizeof(T) == 8) asm("vfmadd213pd %2, %1, %0" : "+v"(sum) : "v"(*b), "v"(*c)); \
     return reg<T, N>::load(&sum);                                                               \
+  }                                                                                             \
+  /* `x[places % N]` for each lane of a whole register. */                                      \
+  template <class T, int N>                                                                     \
+  target static reg<T, N> permute(const reg<T, N>& x, const reg<std::uint32_t, N>& places) {    \
+    typename reg<T, N>::vector picked;                                                          \
+    asm("vpermd %2, %1, %0" : "=v"(picked) : "v"(*places), "v"(*x));                            \
+    return reg<T, N>::load(&picked);                                                            \
   }                                                                                             \
   template <side Side, class T, int N>                                                          \
   target static reg<T, N> limit(const reg<T, N>& x, const reg<T, N>& bound) {                   \
