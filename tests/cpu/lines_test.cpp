@@ -66,6 +66,19 @@ TEST_CASE("a row that repeats is right for any number of channels", "[lines]") {
   }
 }
 
+TEMPLATE_TEST_CASE("rows that run backward are right at any length", "[lines]", std::uint8_t, float, double) {
+  constexpr std::int64_t rows = 3;
+  for (std::int64_t length = 1; length <= 80; ++length) {
+    std::vector<TestType> x(static_cast<std::size_t>(rows * length));
+    std::iota(x.begin(), x.end(), TestType{0});
+    auto expected = x;
+    for (auto row = expected.begin(); row != expected.end(); row += length) std::reverse(row, row + length);
+    auto found = tw::zeros<TestType>({rows, length}, tw::cpu{});
+    found = tw::wrap(x.data() + length - 1, {rows, length}, {length, -1}, tw::cpu{});
+    CHECK_ELEMENTS(found, expected);
+  }
+}
+
 TEMPLATE_TEST_CASE("folds take each item once, whatever is left of a pack", "[lines]", std::uint8_t, float) {
   test::random_engine random(1);
   for (std::int64_t length = 1; length < 600; length += 1 + length / 70) {

@@ -1,4 +1,4 @@
-// Reads interleaved channels, and reversed rows, with byte shuffles.
+// Reads interleaved channels, and reversed rows, with shuffles.
 #pragma once
 
 #include <cstddef>
@@ -15,6 +15,13 @@ namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host {
 
 #if defined(__x86_64__)
 
+/// How far ahead to fetch when reading every Step-th element of rows that lie apart.
+template <int Size, int Step>
+std::int64_t read_ahead(const plane& from, std::int64_t rows, std::int64_t columns) {
+  const bool short_rows = rows > 1 && columns * magnitude(Step) * Size <= cpu_tuning::prefetch_bytes;
+  return short_rows ? cpu_tuning::prefetch_rows * from.row_stride : Step * cpu_tuning::staged_bytes_ahead;
+}
+
 /// Copies every Step-th element of Size bytes.
 template <int Size, int Step>
 class channel_reader {
@@ -25,9 +32,7 @@ class channel_reader {
     // Unless it reads every byte, the last element is left over, because its register would reach past the end.
     const bool every_channel = Step > 0 && rows == Step && from.row_stride == Size;
     const std::int64_t count = every_channel || Step == -1 ? columns : columns - 1;
-    const bool short_rows = rows > 1 && !every_channel && columns * reads * Size <= cpu_tuning::prefetch_bytes;
-    const std::int64_t ahead =
-        short_rows ? cpu_tuning::prefetch_rows * from.row_stride : Step * cpu_tuning::staged_bytes_ahead;
+    const std::int64_t ahead = read_ahead<Size, Step>(from, every_channel ? 1 : rows, columns);
     if (every_channel) {
       copy_channels(to, from.data, count, ahead, indices_below<reads>{}, indices_below<reads>{});
     } else {
@@ -81,6 +86,38 @@ class channel_reader {
   }
 };
 
+/// Copies rows that run backward and fill a register. Elements of 4 or 8 bytes can cross it in one instruction.
+template <int Size>
+struct row_reverser {
+  using signature = void(const plane&, const plane&, std::int64_t, std::int64_t);
+
+  template <class Isa>
+  TENWELD_INLINE static void run([[maybe_unused]] const plane& to, [[maybe_unused]] const plane& from,
+                                 [[maybe_unused]] std::int64_t rows, [[maybe_unused]] std::int64_t columns) {
+    if constexpr (Isa::has_permute) copy<Isa>(to, from, rows, columns, indices_below<Isa::bytes / 4>{});
+  }
+
+ private:
+  template <class Isa, int... Lanes>
+  TENWELD_INLINE static void copy(plane to, plane from, std::int64_t rows, std::int64_t columns,
+                                  indices<Lanes...> /*all*/) {
+    using words = simd::reg<std::uint32_t, sizeof...(Lanes)>;
+    static constexpr std::uint32_t mirrored[] = {(Lanes ^ ((Isa::bytes - Size) / 4))...};
+    const words order = words::load(mirrored);
+    const std::int64_t ahead = read_ahead<Size, -1>(from, rows, columns);
+    const std::int64_t last = columns * Size - Isa::bytes;
+    for (std::int64_t row = 0; row < rows; ++row) {
+      const std::byte* const source = from.at(row, 0) + Size - Isa::bytes;
+      std::byte* const target = to.at(row, 0);
+      for (std::int64_t offset = 0; offset < last; offset += Isa::bytes) {
+        simd::prefetch(source - offset, ahead);
+        Isa::permute(words::load(source - offset), order).store(target + offset);
+      }
+      Isa::permute(words::load(source - last), order).store(target + last);
+    }
+  }
+};
+
 #endif
 
 /// Copies as many leading columns into contiguous rows as the strides and the CPU allow, and returns that number.
@@ -89,7 +126,13 @@ std::int64_t deinterleave([[maybe_unused]] plane to, [[maybe_unused]] plane from
                           [[maybe_unused]] std::int64_t columns) {
 #if defined(__x86_64__) && !defined(__CUDA_ARCH__)
   if (columns <= 32 / Size || simd::vector_bytes() < simd::avx2::bytes) return 0;
-  if (from.column_stride == -Size) return channel_reader<Size, -1>::copy(to, from, rows, columns);
+  if constexpr (Size < 4) {
+    if (from.column_stride == -Size) return channel_reader<Size, -1>::copy(to, from, rows, columns);
+  } else if (from.column_stride == -Size) {
+    const int bytes = columns * Size >= simd::vector_bytes() ? simd::vector_bytes() : simd::avx2::bytes;
+    simd::dispatch<row_reverser<Size>>(bytes)(to, from, rows, columns);
+    return columns;
+  }
   if constexpr (Size <= 4) {
     if (from.column_stride == 2 * Size) return channel_reader<Size, 2>::copy(to, from, rows, columns);
     if (from.column_stride == 3 * Size) return channel_reader<Size, 3>::copy(to, from, rows, columns);
