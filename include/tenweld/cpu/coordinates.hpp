@@ -21,8 +21,8 @@ inline constexpr std::int64_t offset_padding = 16;
 /// Some steps of a block, as rising offsets from its first.
 struct step_list {
   std::int64_t first;
-  std::int64_t length;  ///< of the block
-  const std::int32_t* offsets;
+  std::int64_t length;          ///< of the block
+  const std::int32_t* offsets;  ///< followed by offset_padding more
   std::int64_t count;
 };
 
@@ -109,9 +109,9 @@ struct unravel_in_lanes {
     std::uint32_t shift[Lanes] = {};
 
     TENWELD_INLINE axis_table(const coordinate_sink& sink, std::int64_t first) {
-      std::int64_t period = 1;
-      std::int64_t until_next = 1;
-      for (int axis = sink.rank - 1; axis >= 0; period *= sink.extents[axis--]) {
+      std::int64_t period = 1;      // steps between the moves of this axis
+      std::int64_t until_next = 1;  // steps from `first` to its next move
+      for (int axis = sink.rank - 1; axis >= 0; --axis) {
         // A longer period comes round at most once in a block, and so acts like the block's length.
         const auto divisor = static_cast<std::uint32_t>(lesser(period, block_steps));
         // The quotient is exact below 2 * block_steps.
@@ -123,6 +123,7 @@ struct unravel_in_lanes {
         extent[axis] = axis == 0 ? 0 : static_cast<std::uint32_t>(sink.extents[axis]);
         first /= sink.extents[axis];
         until_next += (sink.extents[axis] - 1 - value) * period;
+        period *= sink.extents[axis];
       }
     }
   };
@@ -132,12 +133,14 @@ struct unravel_in_lanes {
   TENWELD_INLINE static std::int64_t fill(const coordinate_sink& sink, const step_list& list, Index* out,
                                           indices<Lanes...> /*all*/) {
     constexpr int lanes = sizeof...(Lanes);
+    static_assert(max_rank <= lanes && lanes <= offset_padding);
     using words = simd::reg<std::uint32_t, lanes>;
     static constexpr std::uint32_t lane_numbers[] = {Lanes...};
     const auto rank = static_cast<std::uint32_t>(sink.rank);
     const words lane = words::load(lane_numbers);
-    const words step_of_lane((*lane * *Isa::template splat<lanes>(256 / rank + 1)) >> 8);
+    const words step_of_lane((*lane * *Isa::template splat<lanes>(256 / rank + 1)) >> 8);  // lane / rank
     const words axis_of_lane(*lane - *step_of_lane * *Isa::template splat<lanes>(rank));
+    // Before a first axis lies another step's lane, which its extent of 0 cancels.
     const words lane_before(*lane - *Isa::template splat<lanes>(1U));
 
     const axis_table<lanes> axes(sink, list.first);

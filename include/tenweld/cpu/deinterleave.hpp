@@ -86,15 +86,22 @@ class channel_reader {
   }
 };
 
-/// Copies rows that run backward and fill a register. Elements of 4 or 8 bytes can cross it in one instruction.
+/// Copies rows that run backward, of elements of 4 or 8 bytes: one permutation reverses a register of those.
 template <int Size>
 struct row_reverser {
-  using signature = void(const plane&, const plane&, std::int64_t, std::int64_t);
+  /// Returns how many columns it copied: all, or none if they do not fill a register.
+  using signature = std::int64_t(const plane&, const plane&, std::int64_t, std::int64_t);
 
   template <class Isa>
-  TENWELD_INLINE static void run([[maybe_unused]] const plane& to, [[maybe_unused]] const plane& from,
-                                 [[maybe_unused]] std::int64_t rows, [[maybe_unused]] std::int64_t columns) {
-    if constexpr (Isa::has_permute) copy<Isa>(to, from, rows, columns, indices_below<Isa::bytes / 4>{});
+  TENWELD_INLINE static std::int64_t run([[maybe_unused]] const plane& to, [[maybe_unused]] const plane& from,
+                                         [[maybe_unused]] std::int64_t rows, [[maybe_unused]] std::int64_t columns) {
+    if constexpr (Isa::has_permute) {
+      if (columns * Size >= Isa::bytes) {
+        copy<Isa>(to, from, rows, columns, indices_below<Isa::bytes / 4>{});
+        return columns;
+      }
+    }
+    return 0;
   }
 
  private:
@@ -102,6 +109,7 @@ struct row_reverser {
   TENWELD_INLINE static void copy(plane to, plane from, std::int64_t rows, std::int64_t columns,
                                   indices<Lanes...> /*all*/) {
     using words = simd::reg<std::uint32_t, sizeof...(Lanes)>;
+    // Reverses the elements, and keeps the words of each in order.
     static constexpr std::uint32_t mirrored[] = {(Lanes ^ ((Isa::bytes - Size) / 4))...};
     const words order = words::load(mirrored);
     const std::int64_t ahead = read_ahead<Size, -1>(from, rows, columns);
@@ -130,8 +138,7 @@ std::int64_t deinterleave([[maybe_unused]] plane to, [[maybe_unused]] plane from
     if (from.column_stride == -Size) return channel_reader<Size, -1>::copy(to, from, rows, columns);
   } else if (from.column_stride == -Size) {
     const int bytes = columns * Size >= simd::vector_bytes() ? simd::vector_bytes() : simd::avx2::bytes;
-    simd::dispatch<row_reverser<Size>>(bytes)(to, from, rows, columns);
-    return columns;
+    return simd::dispatch<row_reverser<Size>>(bytes)(to, from, rows, columns);
   }
   if constexpr (Size <= 4) {
     if (from.column_stride == 2 * Size) return channel_reader<Size, 2>::copy(to, from, rows, columns);

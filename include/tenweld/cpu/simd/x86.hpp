@@ -121,6 +121,7 @@ struct sse2 : portable {
   /* `x[places % N]` for each lane of a whole register. */                                      \
   template <class T, int N>                                                                     \
   target static reg<T, N> permute(const reg<T, N>& x, const reg<std::uint32_t, N>& places) {    \
+    static_assert(sizeof(T) == 4);                                                              \
     typename reg<T, N>::vector picked;                                                          \
     asm("vpermd %2, %1, %0" : "=v"(picked) : "v"(*places), "v"(*x));                            \
     return reg<T, N>::load(&picked);                                                            \
