@@ -79,6 +79,23 @@ conv_case weighty_case(test::random_engine& random) {
   }
 }
 
+/// A depthwise one with channels last, and lengths at which most outputs are clear of the padding.
+conv_case roomy_depthwise_case(test::random_engine& random) {
+  while (true) {
+    conv_case c = test::random_case(random);
+    c.layout = tw::channels_last;
+    c.groups = test::one_of(random, {16, 16, 20, 32, 272});
+    c.in_channels = c.out_channels = 1;
+    for (std::size_t axis = 3 - c.dims; axis < 3; ++axis) {
+      c.axes[axis] = {test::one_of(random, {1, 30, 47, 500}), test::one_of(random, {1, 2, 3, 4}),
+                      test::one_of(random, {1, 1, 2, 3})};
+      c.axes[axis].dilation = test::one_of(random, {1, 1, 2});
+      test::draw_padding(random, c, c.axes[axis]);
+    }
+    if (const std::size_t elements = operand_elements(c); elements > 20'000 && elements < 300'000) return c;
+  }
+}
+
 }  // namespace
 
 TEMPLATE_TEST_CASE("a convolution's scratch stays under the size of its operands", "[conv_limits]", tw::float16,
@@ -123,6 +140,15 @@ TEMPLATE_TEST_CASE("a tiny layer's scratch stays under 64 KiB, and any other's u
     INFO(describe(c));
     CHECK(scratch_of_checked<TestType>(c, i % 3 == 0 ? 1 : 5) <
           std::max<std::size_t>(operand_elements(c) * sizeof(TestType), 64 << 10));
+  }
+}
+
+TEMPLATE_TEST_CASE("a depthwise layer uses its operands in place, up to their edges", "[conv_limits]", float, double) {
+  test::random_engine random(sizeof(TestType));
+  for (int i = 0; i < test::rounds(60); ++i) {
+    const conv_case c = roomy_depthwise_case(random);
+    INFO(describe(c));
+    CHECK(scratch_of_checked<TestType>(c, i % 3 == 0 ? 1 : 5) < operand_elements(c) * sizeof(TestType));
   }
 }
 

@@ -89,6 +89,7 @@ inline constexpr std::int64_t fewest_staged_channels = 32;
 inline constexpr std::int64_t panel_depth = 192;                ///< the rows that all places of a tile use in turn
 inline constexpr std::int64_t cached_weight_bytes = 320 << 10;  ///< more are fetched ahead
 inline constexpr std::int64_t steps_between_fetches = 32;
+inline constexpr std::int64_t depthwise_steps_between_fetches = 2;
 inline constexpr std::int64_t products_to_pack_weight = 100;  ///< take as long as packing one
 
 // Convolutions: tiles.
@@ -101,6 +102,8 @@ inline constexpr std::int64_t fewest_task_outputs = 4096;             ///< small
 inline constexpr std::int64_t shortest_split_step = 8;                ///< in outputs for each phase that has taps
 inline constexpr std::int64_t planar_row_start = 128;  ///< a new row costs as much as reading this many positions
 inline constexpr std::int64_t interleaved_row_start = 8;
+inline constexpr std::int64_t most_taps_read_in_place = 32;  ///< of a depthwise layer; more repay a patch
+inline constexpr std::int64_t outputs_for_each_on_edge = 6;  ///< repay running a tile's padded edges apart
 
 // The gradient of a convolution's weights. These fix the order of its sums.
 inline constexpr std::int64_t gradient_block_bytes = 1024;  ///< of output channels

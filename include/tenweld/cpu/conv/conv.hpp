@@ -21,10 +21,7 @@ inline constexpr std::int64_t offset_bytes = sizeof(std::int64_t);
 template <class S>
 void write_offsets(const schedule<S>& plan, std::int64_t* offsets) {
   for (const pass& p : plan.weights.passes) {
-    for_each_index(p.taps, [&](counts tap) {
-      for (int i = 0; i < spatial_axes; ++i) tap[i] = p.runs[i].first_tap + tap[i] * plan.axes[i].phase_period;
-      *offsets++ = plan.patch.offset_of(plan.axes, tap);
-    });
+    p.for_each_tap(plan.axes, [&](const counts& tap) { *offsets++ = plan.patch.offset_of(plan.axes, tap); });
     const std::int64_t taps = product(p.taps);
     for (std::int64_t k = taps; k < plan.weights.depth_of(p); ++k, ++offsets) {
       *offsets = offsets[-taps] + plan.patch.channel_pitch;

@@ -1,6 +1,7 @@
 // Runs the caller's elementwise program on a tile of sums, while they are in the cache.
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -9,6 +10,7 @@
 #include "tenweld/cpu/conv/prefetcher.hpp"
 #include "tenweld/cpu/conv/steps.hpp"
 #include "tenweld/cpu/feeder.hpp"
+#include "tenweld/expr/pending.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv {
 
@@ -32,6 +34,14 @@ struct sums_view {
     return view;
   }
 
+  /// All of an operand with conv_rank axes.
+  static sums_view over(const operand& x) {
+    constexpr std::int64_t size = sizeof(S);
+    sums_view view{reinterpret_cast<S*>(x.data), {}, {}, x.strides[channel_axis] / size};
+    for (int i = 0; i < position_axes; ++i) view.pitches[i] = x.strides[tensor_axis(i)] / size;
+    return view;
+  }
+
   [[nodiscard]] S* start_of(const box& positions) const {
     std::int64_t offset = 0;
     for (int i = 0; i < position_axes; ++i) offset += (positions[i].begin - first[i]) * pitches[i];
@@ -49,6 +59,11 @@ void clear_sums(S* dense, const box& positions, std::int64_t channels) {
   std::memset(dense, 0, static_cast<std::size_t>(product(extents_of(positions)) * channels) * sizeof(S));
 }
 
+template <class Program>
+inline constexpr bool stores_plain_sums = false;
+template <class T, class Recipe>
+inline constexpr bool stores_plain_sums<program<pending<T, Recipe>>> = std::same_as<T, compute_t<T>>;
+
 /// A conv_epilogue with its type erased.
 struct erased_epilogue {
   compiled_program kernel;
@@ -56,6 +71,7 @@ struct erased_epilogue {
   int operand_count;
   int output_count;
   std::uint64_t sum_slots;
+  bool only_stores;  ///< the one output is the sums as they are
 
   /// Borrows the program and the operands.
   template <class Program, std::uint64_t SumSlots>
@@ -64,7 +80,8 @@ struct erased_epilogue {
         operands(epilogue.operands),
         operand_count(Program::operand_count),
         output_count(Program::outputs::size),
-        sum_slots(SumSlots) {}
+        sum_slots(SumSlots),
+        only_stores(stores_plain_sums<Program>) {}
 
   [[nodiscard]] bool is_sum(int k) const { return k >= output_count && (sum_slots >> (k - output_count) & 1) != 0; }
 

@@ -52,7 +52,7 @@ struct patch_axis {
 
   /// The smallest that serves this many steps.
   static patch_axis of(const stepped_axis& axis, std::int64_t steps, bool steps_must_be_adjacent) {
-    const std::int64_t span = magnitude(axis.shift(axis.kernel - 1) - axis.shift(0));
+    const std::int64_t span = axis.shifts().size() - 1;
     const std::int64_t common = std::gcd(axis.in_stride, axis.dilation);
     const std::int64_t period = axis.in_stride / common;
     const patch_axis whole{1, 1, axis.in_stride, span};
@@ -97,6 +97,7 @@ struct patch_layout {
   }
 
   [[nodiscard]] std::int64_t step_pitch(int axis) const { return pitches[axis] * axes[axis].advance; }
+  [[nodiscard]] counts step_pitches() const { return {{step_pitch(0), step_pitch(1), step_pitch(2), step_pitch(3)}}; }
 
   [[nodiscard]] std::int64_t offset_of(const stepped_axes& source, const counts& tap) const {
     std::int64_t offset = 0;
@@ -148,9 +149,8 @@ struct patch_layout {
     box inputs{};
     for (int i = 0; i < position_axes; ++i) {
       const stepped_axis& axis = source[i];
-      const std::int64_t last_shift = axis.shift(axis.kernel - 1);
-      const std::int64_t begin = steps[i].begin * axis.in_stride + lesser(axis.shift(0), last_shift);
-      const std::int64_t end = (steps[i].end - 1) * axis.in_stride + greater(axis.shift(0), last_shift) + 1;
+      const std::int64_t begin = steps[i].begin * axis.in_stride + axis.shifts().begin;
+      const std::int64_t end = (steps[i].end - 1) * axis.in_stride + axis.shifts().end;
       inputs[i] = {greater<std::int64_t>(begin, 0), lesser(end, axis.in)};
       if (inputs[i].size() <= 0 || inputs[i].size() > axes[i].size(steps[i].size())) return;
     }

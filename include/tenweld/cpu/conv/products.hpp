@@ -35,6 +35,11 @@ constexpr int places_in_block(int width, int vector_bytes) {
   return lesser((simd::register_count(vector_bytes) == 32 ? 27 : 12) / width, most_places);
 }
 
+/// A depthwise step waits for memory more than for arithmetic, so fetches in bursts would hold it up.
+constexpr std::int64_t steps_between_turns(lanes_along form) {
+  return form == lanes_along::both ? cpu_tuning::depthwise_steps_between_fetches : cpu_tuning::steps_between_fetches;
+}
+
 struct place {
   std::int64_t in_patch;
   std::int64_t in_sums;
@@ -174,7 +179,7 @@ struct product_kernel {
       do {
         work.operands_ahead->take_turn();
         for (std::int64_t i = work.panel_lines_ahead; i > 0; --i, ahead += line_bytes) prefetch(ahead);
-        std::int64_t steps = lesser(left, cpu_tuning::steps_between_fetches);
+        std::int64_t steps = lesser(left, steps_between_turns(Form));
         left -= steps;
         // With few registers a step is short, and counting it would take a fifth of the instructions.
         if constexpr (Isa::bytes == 32 && Form == lanes_along::columns && Width > 1) {
@@ -204,7 +209,8 @@ class multiplier {
  public:
   explicit multiplier(lanes_along form)
       : unit_(form == lanes_along::patch ? 1 : simd::vector_bytes() / int{sizeof(S)}),
-        widest_(widest_block(form, simd::vector_bytes())) {
+        widest_(widest_block(form, simd::vector_bytes())),
+        steps_between_turns_(steps_between_turns(form)) {
     if (form == lanes_along::columns) choose<lanes_along::columns>(indices_below<most_vectors>{});
     if (form == lanes_along::patch) choose<lanes_along::patch>(indices_below<most_width>{});
     if (form == lanes_along::both) choose<lanes_along::both>(indices_below<most_vectors>{});
@@ -212,6 +218,7 @@ class multiplier {
 
   /// The elements that a panel of this many columns has in a row.
   [[nodiscard]] std::int64_t padded(std::int64_t columns) const { return (columns + unit_ - 1) & -unit_; }
+  [[nodiscard]] bool fills_registers(std::int64_t columns) const { return padded(columns) == columns; }
 
   /// Of each panel but the last: the fewest panels, as even as can be.
   [[nodiscard]] std::int64_t panel_width(std::int64_t columns) const {
@@ -223,7 +230,7 @@ class multiplier {
   /// How often a panel of this many columns gives the prefetcher a turn.
   [[nodiscard]] std::int64_t turns(std::int64_t columns, std::int64_t places, std::int64_t depth) const {
     const int in_block = places_in_block(static_cast<int>(registers_for(columns)), simd::vector_bytes());
-    return divide_up(places, in_block) * divide_up(depth, cpu_tuning::steps_between_fetches);
+    return divide_up(places, in_block) * divide_up(depth, steps_between_turns_);
   }
 
   void operator()(const products<S>& work) const { kernels_[registers_for(work.columns) - 1](&work); }
@@ -240,6 +247,7 @@ class multiplier {
 
   int unit_;
   int widest_;
+  std::int64_t steps_between_turns_;
   void (*kernels_[most_width])(const products<S>*) = {};
 };
 

@@ -92,6 +92,17 @@ struct stepped_axis {
     return transposed ? -(tap * dilation / out_stride) : tap * dilation - pad;
   }
 
+  /// From the lowest of any tap to just past the highest.
+  [[nodiscard]] interval shifts() const {
+    return {lesser(shift(0), shift(kernel - 1)), greater(shift(0), shift(kernel - 1)) + 1};
+  }
+
+  /// The steps at which no tap reads padding. Its size is zero or less if there are none.
+  [[nodiscard]] interval unpadded_steps() const {
+    return {divide_up(greater<std::int64_t>(-shifts().begin, 0), in_stride),
+            divide_up(greater<std::int64_t>(in - shifts().end + 1, 0), in_stride)};
+  }
+
   [[nodiscard]] std::int64_t output(std::int64_t step, std::int64_t tap) const {
     return step * out_stride + phase(tap) - crop;
   }

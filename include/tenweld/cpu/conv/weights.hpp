@@ -16,6 +16,15 @@ struct pass {
   per_position_axis<phase_run> runs;
   counts phases;
   counts taps;
+
+  /// Calls `visit(tap)` for each of its first phase, in the order of a panel's rows.
+  template <class Visit>
+  void for_each_tap(const stepped_axes& axes, const Visit& visit) const {
+    for_each_index(taps, [&](counts tap) {
+      for (int i = 0; i < spatial_axes; ++i) tap[i] = runs[i].first_tap + tap[i] * axes[i].phase_period;
+      visit(tap);
+    });
+  }
 };
 
 /// Some blocks of output channels of some groups. If there are several groups, it has all of their blocks.

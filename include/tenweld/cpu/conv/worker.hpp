@@ -3,9 +3,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 
 #include "tenweld/cpu/conv/planar_sums.hpp"
 #include "tenweld/cpu/conv/schedule.hpp"
+#include "tenweld/cpu/conv/unpadded_input.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv {
 
@@ -24,14 +26,37 @@ class worker {
         patch_(plan.patch_buffer.in(scratch)),
         sums_(plan.sums_buffer.in(scratch)),
         ordered_(plan.ordered_buffer.in(scratch)),
-        places_(plan.places_buffer.in(scratch)) {}
+        places_(plan.places_buffer.in(scratch)),
+        unpadded_(plan) {}
 
   /// The input of `next`, which may be null, is fetched on the way.
-  void run(const task& work, const task* next) {
+  void run(task work, const task* next) {
+    const box inner = unpadded_.part_of(work);
+    if (inner[0].size() == 0) return run_from_patch(work, next);
+    run_from(unpadded_.at(plan_.steps_of(inner), plan_.inputs_of(work.channels)), {inner, work.channels}, next);
+    for (int i = position_axes - 1; i >= 0; --i) {
+      const interval all = work.outputs[i];
+      for (const interval edge : {interval{all.begin, inner[i].begin}, interval{inner[i].end, all.end}}) {
+        work.outputs[i] = edge;
+        if (edge.size() != 0) run_from_patch(work, nullptr);
+      }
+      work.outputs[i] = inner[i];
+    }
+  }
+
+ private:
+  static constexpr std::int64_t size = sizeof(S);
+
+  void run_from_patch(const task& work, const task* next) {
+    plan_.patch.fill(patch_, axes_, plan_.x, plan_.steps_of(work.outputs), plan_.inputs_of(work.channels));
+    run_from({patch_, plan_.patch.step_pitches(), offsets_}, work, next);
+  }
+
+  void run_from(const kernel_input<S>& input, const task& work, const task* next) {
+    input_ = input;
     outputs_ = work.outputs;
     steps_ = plan_.steps_of(outputs_);
     const auto [groups, blocks] = work.channels;
-    plan_.patch.fill(patch_, axes_, plan_.x, steps_, plan_.inputs_of(work.channels));
     for (std::int64_t block = blocks.begin; block < blocks.end; ++block) {
       const S* panels = packed_ + (groups.begin - plan_.channels.groups.begin) * group_size_ +
                         (block - plan_.channels.blocks.begin) * block_size_;
@@ -47,9 +72,6 @@ class worker {
       plan_.planar ? run_planar(panels, groups.size(), channels) : run_interleaved(panels, channels);
     }
   }
-
- private:
-  static constexpr std::int64_t size = sizeof(S);
 
   /// The steps of the tile at which a pass has outputs.
   [[nodiscard]] box steps_of(const pass& p) const {
@@ -74,13 +96,13 @@ class worker {
     return turns;
   }
 
-  /// Calls `visit(index, start)` for each row of `steps`, with the place of its first step in the patch.
+  /// Calls `visit(index, start)` for each row of `steps`, with the place of its first step in the input.
   template <class Visit>
   void for_each_row(const box& steps, const Visit& visit) const {
     for_each_index({{1, steps[1].size(), steps[2].size(), steps[3].size()}}, [&](const counts& at) {
       std::int64_t start = 0;
       for (int i = 0; i < position_axes; ++i) {
-        start += (steps[i].begin + at[i] - steps_[i].begin) * plan_.patch.step_pitch(i);
+        start += (steps[i].begin + at[i] - steps_[i].begin) * input_.step_pitches[i];
       }
       visit(at, start);
     });
@@ -113,25 +135,41 @@ class worker {
 
   /// Each sum is stored at its output's position, with the channels innermost.
   void run_interleaved(const S* panels, interval channels) {
+    if (suits_output(channels)) {
+      auto output = sums_view<S>::over(plan_.epilogue.operands[0]);
+      output.data += channels.begin;
+      return run_passes(panels, channels.size(), output);
+    }
     box held = outputs_;
     if (weights_.joins_innermost_phases) held[0] = axes_[0].with_margins(held[0], axes_[0].adjacent_phases());
     const auto sums = sums_view<S>::dense(sums_, held, channels.size(), true);
     if (plan_.has_dead_phases) clear_sums(sums_, held, channels.size());
-    const std::int64_t* offsets = offsets_;
+    run_passes(panels, channels.size(), sums);
+    plan_.writes_channels_innermost ? plan_.epilogue.run(sums, outputs_, channels) : finish_transposed(sums, channels);
+  }
+
+  /// Whether the kernel can store to the output itself: it writes whole registers of one position, and no zeros.
+  [[nodiscard]] bool suits_output(interval channels) const {
+    const bool spans_positions = weights_.joins_innermost_phases && axes_[0].adjacent_phases() > 1;
+    return plan_.epilogue.only_stores && plan_.epilogue.operands[0].strides[channel_axis] == size &&
+           weights_.multiply.fills_registers(channels.size()) && !spans_positions && !plan_.has_dead_phases;
+  }
+
+  void run_passes(const S* panels, std::int64_t channels, const sums_view<S>& sums) {
+    const std::int64_t* offsets = input_.offsets;
     for (const pass& p : weights_.passes) {
       const std::int64_t depth = weights_.depth_of(p);
-      const std::int64_t columns = p.phases[0] * channels.size();
+      const std::int64_t columns = p.phases[0] * channels;
       if (const std::int64_t count = list_positions(p, sums); count != 0) {
-        multiply({.patch = patch_, .place_count = count, .offsets = offsets, .panel = panels}, depth, columns,
+        multiply({.patch = input_.first, .place_count = count, .offsets = offsets, .panel = panels}, depth, columns,
                  [&](products<S>& work, std::int64_t first) {
-                   work.sums = sums_ + first;
-                   if (weights_.form == lanes_along::both) work.patch = patch_ + first;
+                   work.sums = sums.data + first;
+                   if (weights_.form == lanes_along::both) work.patch = input_.first + first;
                  });
       }
       offsets += depth;
       panels += depth * weights_.multiply.padded(columns);
     }
-    plan_.writes_channels_innermost ? plan_.epilogue.run(sums, outputs_, channels) : finish_transposed(sums, channels);
   }
 
   /// A cache line of channels at a time; a short remainder goes with the last.
@@ -154,7 +192,7 @@ class worker {
       origin += (axes_[i].output(steps[i].begin, p.runs[i].first_tap) - sums.first[i]) * sums.pitches[i];
       pitches[i] = axes_[i].out_stride * sums.pitches[i];
     }
-    const place advance{plan_.patch.step_pitch(0), pitches[0]};
+    const place advance{input_.step_pitches[0], pitches[0]};
     place* next = places_;
     for_each_row(steps, [&](const counts& at, std::int64_t start) {
       place here{start, origin + at[1] * pitches[1] + at[2] * pitches[2] + at[3] * pitches[3]};
@@ -167,13 +205,13 @@ class worker {
   }
 
   void run_planar(const S* panels, std::int64_t groups, interval channels) {
-    const std::int64_t* offsets = offsets_;
+    const std::int64_t* offsets = input_.offsets;
     for (const pass& p : weights_.passes) {
       const std::int64_t depth = weights_.depth_of(p);
       const std::int64_t columns = product(p.phases) * weights_.out_channels;
       const std::int64_t count = list_registers(p);
       for (std::int64_t group = 0; count != 0 && group < groups; ++group) {
-        const products<S> of_group{.patch = patch_ + group * weights_.in_channels * plan_.patch.channel_pitch,
+        const products<S> of_group{.patch = input_.first + group * weights_.in_channels * plan_.patch.channel_pitch,
                                    .place_count = count,
                                    .offsets = offsets,
                                    .panel = panels + group * group_size_,
@@ -213,8 +251,10 @@ class worker {
   S* sums_;
   S* ordered_;
   place* places_;
+  unpadded_input<S> unpadded_;
   prefetcher ahead_;
-  box outputs_{};  // of the task at hand
+  kernel_input<S> input_{};  // of the task at hand
+  box outputs_{};
   box steps_{};
 };
 
