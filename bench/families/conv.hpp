@@ -45,7 +45,8 @@ struct conv_layer {
   std::int64_t output_padding = 0;
   std::int64_t groups = 1;
 
-  [[nodiscard]] extents on_each_axis(std::int64_t value) const {
+  /// Inlined, it draws a false -Wfree-nonheap-object from g++ 12.
+  [[nodiscard, gnu::noinline]] extents on_each_axis(std::int64_t value) const {
     extents values(size.size(), value);
     return values;
   }
