@@ -79,7 +79,8 @@ conv_case weighty_case(test::random_engine& random) {
   }
 }
 
-/// A depthwise one with channels last, and lengths at which most outputs are clear of the padding.
+/// A depthwise one with channels last, and lengths at which most outputs are clear of the padding. It can read in
+/// place.
 conv_case roomy_depthwise_case(test::random_engine& random) {
   while (true) {
     conv_case c = test::random_case(random);
@@ -143,7 +144,7 @@ TEMPLATE_TEST_CASE("a tiny layer's scratch stays under 64 KiB, and any other's u
   }
 }
 
-TEMPLATE_TEST_CASE("a depthwise layer uses its operands in place, up to their edges", "[conv_limits]", float, double) {
+TEMPLATE_TEST_CASE("a large depthwise layer is right inside and at its padded edges", "[conv_limits]", float, double) {
   test::random_engine random(sizeof(TestType));
   for (int i = 0; i < test::rounds(60); ++i) {
     const conv_case c = roomy_depthwise_case(random);

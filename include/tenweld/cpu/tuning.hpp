@@ -103,7 +103,7 @@ inline constexpr std::int64_t shortest_split_step = 8;                ///< in ou
 inline constexpr std::int64_t planar_row_start = 128;  ///< a new row costs as much as reading this many positions
 inline constexpr std::int64_t interleaved_row_start = 8;
 inline constexpr std::int64_t most_taps_read_in_place = 32;  ///< of a depthwise layer; more repay a patch
-inline constexpr std::int64_t outputs_for_each_on_edge = 6;  ///< repay running a tile's padded edges apart
+inline constexpr std::int64_t tile_over_edges = 6;  ///< the least ratio that repays running its padded edges apart
 
 // The gradient of a convolution's weights. These fix the order of its sums.
 inline constexpr std::int64_t gradient_block_bytes = 1024;  ///< of output channels

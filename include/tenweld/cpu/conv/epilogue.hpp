@@ -34,7 +34,7 @@ struct sums_view {
     return view;
   }
 
-  /// All of an operand with conv_rank axes.
+  /// All of an operand with conv_rank axes, whose elements are S.
   static sums_view over(const operand& x) {
     constexpr std::int64_t size = sizeof(S);
     sums_view view{reinterpret_cast<S*>(x.data), {}, {}, x.strides[channel_axis] / size};
@@ -59,6 +59,7 @@ void clear_sums(S* dense, const box& positions, std::int64_t channels) {
   std::memset(dense, 0, static_cast<std::size_t>(product(extents_of(positions)) * channels) * sizeof(S));
 }
 
+/// Whether a program's one output has the type of the sums, and takes them as they are.
 template <class Program>
 inline constexpr bool stores_plain_sums = false;
 template <class T, class Recipe>
@@ -71,7 +72,7 @@ struct erased_epilogue {
   int operand_count;
   int output_count;
   std::uint64_t sum_slots;
-  bool only_stores;  ///< the one output is the sums as they are
+  bool only_stores;
 
   /// Borrows the program and the operands.
   template <class Program, std::uint64_t SumSlots>

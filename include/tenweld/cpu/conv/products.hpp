@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "tenweld/core/tuple.hpp"
 #include "tenweld/cpu/conv/prefetcher.hpp"
 #include "tenweld/cpu/simd/dispatch.hpp"
 #include "tenweld/cpu/simd/matrix.hpp"
@@ -53,7 +54,7 @@ inline std::int64_t finish_places(place* first, place* end) {
 
 template <class S>
 struct products {
-  const S* patch = nullptr;
+  const S* patch = nullptr;  ///< or the input itself, where that needs no copy
   const place* places = nullptr;
   std::int64_t place_count = 0;
   const std::int64_t* offsets = nullptr;

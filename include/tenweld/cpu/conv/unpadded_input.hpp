@@ -20,10 +20,9 @@ template <class S>
 class unpadded_input {
  public:
   explicit unpadded_input(const schedule<S>& plan) : plan_(plan) {
-    if (plan.weights.form != lanes_along::both || plan.weights.depth() > cpu_tuning::most_taps_read_in_place ||
-        plan.x.element_size != sizeof(S) || plan.x.strides[channel_axis] != 1) {
-      return;
-    }
+    const bool needs_converting = plan.x.element_size != sizeof(S);
+    if (plan.weights.form != lanes_along::both || needs_converting || plan.x.strides[channel_axis] != 1) return;
+    if (plan.weights.depth() > cpu_tuning::most_taps_read_in_place) return;
     for (int i = 0; i < position_axes; ++i) {
       const stepped_axis& axis = plan.axes[i];
       const interval steps = axis.unpadded_steps();
@@ -51,7 +50,7 @@ class unpadded_input {
       if (part[i].size() <= 0) return {};
     }
     const std::int64_t all = product(extents_of(work.outputs));
-    const bool has_thin_edges = (all - product(extents_of(part))) * cpu_tuning::outputs_for_each_on_edge <= all;
+    const bool has_thin_edges = (all - product(extents_of(part))) * cpu_tuning::tile_over_edges <= all;
     return has_thin_edges && plan_.weights.multiply.fills_registers(plan_.inputs_of(work.channels).size()) ? part
                                                                                                            : box{};
   }

@@ -17,7 +17,7 @@ struct pass {
   counts phases;
   counts taps;
 
-  /// Calls `visit(tap)` for each of its first phase, in the order of a panel's rows.
+  /// Calls `visit(tap)` for each tap of its first phase, in the order of a panel's rows.
   template <class Visit>
   void for_each_tap(const stepped_axes& axes, const Visit& visit) const {
     for_each_index(taps, [&](counts tap) {

@@ -1,4 +1,5 @@
 // One thread's part in a convolution: fill the patch, sum the products, put the sums in order, and run the epilogue.
+// Operands that suit the kernel as they lie skip the steps before or after the products.
 #pragma once
 
 #include <cstddef>
@@ -22,7 +23,7 @@ class worker {
         packed_(packed),
         block_size_(weights_.block_size(weights_.block_channels)),
         group_size_(weights_.size_of(plan.channels.blocks)),
-        offsets_(offsets),
+        patch_offsets_(offsets),
         patch_(plan.patch_buffer.in(scratch)),
         sums_(plan.sums_buffer.in(scratch)),
         ordered_(plan.ordered_buffer.in(scratch)),
@@ -32,8 +33,9 @@ class worker {
   /// The input of `next`, which may be null, is fetched on the way.
   void run(task work, const task* next) {
     const box inner = unpadded_.part_of(work);
-    if (inner[0].size() == 0) return run_from_patch(work, next);
+    if (product(extents_of(inner)) == 0) return run_from_patch(work, next);
     run_from(unpadded_.at(plan_.steps_of(inner), plan_.inputs_of(work.channels)), {inner, work.channels}, next);
+    // Peels two edges off each axis in turn, until only `inner` is left.
     for (int i = position_axes - 1; i >= 0; --i) {
       const interval all = work.outputs[i];
       for (const interval edge : {interval{all.begin, inner[i].begin}, interval{inner[i].end, all.end}}) {
@@ -49,7 +51,7 @@ class worker {
 
   void run_from_patch(const task& work, const task* next) {
     plan_.patch.fill(patch_, axes_, plan_.x, plan_.steps_of(work.outputs), plan_.inputs_of(work.channels));
-    run_from({patch_, plan_.patch.step_pitches(), offsets_}, work, next);
+    run_from({patch_, plan_.patch.step_pitches(), patch_offsets_}, work, next);
   }
 
   void run_from(const kernel_input<S>& input, const task& work, const task* next) {
@@ -211,7 +213,7 @@ class worker {
       const std::int64_t columns = product(p.phases) * weights_.out_channels;
       const std::int64_t count = list_registers(p);
       for (std::int64_t group = 0; count != 0 && group < groups; ++group) {
-        const products<S> of_group{.patch = input_.first + group * weights_.in_channels * plan_.patch.channel_pitch,
+        const products<S> of_group{.patch = patch_ + group * weights_.in_channels * plan_.patch.channel_pitch,
                                    .place_count = count,
                                    .offsets = offsets,
                                    .panel = panels + group * group_size_,
@@ -246,7 +248,7 @@ class worker {
   const S* packed_;
   std::int64_t block_size_;
   std::int64_t group_size_;
-  const std::int64_t* offsets_;
+  const std::int64_t* patch_offsets_;
   S* patch_;
   S* sums_;
   S* ordered_;
