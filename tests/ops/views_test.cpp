@@ -85,3 +85,11 @@ TEST_CASE("a view that cannot exist names both sides", "[views]") {
   const auto long_row = tw::broadcast_to(tw::slice(x, 0, 0), {1L << 40});
   CHECK_FAILS(tw::shape_error, "too large", long_row * tw::expand_dims(long_row, 1));
 }
+
+TEMPLATE_TEST_CASE("braced lists may depend on a template's parameters", "[views]", std::int16_t) {
+  constexpr std::int64_t two = sizeof(TestType);
+  const auto x = tw::ones<float>({two, 3}, test::device{});
+  CHECK(test::shape_of(tw::reshape(tw::ones<float>({6}, test::device{}), {3, two})) == test::longs{3, 2});
+  CHECK(test::shape_of(tw::broadcast_to(tw::ones<float>({}, test::device{}), {two})) == test::longs{2});
+  CHECK(test::shape_of(x) == test::longs{2, 3});
+}

@@ -35,11 +35,12 @@ struct list_entry {
                                                                   : static_cast<std::int64_t>(number)) {}
 };
 
+/// In a template, nvcc thinks that `{N, 2}` also fits an overload for std::array. The rvalue reference breaks the tie.
 template <std::size_t Size>
-using braced_list = list_entry[Size];
+using braced_list = const list_entry (&&)[Size];
 
 template <std::size_t Size>
-constexpr std::array<std::int64_t, Size> to_array(const braced_list<Size>& list) {
+constexpr std::array<std::int64_t, Size> to_array(const list_entry (&list)[Size]) {
   std::array<std::int64_t, Size> values{};
   for (std::size_t i = 0; i < Size; ++i) values[i] = list[i].value;
   return values;

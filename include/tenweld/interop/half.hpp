@@ -56,9 +56,9 @@ auto wrap(T* pointer, const std::array<std::int64_t, Rank>& shape,
 }
 template <class T, std::size_t Rank, device_tag Device>
   requires detail::cuda_short_floating<T>
-auto wrap(T* pointer, const detail::braced_list<Rank>& shape,
-          const std::type_identity_t<detail::exact_list<Rank>>& strides, const Device& device) {
-  return wrap(from_cuda(pointer), shape, strides, device);
+auto wrap(T* pointer, detail::braced_list<Rank> shape, const std::type_identity_t<detail::exact_list<Rank>>& strides,
+          const Device& device) {
+  return wrap(from_cuda(pointer), detail::to_array(shape), strides, device);
 }
 template <class T, std::size_t Rank = 0, device_tag Device>
   requires detail::cuda_short_floating<T>
@@ -67,8 +67,8 @@ auto wrap(T* pointer, const std::array<std::int64_t, Rank>& shape, const Device&
 }
 template <class T, std::size_t Rank, device_tag Device>
   requires detail::cuda_short_floating<T>
-auto wrap(T* pointer, const detail::braced_list<Rank>& shape, const Device& device) {
-  return wrap(from_cuda(pointer), shape, device);
+auto wrap(T* pointer, detail::braced_list<Rank> shape, const Device& device) {
+  return wrap(from_cuda(pointer), detail::to_array(shape), device);
 }
 
 }  // namespace TENWELD_CONFIG

@@ -81,7 +81,7 @@ auto wrap(Buffer&& elements, const std::array<std::int64_t, Rank>& shape, const 
   return reshape(wrap(std::forward<Buffer>(elements), device), shape);
 }
 template <detail::buffer Buffer, std::size_t Rank, detail::device_argument Device = detail::default_device<Buffer>>
-auto wrap(Buffer&& elements, const detail::braced_list<Rank>& shape, const Device& device = {}) {
+auto wrap(Buffer&& elements, detail::braced_list<Rank> shape, const Device& device = {}) {
   return wrap(std::forward<Buffer>(elements), detail::to_array(shape), device);
 }
 

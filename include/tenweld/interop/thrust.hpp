@@ -68,8 +68,8 @@ auto wrap(thrust::device_ptr<T> pointer, const std::array<std::int64_t, Rank>& s
   return wrap(pointer.get(), shape, device);
 }
 template <class T, std::size_t Rank>
-auto wrap(thrust::device_ptr<T> pointer, const detail::braced_list<Rank>& shape, const gpu& device = {}) {
-  return wrap(pointer.get(), shape, device);
+auto wrap(thrust::device_ptr<T> pointer, detail::braced_list<Rank> shape, const gpu& device = {}) {
+  return wrap(pointer.get(), detail::to_array(shape), device);
 }
 
 /// Runs an algorithm on the device's stream, with scratch from its allocator or pool. The algorithm waits only if it

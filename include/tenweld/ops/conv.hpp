@@ -207,7 +207,7 @@ template <std::size_t Rank>
 }
 template <std::size_t Rank>
 [[nodiscard]] std::array<std::int64_t, Rank> conv_transpose_shape(
-    const detail::braced_list<Rank>& x_shape, const std::type_identity_t<detail::exact_list<Rank>>& w_shape,
+    detail::braced_list<Rank> x_shape, const std::type_identity_t<detail::exact_list<Rank>>& w_shape,
     const detail::options_for<static_cast<int>(Rank)>& options = {}) {
   return conv_transpose_shape(detail::to_array(x_shape), w_shape, options);
 }

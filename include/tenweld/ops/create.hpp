@@ -50,7 +50,7 @@ tensor<T, Rank, Device> empty(const std::array<std::int64_t, Rank>& shape, const
   return impl::uninitialized<T, Rank>("empty", shape, device);
 }
 template <element T, std::size_t Rank, device_tag Device = cpu>
-tensor<T, Rank, Device> empty(const detail::braced_list<Rank>& shape, const Device& device = {}) {
+tensor<T, Rank, Device> empty(detail::braced_list<Rank> shape, const Device& device = {}) {
   return empty<T>(detail::to_array(shape), device);
 }
 
@@ -63,7 +63,7 @@ tensor<T, Rank, Device> full(const std::array<std::int64_t, Rank>& shape, number
   return result;
 }
 template <element T, std::size_t Rank, device_tag Device = cpu>
-tensor<T, Rank, Device> full(const detail::braced_list<Rank>& shape, number auto value, const Device& device = {}) {
+tensor<T, Rank, Device> full(detail::braced_list<Rank> shape, number auto value, const Device& device = {}) {
   return full<T>(detail::to_array(shape), value, device);
 }
 
@@ -72,8 +72,8 @@ tensor<T, Rank, Device> zeros(const std::array<std::int64_t, Rank>& shape, const
   return full<T>(shape, 0, device);
 }
 template <element T, std::size_t Rank, device_tag Device = cpu>
-tensor<T, Rank, Device> zeros(const detail::braced_list<Rank>& shape, const Device& device = {}) {
-  return full<T>(shape, 0, device);
+tensor<T, Rank, Device> zeros(detail::braced_list<Rank> shape, const Device& device = {}) {
+  return full<T>(detail::to_array(shape), 0, device);
 }
 
 template <element T, std::size_t Rank = 0, device_tag Device = cpu>
@@ -81,8 +81,8 @@ tensor<T, Rank, Device> ones(const std::array<std::int64_t, Rank>& shape, const 
   return full<T>(shape, 1, device);
 }
 template <element T, std::size_t Rank, device_tag Device = cpu>
-tensor<T, Rank, Device> ones(const detail::braced_list<Rank>& shape, const Device& device = {}) {
-  return full<T>(shape, 1, device);
+tensor<T, Rank, Device> ones(detail::braced_list<Rank> shape, const Device& device = {}) {
+  return full<T>(detail::to_array(shape), 1, device);
 }
 
 template <element T, detail::integer Extent, class... Rest>
@@ -102,7 +102,7 @@ tensor<T, Rank, Device> generate(const std::array<std::int64_t, Rank>& shape, co
   return result;
 }
 template <element T, class F, std::size_t Rank, device_tag Device = cpu>
-tensor<T, Rank, Device> generate(const detail::braced_list<Rank>& shape, const F& f, const Device& device = {}) {
+tensor<T, Rank, Device> generate(detail::braced_list<Rank> shape, const F& f, const Device& device = {}) {
   return generate<T>(detail::to_array(shape), f, device);
 }
 
@@ -113,7 +113,7 @@ void for_each_index(const std::array<std::int64_t, Rank>& shape, const F& f, con
   impl::call_at_each_index("for_each_index", shape, static_cast<void*>(nullptr), f, device);
 }
 template <class F, std::size_t Rank, device_tag Device = cpu>
-void for_each_index(const detail::braced_list<Rank>& shape, const F& f, const Device& device = {}) {
+void for_each_index(detail::braced_list<Rank> shape, const F& f, const Device& device = {}) {
   for_each_index(detail::to_array(shape), f, device);
 }
 
@@ -139,7 +139,7 @@ view<T, Rank, Device> wrap(T* pointer, const std::array<std::int64_t, Rank>& sha
   return {pointer, shape, strides.values, device};
 }
 template <class T, std::size_t Rank, device_tag Device>
-view<T, Rank, Device> wrap(T* pointer, const detail::braced_list<Rank>& shape,
+view<T, Rank, Device> wrap(T* pointer, detail::braced_list<Rank> shape,
                            const std::type_identity_t<detail::exact_list<Rank>>& strides, const Device& device) {
   return wrap(pointer, detail::to_array(shape), strides, device);
 }
@@ -151,13 +151,13 @@ view<T, Rank, Device> wrap(T* pointer, const std::array<std::int64_t, Rank>& sha
   return wrap(pointer, shape, detail::row_major_strides(shape), device);
 }
 template <class T, std::size_t Rank, device_tag Device>
-view<T, Rank, Device> wrap(T* pointer, const detail::braced_list<Rank>& shape, const Device& device) {
+view<T, Rank, Device> wrap(T* pointer, detail::braced_list<Rank> shape, const Device& device) {
   return wrap(pointer, detail::to_array(shape), device);
 }
 
 template <class T, std::size_t Rank>
 void wrap(T*, const std::array<std::int64_t, Rank>&) = delete;  // say whose memory it is: wrap(p, shape, cpu{})
 template <class T, std::size_t Rank>
-void wrap(T*, const detail::braced_list<Rank>&) = delete;  // say whose memory it is: wrap(p, shape, cpu{})
+void wrap(T*, detail::braced_list<Rank>) = delete;  // say whose memory it is: wrap(p, shape, cpu{})
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG

@@ -96,7 +96,7 @@ struct name_an_integer_axis_or_none {
     return impl::reduce<impl::reducer, impl::reads::what>(#function, x, axes);           \
   }                                                                                      \
   template <tensor_like X, std::size_t Count>                                            \
-  [[nodiscard]] auto function(const X& x, const detail::braced_list<Count>& axes) {      \
+  [[nodiscard]] auto function(const X& x, detail::braced_list<Count> axes) {             \
     return function(x, detail::to_array(axes));                                          \
   }
 
@@ -122,9 +122,9 @@ template <tensor_like X, operand_like Other>
 void max(const X&, const Other&) = delete;  // the second argument is an axis: say maximum(a, b) to compare
 
 template <tensor_like X, std::size_t Count>
-void argmin(const X&, const detail::braced_list<Count>&) = delete;  // name one axis, without braces: reshape to join
+void argmin(const X&, detail::braced_list<Count>) = delete;  // name one axis, without braces: reshape to join
 template <tensor_like X, std::size_t Count>
-void argmax(const X&, const detail::braced_list<Count>&) = delete;  // name one axis, without braces: reshape to join
+void argmax(const X&, detail::braced_list<Count>) = delete;  // name one axis, without braces: reshape to join
 
 /// Each element plus all before it along `axis`, in the type that `sum` gives.
 template <tensor_like X>

@@ -79,7 +79,7 @@ auto broadcast_to(X&& x, const std::array<std::int64_t, Rank>& shape) {
   return impl::reindexed<Rank>(x, detail::plan_broadcast("broadcast_to", x.shape(), shape));
 }
 template <tensor_like X, std::size_t Rank>
-auto broadcast_to(X&& x, const detail::braced_list<Rank>& shape) {
+auto broadcast_to(X&& x, detail::braced_list<Rank> shape) {
   return broadcast_to(x, detail::to_array(shape));
 }
 
@@ -119,7 +119,7 @@ auto reshape(X&& x, const std::array<std::int64_t, Rank>& shape) {
   }
 }
 template <tensor_like X, std::size_t Rank>
-auto reshape(X&& x, const detail::braced_list<Rank>& shape) {
+auto reshape(X&& x, detail::braced_list<Rank> shape) {
   return reshape(x, detail::to_array(shape));
 }
 
