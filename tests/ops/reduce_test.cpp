@@ -108,6 +108,20 @@ TEMPLATE_TEST_CASE("cumsum on random layouts", "[reduce]", bool, tw::bfloat16, f
   }
 }
 
+// On a gpu, a warp takes several of these lines.
+TEMPLATE_TEST_CASE("the running sums of many short lines stay apart", "[reduce]", tw::bfloat16, float) {
+  const std::int64_t length = GENERATE(2, 3, 8, 19, 131);
+  const std::int64_t rows = length < 10 ? 70'001 : 33'001;
+  std::vector<float> values(static_cast<std::size_t>(rows * length));
+  std::vector<float> expected = values;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    values[i] = i % 1009 == 0 ? infinity : static_cast<float>(i % 7 % 3);
+    expected[i] = values[i] + (i % static_cast<std::size_t>(length) == 0 ? 0 : expected[i - 1]);
+  }
+  const auto x = tw::eval(tw::cast<TestType>(tw::reshape(test::upload(values), {rows, length})));
+  CHECK(test::difference(tw::to_vector(tw::cast<float>(tw::cumsum(x, 1))), expected) == test::same);
+}
+
 TEST_CASE("each reduction of a small matrix", "[reduce]") {
   const auto x = tw::reshape(test::make<int>({3, 0, -2, 4, 5, -2}), {2, 3});
   CHECK_ELEMENTS(tw::prod(x, 0), {12, 0, 4});

@@ -53,8 +53,7 @@ template <class Program, class Visit>
 void for_each_line_piece(loop& nest, const lines& shape, const Program& program, const Visit& visit) {
   for_each_piece(nest, max_kernel_steps, [&](std::int64_t first_step) {
     const std::int64_t length = lesser(nest.size(), shape.length);
-    const bool across = shape.across || length < evaluator<Program>::length;  // along such a line no run is whole
-    const lines own{length, nest.size() / length, shape.axes, across && nest.size() > length};
+    const lines own{length, nest.size() / length, shape.axes, shape.across && nest.size() > length};
     const line_walk walk(nest, own);
     visit(line_piece{static_cast<std::uint32_t>(own.length),
                      static_cast<std::uint32_t>(own.count),
@@ -70,37 +69,6 @@ void for_each_line_piece(loop& nest, const lines& shape, const Program& program,
 
 template <class Evaluator>
 inline constexpr int line_runs_in_flight = largest(1, gpu_tuning::line_runs / Evaluator::input_count);
-
-/// A group of neighbouring lanes takes one part of one line.
-struct along_layout {
-  std::uint32_t group_size;
-  std::int64_t blocks;
-
-  template <class Evaluator>
-  along_layout(line_piece& piece, const Evaluator& /*values*/, bool may_cut = true) {
-    constexpr std::int64_t per_lane = Evaluator::length * line_runs_in_flight<Evaluator>;
-    const auto group =
-        lesser<std::int64_t>(power_of_two_from(divide_up(std::int64_t{piece.length}, per_lane)), warp_size);
-    piece.cut(may_cut ? greater<std::int64_t>(gpu_tuning::warps_to_fill_device / piece.count, 1) : 1,
-              2 * per_lane * warp_size);
-    group_size = static_cast<std::uint32_t>(group);
-    blocks = divide_up(group * piece.count * piece.parts.divisor(), gpu_tuning::block_threads);
-  }
-
-  struct task {
-    std::uint32_t line;
-    std::uint32_t part;
-    std::uint32_t member;
-    bool exists;
-  };
-
-  [[nodiscard]] TENWELD_DEVICE task own_task(const line_piece& piece) const {
-    std::uint32_t line =
-        (blockIdx.x * gpu_tuning::block_threads + threadIdx.x) >> (__ffs(static_cast<int>(group_size)) - 1);
-    const std::uint32_t part = piece.parts.split(line);
-    return {line, part, threadIdx.x & (group_size - 1), line < piece.count};
-  }
-};
 
 /// Calls `visit(inputs, location, i)` for runs 0 to `count` - 1, with several loads in flight. Run `i` starts at step
 /// `first + i * stride`, and is cut to `longest` steps and at step `end`; an empty one is visited without inputs.

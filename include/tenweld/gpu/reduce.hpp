@@ -50,6 +50,36 @@ TENWELD_DEVICE typename Reducer::state join_group_or_block(typename Reducer::sta
   return join_group<Reducer>(lane_index() < warp_count() ? warp_totals[lane_index()] : Reducer::identity(), warp_size);
 }
 
+/// A group of neighbouring lanes takes one part of one line.
+struct along_layout {
+  std::uint32_t group_size;
+  std::int64_t blocks;
+
+  template <class Evaluator>
+  along_layout(line_piece& piece, const Evaluator& /*values*/) {
+    constexpr std::int64_t per_lane = Evaluator::length * line_runs_in_flight<Evaluator>;
+    const auto group =
+        lesser<std::int64_t>(power_of_two_from(divide_up(std::int64_t{piece.length}, per_lane)), warp_size);
+    piece.cut(greater<std::int64_t>(gpu_tuning::warps_to_fill_device / piece.count, 1), 2 * per_lane * warp_size);
+    group_size = static_cast<std::uint32_t>(group);
+    blocks = divide_up(group * piece.count * piece.parts.divisor(), gpu_tuning::block_threads);
+  }
+
+  struct task {
+    std::uint32_t line;
+    std::uint32_t part;
+    std::uint32_t member;
+    bool exists;
+  };
+
+  [[nodiscard]] TENWELD_DEVICE task own_task(const line_piece& piece) const {
+    std::uint32_t line =
+        (blockIdx.x * gpu_tuning::block_threads + threadIdx.x) >> (__ffs(static_cast<int>(group_size)) - 1);
+    const std::uint32_t part = piece.parts.split(line);
+    return {line, part, threadIdx.x & (group_size - 1), line < piece.count};
+  }
+};
+
 template <class Reducer, class Program>
 __global__ void __launch_bounds__(gpu_tuning::block_threads)
     reduce_along_kernel(const __grid_constant__ evaluator<Program> values, const __grid_constant__ line_piece piece,
@@ -187,11 +217,12 @@ State* states_in(const storage_ptr<gpu>& memory) {
 
 /// Reduces each line of an arranged loop that is not empty. `results` follows the order of the lines. Does not wait.
 template <class Reducer, class Term>
-void reduce_lines(const char* op, const gpu& device, loop& nest, const lines& shape, const Term& term,
+void reduce_lines(const char* op, const gpu& device, loop& nest, lines shape, const Term& term,
                   typename Reducer::result* results) {
   using namespace simt;
   using state = typename Reducer::state;
   using code = program<Term>;
+  if (shape.length < evaluator<code>::length) shape.across = true;  // along such a line no run is whole
   const auto carry = allocate_states<state>(device, shape.length > max_kernel_steps ? 1 : 0);
   for_each_line_piece(nest, shape, code{{{term}}}, [&](line_piece piece, const evaluator<code>& values) {
     storage_ptr<gpu> parts;

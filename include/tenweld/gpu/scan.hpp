@@ -13,9 +13,9 @@ namespace simt {
 
 /// What precedes this lane, given the running sums.
 template <class State>
-TENWELD_DEVICE State sum_below(State running, std::uint32_t member) {
+TENWELD_DEVICE State sum_below(State running, State before_all) {
   const State below = __shfl_up_sync(all_lanes, running, 1);
-  return member == 0 ? State{0} : below;
+  return lane_index() == 0 ? before_all : below;
 }
 
 template <class Reducer, class Program>
@@ -35,37 +35,73 @@ struct scan_pass {
   bool writes;
 };
 
+/// A warp takes one part of a line, or several whole lines. Its runs ignore the ends of those, and so stay aligned.
+struct scan_layout {
+  std::uint32_t warp_lines = 1;
+  divider period{max_kernel_steps};  ///< steps after which a warp's sums start again
+  std::int64_t blocks;
+
+  scan_layout(line_piece& piece, std::int64_t run_length) {
+    const bool cuts = piece.count < gpu_tuning::least_scan_warps;
+    piece.cut(cuts ? gpu_tuning::warps_to_fill_device / piece.count : 1,
+              2 * gpu_tuning::line_runs * warp_size * run_length);
+    const std::int64_t filling = piece.count / gpu_tuning::warps_to_fill_device;
+    if (filling >= run_length && piece.length % (gpu_tuning::line_runs * warp_size * run_length) != 0) {
+      const auto wanted = lesser<std::int64_t>(filling, gpu_tuning::scan_warp_runs * run_length / piece.length);
+      warp_lines = static_cast<std::uint32_t>(greater<std::int64_t>(wanted / run_length, 1) * run_length);
+      period = divider(piece.length);
+    }
+    blocks = divide_up(std::int64_t{divide_up(piece.count, warp_lines)} * piece.parts.divisor(),
+                       gpu_tuning::block_threads / warp_size);
+  }
+};
+
 template <class Reducer, class Program>
 __global__ void __launch_bounds__(gpu_tuning::block_threads)
     scan_along_kernel(const __grid_constant__ evaluator<Program> values, const __grid_constant__ line_piece piece,
-                      const __grid_constant__ along_layout layout, const scan_pass<typename Reducer::state> pass) {
+                      const __grid_constant__ scan_layout layout, const scan_pass<typename Reducer::state> pass) {
   using state = typename Reducer::state;
   constexpr std::uint32_t length = evaluator<Program>::length;
-  const auto own = layout.own_task(piece);
-  const auto span = piece.span_of_part(own.part);
-  const std::uint32_t line_start = own.line * piece.length;
-  const std::uint32_t stride = layout.group_size * length;
-  const std::uint32_t slot = own.line * piece.parts.divisor() + own.part;
-  state carried = own.exists && pass.writes && pass.parts != nullptr ? pass.parts[slot] : 0;
-  // Every lane of a warp makes the same number of visits, since they shuffle.
-  for_each_run(values, line_start + span.begin + own.member * length, stride, divide_up(piece.part_length, stride),
-               own.exists ? length : 0, line_start + span.end,
-               [&](const auto& inputs, const location& at, std::uint32_t /*i*/) {
-                 state totals[length];
-                 state sum = 0;
+  constexpr std::uint32_t stride = warp_size * length;
+  const std::uint32_t slot = blockIdx.x * (gpu_tuning::block_threads / warp_size) + warp_index();
+  std::uint32_t first_line = slot;
+  const auto span = piece.span_of_part(piece.parts.split(first_line));
+  first_line *= layout.warp_lines;
+  if (first_line >= piece.count) return;
+  const std::uint32_t begin = first_line * piece.length + span.begin;
+  const std::uint32_t end = (lesser(first_line + layout.warp_lines, piece.count) - 1) * piece.length + span.end;
+  const std::uint32_t visits = divide_up(end - begin, stride);
+  const std::uint32_t lane_start = lane_index() * length;
+  const std::uint32_t period = layout.period.divisor();
+
+  state carried = pass.writes && pass.parts != nullptr ? pass.parts[slot] : 0;
+  const auto visit = [&](const auto& inputs, const location& at, std::uint32_t i) {
+    if (i >= visits) return;
+    std::uint32_t offset = i * stride + lane_start;
+    const std::uint32_t first_column = layout.period.split(offset);
+    std::uint32_t summed = first_column;  // steps of the line that is still open
+    state totals[length];
+    state sum = 0;
 #pragma unroll
-                 for (std::uint32_t j = 0; j < length; ++j) {
-                   if (j < at.length) sum = Reducer::step(sum, values.value_at(inputs, j), 0);
-                   totals[j] = sum;
-                 }
-                 const state running = warp_running_sum(sum, static_cast<int>(layout.group_size));
-                 const state before = carried + sum_below(running, own.member);
-                 carried += __shfl_sync(all_lanes, running, lane_index() | static_cast<int>(layout.group_size - 1));
+    for (std::uint32_t j = 0; j < length; ++j) {
+      if (j < at.length) sum = Reducer::step(sum, values.value_at(inputs, j), 0);
+      totals[j] = sum;
+      summed = summed + 1 == period ? 0 : summed + 1;
+      if (summed == 0) sum = 0;
+    }
+    const std::uint32_t lanes_in_line = lesser(greater(summed, 1U) - 1, lane_start) / length;  // below this one
+    state running = warp_running_sum(sum, static_cast<int>(lanes_in_line));
+    if (summed >= lane_start + length) running += carried;
+    const state before = sum_below(running, carried);
+    carried = __shfl_sync(all_lanes, running, warp_size - 1);
 #pragma unroll
-                 for (state& total : totals) total += before;
-                 if (pass.writes && at.length != 0) store_totals<Reducer>(values, at, totals);
-               });
-  if (!pass.writes && own.exists && own.member == 0) pass.parts[slot] = carried;
+    for (std::uint32_t j = 0; j < length; ++j) {
+      if (first_column + j < period) totals[j] += before;
+    }
+    if (pass.writes && at.length != 0) store_totals<Reducer>(values, at, totals);
+  };
+  for_each_run(values, begin + lane_start, stride, visits, length, end, visit);
+  if (!pass.writes && lane_index() == 0) pass.parts[slot] = carried;
 }
 
 /// A thread takes one part of a run of neighbouring lines.
@@ -113,7 +149,7 @@ __global__ void __launch_bounds__(1024)
   State sum = 0;
   for (State* part = first; part != last; ++part) sum += *part;
   const State running = warp_running_sum(sum);
-  State before = sum_below(running, static_cast<std::uint32_t>(lane_index())) + (piece.first_index != 0 ? *carry : 0);
+  State before = sum_below(running, State{0}) + (piece.first_index != 0 ? *carry : 0);
   if (lane_index() == warp_size - 1) warp_totals[warp_index()] = running;
   __syncthreads();
   for (int warp = 0; warp < warp_index(); ++warp) before += warp_totals[warp];
@@ -156,7 +192,7 @@ void scan_lines(const char* op, const gpu& device, loop& nest, const lines& shap
                 32);
       run_passes(&scan_across_kernel<Reducer, code>, divide_up(runs * piece.parts.divisor(), threads), divider(runs));
     } else {
-      const along_layout layout(piece, values, piece.count < gpu_tuning::least_scan_warps);
+      const scan_layout layout(piece, values.length);
       run_passes(&scan_along_kernel<Reducer, code>, layout.blocks, layout);
     }
   });

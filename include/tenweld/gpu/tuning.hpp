@@ -27,6 +27,7 @@ inline constexpr int polls_before_waiting = 50'000;         ///< for a count tha
 inline constexpr int line_runs = 4;
 inline constexpr std::int64_t warps_to_fill_device = 4096;
 inline constexpr std::int64_t least_scan_warps = 1024;  ///< with fewer, cutting lines is worth reading them twice
+inline constexpr std::int64_t scan_warp_runs = 256;     ///< that a warp takes, of lines that are shorter
 
 // Batches of rows.
 inline constexpr int batch_parameter_bytes = 3840;            ///< a table up to this size travels with the launch

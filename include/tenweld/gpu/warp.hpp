@@ -36,13 +36,13 @@ TENWELD_DEVICE T warp_sum(T value) {
 TENWELD_DEVICE int warp_sum(int value) { return __reduce_add_sync(all_lanes, value); }
 #endif
 
-/// The sum over this lane and those below it in its group of `size`, a power of two.
+/// The sum over this lane and the `reach` lanes below it. A reach is 0, or 1 more than that of the lane below.
 template <class T>
-TENWELD_DEVICE T warp_running_sum(T value, int size = warp_size) {
+TENWELD_DEVICE T warp_running_sum(T value, int reach = lane_index()) {
 #pragma unroll
-  for (int distance = 1; distance < warp_size && distance < size; distance *= 2) {
+  for (int distance = 1; distance < warp_size; distance *= 2) {
     const T below = __shfl_up_sync(all_lanes, value, distance);
-    if ((lane_index() & (size - 1)) >= distance) value += below;
+    if (distance <= reach) value += below;
   }
   return value;
 }
