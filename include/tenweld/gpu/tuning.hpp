@@ -15,13 +15,12 @@ inline constexpr std::int64_t least_tiled_extent = 16;  ///< narrower tiles woul
 
 // Compaction. A tile has a word of 32 steps, or several, for each thread.
 inline constexpr int compaction_threads = 256;
-inline constexpr int compaction_blocks = 4;  ///< resident on a multiprocessor, at least; sm_75 holds no more
+inline constexpr int compaction_blocks = 4;  ///< that share a multiprocessor; sm_75 has threads for no more
 inline constexpr int marking_runs = 4;       ///< loads that a thread has in flight
 inline constexpr int cheap_condition = 8;    ///< a cost up to which it has twice as many
-inline constexpr int most_words_per_thread = 8;
+inline constexpr int most_words_per_thread = 30;
 inline constexpr int most_words_in_lone_tile = 4;
-inline constexpr std::int64_t tiles_to_fill_device = 2048;  ///< tiles grow only once there are this many
-inline constexpr int polls_before_waiting = 50'000;         ///< for a count that the host needs
+inline constexpr int polls_before_waiting = 50'000;  ///< for a count that the host needs
 
 // Reductions and scans.
 inline constexpr int line_runs = 4;
