@@ -102,7 +102,7 @@ template <class T, class Epilogue, class Queue>
 bool try_restated(const char* op, const gpu& device, const conv_problem& problem, const conv_tensor<T>& x,
                   const conv_weights<T>& w, const Epilogue& epilogue, const Queue& queue) {
   using sum = compute_t<T>;
-  constexpr std::int64_t elements_per_sum = sizeof(sum) / sizeof(T);
+  constexpr std::int64_t elements_per_sum = short_floating<T> ? 2 : 1;
   if (!may_restate(problem, x)) return false;
   const restated_conv uncut = with_joined_pixels(problem, x);
   restated_conv form = uncut;

@@ -32,8 +32,7 @@ repacking weights_by_tap(const conv_problem& problem, const conv_weights<T>& w) 
 template <class T>
 repacking weight_cells(const conv_problem& problem, const conv_weights<T>& w) {
   const conv_axis* axes = problem.axes;
-  const std::int64_t near =
-      lesser<std::int64_t>(problem.out_channels & -problem.out_channels, gpu_tuning::conv_copied_units);
+  const auto near = lesser<std::int64_t>(problem.out_channels & -problem.out_channels, gpu_tuning::conv_copied_units);
   repacking order =
       dense_repacking({{{near, w.out_stride},
                         {problem.out_channels / near, near * w.out_stride},
