@@ -157,6 +157,9 @@ void add_sweep() {
   for (auto [name, cpu_batch, layer] : awkward_conv_layers()) {
     if (!on_gpu) layer.batch = cpu_batch;
     add_variants("sweep/conv_" + name, layer, conv_pass::forward);
+    if (name.ends_with("tenfold")) continue;
+    add_variants("sweep/grad_input_" + name, layer, conv_pass::input_gradient);
+    add_variants("sweep/grad_weight_" + name, layer, conv_pass::weight_gradient);
   }
 #if TENWELD_HAS_CUDA
   // Only the plain call, since each further one compiles all the kernels again.

@@ -1,7 +1,10 @@
 // Some kernels are chosen, or take several tiles to a block, only where they fill the device. These tests repeat small
 // batches until they do.
 #include <algorithm>
+#include <array>
+#include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <thread>
 #include <vector>
 
@@ -48,6 +51,25 @@ std::vector<trial> trials(std::size_t count, const OutputsWanted& outputs_wanted
   }
   REQUIRE(chosen.size() == count);
   return chosen;
+}
+
+std::array<test::case_axis, 3> square(const test::case_axis& axis) { return {test::case_axis{}, axis, axis}; }
+
+/// In a large batch, the adjoints of these have their pixels joined, their kernels cut, or long windows gathered.
+std::vector<test::conv_case> restated_cases() {
+  std::vector<test::conv_case> cases = {
+      {2, 1, 1, 10, 10, square({9, 8, 4, 2, 2})},
+      {2, 1, 1, 40, 3, square({3, 16, 16})},
+      {2, 1, 1, 32, 3, square({7, 11, 4, 2, 2})},
+      {2, 1, 1, 3, 50, square({15, 3, 1, 1, 1})},
+      {2, 1, 1, 21, 21, square({2, 32, 16, 8, 8})},
+      {1, 2, 1, 7, 13, {test::case_axis{}, test::case_axis{}, {100, 18, 6, 3, 0}}},
+      {3, 1, 1, 6, 9, {test::case_axis{4, 6, 2, 1, 2}, {5, 3, 2, 0, 0, 1, 2}, {6, 4, 4, 2, 0}}}};
+  for (std::size_t i = 0, count = cases.size(); i < count; ++i) {
+    cases.push_back(cases[i]);
+    cases.back().layout = tw::channels_last;
+  }
+  return cases;
 }
 
 template <class T>
@@ -101,11 +123,67 @@ TEMPLATE_TEST_CASE("large batches of real layers equal the reference", "[conv][l
   check<TestType>(all);
 }
 
+TEMPLATE_TEST_CASE("layers with long strides and few channels equal the reference", "[conv][layers]", tw::float16,
+                   float, double) {
+  std::vector<trial> all;
+  for (const test::conv_case& c : restated_cases()) all.push_back({c, false, 2'500'000 / test::count_of(c.y_shape())});
+  check<TestType>(all);
+}
+
+TEST_CASE("a restated convolution is fused, and keeps within its workspace", "[conv][layers]") {
+  test::counting_allocator memory;
+  const tw::gpu counted{.allocator = &memory};
+  const tw::conv_options<2> options{.stride = 4, .padding = 2, .layout = tw::channels_last};
+  const auto x = tw::ones<tw::float16>({8, 256, 256, 5}, counted);
+  const auto w = tw::ones<tw::float16>({3, 5, 8, 8}, counted);
+  const auto bias = tw::on(test::make<float>({1, 2, 3}), counted);
+  auto y = tw::ones<float>({8, 64, 64, 3}, counted);
+  const std::size_t before = memory.most_held = memory.held;
+  y += tw::conv(x, w, options) * bias;
+  CHECK(memory.most_held - before < static_cast<std::size_t>(x.size()) * sizeof(tw::float16) / 2);
+  CHECK_ELEMENTS(tw::slice(y, 7, 0, 63), {1 + 36 * 5, 1 + 36 * 5 * 2, 1 + 36 * 5 * 3});
+  CHECK_ELEMENTS(tw::slice(y, 3, 20, 0), {1 + 48 * 5, 1 + 48 * 5 * 2, 1 + 48 * 5 * 3});
+  CHECK_ELEMENTS(tw::slice(y, 0, 62, 1), {1 + 64 * 5, 1 + 64 * 5 * 2, 1 + 64 * 5 * 3});
+}
+
+// Their sums are cut into parts, or their weights are packed in halves.
+TEMPLATE_TEST_CASE("layers that are mostly weights equal the reference", "[conv][layers]", tw::float16, float) {
+  const test::conv_case layers[] = {{2, 1, 1, 512, 64, square({4, 4, 2, 1, 1})},
+                                    {2, 1, 1, 330, 200, square({3, 3, 2, 1, 1})},
+                                    {2, 1, 1, 100, 300, square({1, 4, 1})},
+                                    {2, 40, 1, 50, 512, square({1, 4, 1})},
+                                    {1, 3, 2, 448, 70, {test::case_axis{}, test::case_axis{}, {50, 5, 1, 2, 2}}}};
+  std::vector<trial> all;
+  for (test::conv_case c : layers) {
+    for (const tw::conv_layout layout : {tw::channels_first, tw::channels_last}) {
+      c.layout = layout;
+      all.insert(all.end(), {{c, true, 1}, {c, false, 1}});
+    }
+  }
+  check<TestType>(all);
+}
+
+TEST_CASE("weights in halves are packed into one allocation, within the workspace", "[conv][layers]") {
+  test::counting_allocator memory;
+  const tw::gpu counted{.allocator = &memory};
+  const auto x = tw::ones<tw::float16>({1, 100, 1, 1}, counted);
+  const auto w = tw::ones<tw::float16>({100, 300, 4, 4}, counted);
+  auto y = tw::ones<tw::float16>({1, 300, 4, 4}, counted);
+  const std::size_t before = memory.most_held = memory.held;
+  memory.calls = 0;
+  y += tw::conv_transpose(x, w);
+  CHECK(memory.calls == 2);  // the weights, and a copy of x
+  CHECK(memory.most_held - before < static_cast<std::size_t>(w.size()) * sizeof(tw::float16));
+  CHECK_ELEMENTS(y, std::vector<tw::float16>(300 * 4 * 4, tw::float16(101.0F)));
+}
+
 // Channels first, these are copied in pieces to keep within the workspace.
 TEMPLATE_TEST_CASE("the weights' gradient of a large batch equals the reference", "[conv][layers]", tw::float16,
                    float) {
   test::random_engine random(4);
-  for (const test::conv_case& small : test::layer_cases()) {
+  std::vector<test::conv_case> cases = test::layer_cases();
+  std::ranges::copy(restated_cases(), std::back_inserter(cases));
+  for (const test::conv_case& small : cases) {
     const std::int64_t times = 6'000'000 / (test::count_of(small.x_shape()) + test::count_of(small.y_shape()));
     test::conv_case c = small;
     c.batch *= times;

@@ -84,7 +84,7 @@ TEMPLATE_TEST_CASE("where on random layouts", "[where]", std::int8_t, tw::float1
   }
 }
 
-TEST_CASE("flatnonzero of enough elements for threads, streaming stores and the largest tiles", "[where][big]") {
+TEST_CASE("flatnonzero of enough elements for threads, streaming stores and large tiles", "[where][big]") {
   constexpr std::int64_t period = 1009;
   constexpr std::int64_t repeats = 70'001;
   test::random_engine random(1);

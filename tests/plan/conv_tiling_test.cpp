@@ -44,14 +44,15 @@ TEST_CASE("streamed tiles have every channel of every phase", "[plan]") {
 }
 
 TEST_CASE("a layer is not streamed if the copy engine cannot walk it", "[plan]") {
-  const auto products = [](const detail::conv_axis& axis) {
+  const auto products = [](const detail::conv_axis& axis, bool gathers = false) {
     const detail::conv_problem problem{.transposed = false, .out_channels = 64, .axes = {axis, {}, {}}};
-    return detail::conv_streaming::fastest(problem, 1, true, {132, 32, 64, 12, 100, 600}).products.size();
+    return detail::conv_streaming::fastest(problem, 1, true, {132, 32, 64, 12, 100, 600}, gathers).products.size();
   };
   CHECK(products({.in = 100, .out = 100, .kernel = 3, .dilation = 15, .pad = 15}) == 1);
   CHECK(products({.in = 100, .out = 100, .kernel = 3, .dilation = 17, .pad = 17}) == 0);
   CHECK(products({.in = 81, .out = 11, .stride = 8}) == 1);
   CHECK(products({.in = 91, .out = 11, .stride = 9}) == 0);
+  CHECK(products({.in = 91, .out = 11, .stride = 9}, true) == 1);
 }
 
 TEST_CASE("a layer is not streamed if its rows do not fit an int", "[plan]") {

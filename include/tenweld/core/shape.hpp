@@ -81,6 +81,11 @@ template <class T>
 TENWELD_HOST_DEVICE constexpr T divide_up(T a, std::type_identity_t<T> b) {
   return (a + b - 1) / b;
 }
+/// The shortest length that covers `total` in as few parts as `most` does.
+template <class T>
+constexpr T evened(T total, std::type_identity_t<T> most) {
+  return divide_up(total, divide_up(total, most));
+}
 
 }  // namespace detail
 

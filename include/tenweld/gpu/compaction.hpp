@@ -33,10 +33,6 @@ struct compaction_piece {
   std::int64_t row_length;
   tile_chain chain;
   compaction_counts counts;
-  std::int64_t first_ticket = 0;
-  /// Blocks take tiles until none is left, and mark the next before they write the last. By then the tiles before that
-  /// one are counted, so no block waits for a slower one.
-  bool pipelined = false;
 };
 
 /// A block's view of one tile of a piece, and of the shared memory that it is marked in.
@@ -83,12 +79,15 @@ struct compaction_tile {
   template <bool Replays, class Writer>
   TENWELD_DEVICE void write(const Writer& results, const compaction_piece& piece, std::byte* staging) const {
     std::int64_t first_result = count_before(warp_index());
+    // Sparse results are staged all at once, which saves most of the work and fills more of each cache line.
+    const bool at_once = Writer::joins_stretches && warp_counts[warp_index()] <= stretch_length;
+    const std::uint32_t lane_words = at_once ? piece.words_per_thread : 1;
 #pragma unroll 1
-    for (std::uint32_t i = 0; i < piece.words_per_thread; ++i) {
+    for (std::uint32_t i = 0; i < piece.words_per_thread; i += lane_words) {
       const std::uint32_t word = (warp_index() * piece.words_per_thread + i) * warp_size;
       const stretch here{piece.first_row + row, piece.first_column + column + 32 * word,
                          row * piece.columns + column + 32 * word, number * word_count + word};
-      const int count = results.stage(here, bits[word + lane_index()], staging);
+      const int count = results.stage(here, bits + word + lane_index() * lane_words, lane_words, staging);
       // After the first staging, which gives the earlier tiles time to finish.
       if (i == 0) first_result += Replays ? piece.chain.recall(number, tiles_before) : find_start(piece);
       __syncwarp();
@@ -115,30 +114,16 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads, gpu_tuning::compact
     compaction_kernel(const __grid_constant__ Marker marks, const __grid_constant__ Writer results,
                       const __grid_constant__ compaction_piece piece) {
   extern __shared__ __align__(16) std::byte shared[];
-  __shared__ int warp_counts[2][gpu_tuning::block_threads / warp_size];
-  const std::uint32_t word_count = piece.words_per_thread * blockDim.x;
+  __shared__ int warp_counts[gpu_tuning::block_threads / warp_size];
   auto* bits = reinterpret_cast<std::uint32_t*>(shared + warp_count() * Writer::staging_bytes);
-  const auto tile_in = [&](std::uint32_t index, int buffer) {
-    return compaction_tile(piece, index, bits + buffer * word_count, warp_counts[buffer]);
-  };
-
-  if constexpr (!Marker::replays) marks.prefetch(32 * word_count);
-  const bool pipelined = !Marker::replays && piece.pipelined;
-  std::uint32_t unwritten = piece.tiles;
-  for (int buffer = 0;; buffer = 1 - buffer) {
-    std::uint32_t taken = blockIdx.x;
-    if (!Marker::replays && piece.chain.exists()) {
-      taken = static_cast<std::uint32_t>(piece.chain.take_ticket() - piece.first_ticket);
-    }
-    if (taken < piece.tiles) tile_in(taken, buffer).mark(marks, piece);
-    if (!pipelined) unwritten = taken;
-    if (unwritten < piece.tiles) {
-      tile_in(unwritten, pipelined ? 1 - buffer : buffer)
-          .template write<Marker::replays>(results, piece, shared + warp_index() * Writer::staging_bytes);
-    }
-    if (!pipelined || taken >= piece.tiles) return;
-    unwritten = taken;
+  std::uint32_t index = blockIdx.x;
+  if constexpr (!Marker::replays) {
+    marks.prefetch(32 * piece.words_per_thread * blockDim.x);
+    if (piece.chain.exists()) index = static_cast<std::uint32_t>(piece.chain.take_ticket() - piece.first_tile);
   }
+  const compaction_tile tile(piece, index, bits, warp_counts);
+  tile.mark(marks, piece);
+  tile.template write<Marker::replays>(results, piece, shared + warp_index() * Writer::staging_bytes);
 }
 
 /// Cuts a loop into tiles, and owns the scratch memory that they share.
@@ -149,15 +134,23 @@ class compaction_plan {
   compaction_plan(const char* op, const gpu& device, loop& nest, std::int64_t row_length, type_list<Writer> /*writer*/,
                   bool rereads)
       : op_(op), device_(device), nest_(nest), row_length_(row_length), rereads_(rereads) {
-    const int most_words = rereads ? 1 : gpu_tuning::most_words_per_thread;
     const int most_threads = gpu_tuning::compaction_threads / (Writer::staging_bytes > 4096 ? 2 : 1);
     // A short row gets a thread for every few steps, since its time is all latency.
     threads_ = static_cast<int>(lesser<std::int64_t>(divide_up(row_length, 8 * warp_size) * warp_size, most_threads));
-    const std::int64_t small_tiles = divide_up(row_length, 32 * threads_);
-    const std::int64_t wanted = small_tiles <= (Writer::picks_values ? 1 : gpu_tuning::most_words_in_lone_tile)
-                                    ? small_tiles
-                                    : nest.size() / (32 * threads_ * gpu_tuning::tiles_to_fill_device);
-    words_per_thread_ = static_cast<int>(lesser<std::int64_t>(greater<std::int64_t>(wanted, 1), most_words));
+    const std::int64_t row_words = divide_up(row_length, 32 * threads_);
+    if (row_words <= (Writer::picks_values ? 1 : gpu_tuning::most_words_in_lone_tile)) {
+      words_per_thread_ = static_cast<int>(row_words);
+    } else if (!rereads) {
+      // Memory is much faster when it is only read or only written. Blocks that start together stay in step, so the
+      // tiles fill as few rounds as shared memory allows.
+      const int share = lesser(shared_memory_limit(op, device) / gpu_tuning::compaction_blocks, 48 << 10) - (1 << 10);
+      const int room = (share - threads_ / warp_size * Writer::staging_bytes) / (4 * threads_);
+      const int most_words =
+          lesser(greater(room, gpu_tuning::most_words_in_lone_tile), gpu_tuning::most_words_per_thread);
+      const std::int64_t resident = gpu_tuning::compaction_blocks * multiprocessor_count(op, device);
+      const std::int64_t block_words = divide_up(nest.size(), 32 * threads_ * resident);
+      words_per_thread_ = static_cast<int>(evened(row_words, evened(block_words, most_words)));
+    }
     for_each_launch([&](const compaction_piece& piece) { tiles_ += piece.tiles; });
   }
 
@@ -179,32 +172,21 @@ class compaction_plan {
   template <class Program, class MakeWriter>
   void evaluate(const Program& program, const MakeWriter& make_writer, const compaction_counts& counts) {
     counts_ = counts;
-    std::int64_t tickets = 0;
-    for_each_launch([&](compaction_piece piece) {
-      std::int64_t blocks = piece.tiles;
-      if (!rereads_ && row_length_ > tile_length()) {
-        const int threads = gpu_tuning::compaction_blocks * gpu_tuning::block_threads;
-        blocks = lesser<std::int64_t>(blocks, multiprocessor_count(op_, device_) * (threads / threads_));
-      }
-      piece.pipelined = blocks < piece.tiles;
-      piece.first_ticket = tickets;
-      tickets += piece.tiles + (piece.pipelined ? blocks : 0);  // each block stops at a ticket that names no tile
-
+    for_each_launch([&](const compaction_piece& piece) {
       const evaluator<Program> condition(program, nest_);
       const bool rows_aligned = piece.columns == nest_.size() || piece.columns % condition.length == 0;
       if (rows_aligned && condition.is_dense_from(condition.first_input)) {
         queue(marker<Program, access::dense>{condition, rereads_ && piece.columns == nest_.size()}, make_writer(),
-              piece, blocks);
+              piece);
       } else {
-        queue(marker<Program, access::strided>{condition}, make_writer(), piece, blocks);
+        queue(marker<Program, access::strided>{condition}, make_writer(), piece);
       }
     });
   }
 
   template <class Sink>
   void replay(const std::uint32_t* bits, const Sink& sink) {
-    for_each_launch(
-        [&](const compaction_piece& piece) { queue(replayer{bits}, writer<Sink>(sink, nest_), piece, piece.tiles); });
+    for_each_launch([&](const compaction_piece& piece) { queue(replayer{bits}, writer<Sink>(sink, nest_), piece); });
   }
 
  private:
@@ -229,10 +211,11 @@ class compaction_plan {
   }
 
   template <class Marker, class Writer>
-  void queue(const Marker& marks, const Writer& results, const compaction_piece& piece, std::int64_t blocks) const {
-    const auto shared_bytes = static_cast<std::size_t>((piece.pipelined ? 2 : 1) * tile_length() / 8 +
-                                                       threads_ / warp_size * Writer::staging_bytes);
-    launch(op_, device_, &compaction_kernel<Marker, Writer>, {blocks, threads_, shared_bytes}, marks, results, piece);
+  void queue(const Marker& marks, const Writer& results, const compaction_piece& piece) const {
+    const auto shared_bytes =
+        static_cast<std::size_t>(tile_length() / 8 + threads_ / warp_size * Writer::staging_bytes);
+    launch(op_, device_, &compaction_kernel<Marker, Writer>, {piece.tiles, threads_, shared_bytes}, marks, results,
+           piece);
   }
 
   const char* op_;
@@ -241,7 +224,7 @@ class compaction_plan {
   std::int64_t row_length_;
   bool rereads_;
   int threads_ = 0;
-  int words_per_thread_ = 0;
+  int words_per_thread_ = 1;
   std::int64_t tiles_ = 0;
   storage_ptr<gpu> scratch_;
   tile_chain chain_;

@@ -1,9 +1,11 @@
 // How a warp turns a stretch of 1024 condition bits, one word a lane, into results.
 //
 // `stage` gathers them in the warp's shared memory, and needs no other tile. `flush` writes them out in whole lines.
+// A writer that `joins_stretches` also takes several `lane_words`, if at most 1024 of their bits are set.
 #pragma once
 
 #include "tenweld/gpu/runs.hpp"
+#include "tenweld/gpu/tuning.hpp"
 #include "tenweld/gpu/warp.hpp"
 #include "tenweld/plan/compaction.hpp"
 
@@ -38,12 +40,14 @@ TENWELD_DEVICE void share_out(std::int64_t first_result, int count, const Write&
 
 /// Keeps the bits for a later launch.
 struct bit_writer {
+  static constexpr bool joins_stretches = false;
   static constexpr int staging_bytes = 0;
 
   std::uint32_t* words;
 
-  TENWELD_DEVICE int stage(const stretch& here, std::uint32_t word, std::byte* /*staging*/) const {
-    words[here.first_word + lane_index()] = word;
+  TENWELD_DEVICE int stage(const stretch& here, const std::uint32_t* own, std::uint32_t /*lane_words*/,
+                           std::byte* /*staging*/) const {
+    words[here.first_word + lane_index()] = *own;
     return 0;
   }
   TENWELD_DEVICE void flush(const stretch& /*here*/, std::int64_t /*first*/, int /*count*/,
@@ -56,7 +60,10 @@ struct writer;
 template <>
 struct writer<coordinate_sink> {
   static constexpr bool picks_values = false;
+  static constexpr bool joins_stretches = true;
   static constexpr int staging_bytes = 2 * (stretch_length + 2 * warp_size);
+
+  static_assert(gpu_tuning::most_words_per_thread * stretch_length <= 1 << 16, "staged offsets have 16 bits");
 
   coordinate_sink sink;
   bool small = true;                        ///< every flat index suits a divider
@@ -77,13 +84,22 @@ struct writer<coordinate_sink> {
   /// The padding keeps lanes that are 32 entries apart in different banks.
   TENWELD_DEVICE static int padded(int entry) { return entry + entry / 32 * 2; }
 
-  TENWELD_DEVICE static int stage(const stretch& /*here*/, std::uint32_t word, std::byte* staging) {
+  TENWELD_DEVICE static int stage(const stretch& /*here*/, const std::uint32_t* own, std::uint32_t lane_words,
+                                  std::byte* staging) {
     auto* offsets = reinterpret_cast<std::uint16_t*>(staging);
-    const int end = warp_running_sum(__popc(word));
-    for (int entry = end; word != 0;) {
-      const int bit = 31 - __clz(static_cast<int>(word));
-      offsets[padded(--entry)] = static_cast<std::uint16_t>(32 * lane_index() + bit);
-      word ^= 1U << bit;
+    int count = 0;
+#pragma unroll 1
+    for (std::uint32_t i = 0; i < lane_words; ++i) count += __popc(own[i]);
+    const int end = warp_running_sum(count);
+    int entry = end;
+#pragma unroll 1
+    for (int i = static_cast<int>(lane_words) - 1; i >= 0; --i) {
+      const int first_offset = 32 * (static_cast<int>(lane_words) * lane_index() + i);
+      for (std::uint32_t word = own[i]; word != 0;) {
+        const int bit = 31 - __clz(static_cast<int>(word));
+        offsets[padded(--entry)] = static_cast<std::uint16_t>(first_offset + bit);
+        word ^= 1U << bit;
+      }
     }
     return __shfl_sync(all_lanes, end, warp_size - 1);
   }
@@ -118,7 +134,7 @@ struct writer<coordinate_sink> {
 #pragma unroll 1
     for (int i = 2 * lane_index() - early; i < count; i += 2 * warp_size) {
       if (i >= 0 && i + 1 < count) {
-        asm volatile("st.global.cs.v2.u64 [%2], {%0, %1};" ::"l"(index(i)), "l"(index(i + 1)), "l"(out + 8 * i));
+        asm volatile("st.global.v2.u64 [%2], {%0, %1};" ::"l"(index(i)), "l"(index(i + 1)), "l"(out + 8 * i));
       } else if (i >= -1) {
         global<std::uint64_t>(out + 8 * greater(i, 0)) = index(greater(i, 0));
       }
@@ -152,6 +168,7 @@ struct writer<coordinate_sink> {
 template <class Word>
 struct writer<value_sink<Word>> {
   static constexpr bool picks_values = true;
+  static constexpr bool joins_stretches = false;
   static constexpr int staging_bytes = stretch_length * sizeof(Word);
 
   compaction_output out;
@@ -161,7 +178,9 @@ struct writer<value_sink<Word>> {
   writer(const value_sink<Word>& target, const loop& piece)
       : out(target.out), shape(piece), source(*(piece.end() - 1), piece) {}
 
-  TENWELD_DEVICE int stage(const stretch& here, std::uint32_t word, std::byte* staging) const {
+  TENWELD_DEVICE int stage(const stretch& here, const std::uint32_t* own, std::uint32_t /*lane_words*/,
+                           std::byte* staging) const {
+    const std::uint32_t word = *own;
     if (source.along_row == pattern::dense) {
       std::byte* first = source.data + std::size_t{here.first_step} * sizeof(Word);
       return gather<16>(word, staging, [&](int offset) { return first + offset * sizeof(Word); });

@@ -159,6 +159,7 @@ struct launch_shape {
   std::size_t shared_bytes = 0;
   /// Whether it may start before the kernel ahead of it ends. It must be built for sm_90, and call `await_last_kernel`.
   bool starts_early = false;
+  int cluster_blocks = 1;  ///< neighbours that run together and can read each other's shared memory; needs sm_90
 };
 
 /// `launch` without the types, so that it is compiled once.
@@ -175,11 +176,20 @@ struct launch_shape {
   }
   const dim3 grid(static_cast<unsigned>(shape.blocks));
   const dim3 block(static_cast<unsigned>(shape.threads));
+  cudaLaunchAttribute attributes[2];
+  unsigned count = 0;
   if (CUDART_VERSION >= 13000 && shape.starts_early) {  // older drivers may refuse to capture this
-    cudaLaunchAttribute early{};
-    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    early.val.programmaticStreamSerializationAllowed = 1;
-    const cudaLaunchConfig_t config{grid, block, shape.shared_bytes, device.stream, &early, 1};
+    attributes[count] = {};
+    attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attributes[count++].val.programmaticStreamSerializationAllowed = 1;
+  }
+  if (shape.cluster_blocks > 1) {
+    attributes[count] = {};
+    attributes[count].id = cudaLaunchAttributeClusterDimension;
+    attributes[count++].val.clusterDim = {static_cast<unsigned>(shape.cluster_blocks), 1, 1};
+  }
+  if (count != 0) {
+    const cudaLaunchConfig_t config{grid, block, shape.shared_bytes, device.stream, attributes, count};
     return check(op, "launching a kernel", cudaLaunchKernelExC(&config, kernel, const_cast<void**>(arguments)));
   }
   check(op, "launching a kernel",

@@ -15,13 +15,12 @@ inline constexpr std::int64_t least_tiled_extent = 16;  ///< narrower tiles woul
 
 // Compaction. A tile has a word of 32 steps, or several, for each thread.
 inline constexpr int compaction_threads = 256;
-inline constexpr int compaction_blocks = 4;  ///< resident on a multiprocessor, at least; sm_75 holds no more
+inline constexpr int compaction_blocks = 4;  ///< that share a multiprocessor; sm_75 has threads for no more
 inline constexpr int marking_runs = 4;       ///< loads that a thread has in flight
 inline constexpr int cheap_condition = 8;    ///< a cost up to which it has twice as many
-inline constexpr int most_words_per_thread = 8;
+inline constexpr int most_words_per_thread = 30;
 inline constexpr int most_words_in_lone_tile = 4;
-inline constexpr std::int64_t tiles_to_fill_device = 2048;  ///< tiles grow only once there are this many
-inline constexpr int polls_before_waiting = 50'000;         ///< for a count that the host needs
+inline constexpr int polls_before_waiting = 50'000;  ///< for a count that the host needs
 
 // Reductions and scans.
 inline constexpr int line_runs = 4;
@@ -45,6 +44,10 @@ inline constexpr int conv_readers_to_copy_input = 2;
 inline constexpr int conv_copied_units = 4;     ///< that neighbouring lanes write together
 inline constexpr int conv_window_channels = 4;  ///< an input with no more is gathered by windows
 inline constexpr int conv_finished_runs = 4;    ///< that a thread has in flight
+// A restated convolution has at least:
+inline constexpr std::int64_t conv_least_restated_input = 1 << 21;  ///< elements, to repay its further launches
+inline constexpr std::int64_t conv_input_per_weight = 16;
+inline constexpr std::int64_t conv_input_per_share = 4;  ///< in bytes
 
 inline constexpr int conv_strips_per_thread = 4;
 inline constexpr std::int64_t conv_strip_outputs_to_fill_device = 1 << 23;
@@ -64,7 +67,10 @@ inline constexpr int stream_launch_cycles = 5000;
 inline constexpr int stream_stage_cycles = 100;
 inline constexpr int stream_fma_stage_cycles = 1000;
 inline constexpr int stream_tile_cycles = 600;
-inline constexpr int stream_parted_cycles = 30000;  ///< a tile that takes fewer gains nothing from a second launch
+// Tiles are summed in parts:
+inline constexpr int stream_parted_cycles = 8000;    ///< if they are few, and take this long
+inline constexpr int stream_uneven_cycles = 50000;   ///< if they are uneven, and take this long
+inline constexpr int stream_clustered_percent = 80;  ///< on this share of the device, which any size of cluster fills
 // Past these limits the portable kernels are faster. Waste is the tiles' work over the layer's.
 inline constexpr int stream_least_channels = 16;
 inline constexpr double stream_wgmma_waste = 5.4;
@@ -78,6 +84,7 @@ inline constexpr int stream_ragged_cycles = 6000;     ///< that a tile sums for,
 inline constexpr int stream_piece_stages = 512;       ///< of all tiles, in each piece of a gradient
 
 inline constexpr int gradient_depthwise_bytes = 64;  ///< of each pixel in a block, so that a few rows fit the L1 cache
+inline constexpr int gradient_direct_pairs = 4;      ///< so few pairs of channels would leave any tile nearly empty
 inline constexpr int gradient_narrow_stage_bytes = 25 << 10;
 inline constexpr int gradient_readers_to_copy = 6;
 

@@ -84,8 +84,7 @@ class conv_recipe {
     }
     operand table[2] = {};
     table[0] = dense_operand(result->data(), sizeof(sum), loop(shape(), table, 2, 1));
-    // Where T is its own compute_t, this is the program of a plain `eval`, and shares its kernels.
-    run<1>(op, device, x_(), w_(), table, program<pending<sum, conv_recipe>>{});
+    run<1>(op, device, x_(), w_(), table, storing{});
     return result;
   }
 
@@ -112,6 +111,8 @@ class conv_recipe {
   }
 
  private:
+  /// Where T is its own compute_t, this is the program of a plain `eval`, and shares its kernels.
+  using storing = program<pending<compute_t<T>, conv_recipe>>;
   using kept_operand = std::function<conv_operand<T, Device>()>;
 
   template <tensor_like X>
@@ -138,7 +139,7 @@ class conv_recipe {
       }
     }
     run_conv(op, device, problem_, x.as_tensor(layout_), w.as_weights(problem_, packed_ ? packed_->data() : nullptr),
-             conv_epilogue<Program, Slots>{code, table});
+             conv_epilogue<Program, Slots, storing>{code, table});
   }
 
   conv_problem problem_;

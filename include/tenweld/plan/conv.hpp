@@ -41,6 +41,7 @@ struct conv_problem {
   std::int64_t in_channels = 1;   ///< of one group
   std::int64_t out_channels = 1;  ///< of one group
   conv_axis axes[spatial_axes];
+  std::int64_t workspace_change = 0;
 
   [[nodiscard]] std::int64_t taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
   [[nodiscard]] std::int64_t weight_count() const { return groups * in_channels * out_channels * taps(); }
@@ -58,6 +59,10 @@ struct conv_problem {
     const auto capped = [](std::int64_t count) { return lesser(count, std::int64_t{1} << 40); };  // they may repeat
     return capped(element_count(input_shape())) + capped(weight_count()) + capped(element_count(output_shape()));
   }
+
+  /// In elements. A problem that does the work of another is given what is left of that one's.
+  [[nodiscard]] std::int64_t workspace() const { return element_total() + workspace_change; }
+  void set_workspace(std::int64_t elements) { workspace_change = elements - element_total(); }
 
   /// The multiplications that the sums take, with those of padding.
   [[nodiscard]] double products() const {
@@ -103,9 +108,11 @@ struct conv_weights {
 
 /// What becomes of each sum: a program runs on it. `operands` has the outputs and then the inputs of that program, with
 /// conv_rank axes. An input whose bit is set in SumSlots is the sum itself, and its operand means nothing.
-template <class Program, std::uint64_t SumSlots>
+/// A back end that needs the bare sums stores them with the program Storing, whose kernels exist in any case.
+template <class Program, std::uint64_t SumSlots, class Storing = void>
 struct conv_epilogue {
   using program_type = Program;
+  using storing = conv_epilogue<Storing, 1, Storing>;
   static constexpr std::uint64_t sum_slots = SumSlots;
   static constexpr int tensor_count = Program::operand_count - __builtin_popcountll(SumSlots);
 

@@ -107,9 +107,10 @@ struct conv_streaming {
   std::int64_t cycles = highest<std::int64_t>;
   std::int64_t summing_cycles = 0;  ///< of all tiles, without their writing
 
-  /// Has no products if the convolution cannot be streamed. Each tap takes so many `lines`.
-  static conv_streaming fastest(const conv_problem& problem, int lines, bool channels_inner,
-                                const stream_rates& rates) {
+  /// Has no products if the convolution cannot be streamed. Each tap takes so many `lines`. A kernel that
+  /// `gathers` its input is free of the engine's limits.
+  static conv_streaming fastest(const conv_problem& problem, int lines, bool channels_inner, const stream_rates& rates,
+                                bool gathers = false) {
     conv_streaming best;
     for (const bool may_separate : {false, true}) {
       const std::vector<conv_product> whole = products_of(problem, may_separate);
@@ -118,7 +119,8 @@ struct conv_streaming {
         std::int64_t rows = problem.batch;  // cropping may leave far fewer outputs
         for (int i = 0; i < spatial_axes; ++i) {
           rows *= product.axes[i].positions;
-          if (!can_stream(product.axes[i], problem.axes[i].in) || rows > max_kernel_steps) return best;
+          const bool can_read = gathers ? problem.axes[i].in > 0 : can_stream(product.axes[i], problem.axes[i].in);
+          if (!can_read || rows > max_kernel_steps) return best;
         }
       }
       for (const tile_form& form : tile_forms) {
@@ -137,6 +139,17 @@ struct conv_streaming {
     bool single = true;
     for (const streamed_product& product : products) single = single && product.taps == 1;
     return single;
+  }
+
+  /// Whether some tiles take several times as long as others.
+  [[nodiscard]] bool is_uneven() const {
+    int most = 0;
+    int fewest = highest<int>;
+    for (const streamed_product& product : products) {
+      most = greater(most, product.taps);
+      fewest = lesser(fewest, product.taps);
+    }
+    return most > 2 * fewest;
   }
 
  private:

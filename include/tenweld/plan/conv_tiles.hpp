@@ -85,9 +85,6 @@ inline std::vector<conv_product> products_of(const conv_problem& problem, bool m
   return products;
 }
 
-/// The shortest length that covers `total` in as few parts as `most` does.
-inline int evened(int total, int most) { return divide_up(total, divide_up(total, most)); }
-
 /// First fills a tile's columns along the output's memory, and then finds the shape that needs the fewest tiles.
 inline void shape_columns(conv_product& product, int channels, const tile_limits& limits) {
   tiled_band* axes = product.axes;

@@ -75,8 +75,8 @@ struct erased_epilogue {
   bool only_stores;
 
   /// Borrows the program and the operands.
-  template <class Program, std::uint64_t SumSlots>
-  explicit erased_epilogue(const conv_epilogue<Program, SumSlots>& epilogue)
+  template <class Program, std::uint64_t SumSlots, class Storing>
+  explicit erased_epilogue(const conv_epilogue<Program, SumSlots, Storing>& epilogue)
       : kernel(compile(epilogue.program)),
         operands(epilogue.operands),
         operand_count(Program::operand_count),

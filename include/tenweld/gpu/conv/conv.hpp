@@ -2,7 +2,9 @@
 #pragma once
 
 #include "tenweld/gpu/conv/direct.hpp"
+#include "tenweld/gpu/conv/halves.hpp"
 #include "tenweld/gpu/conv/hopper/conv.hpp"
+#include "tenweld/gpu/conv/restated.hpp"
 #include "tenweld/gpu/conv/spread.hpp"
 #include "tenweld/gpu/conv/tiled.hpp"
 #include "tenweld/gpu/conv/weights.hpp"
@@ -39,6 +41,26 @@ bool try_specialised(const char* op, const gpu& device, const conv_piece& piece,
                              weights.data(), results);
 }
 
+/// Chooses a kernel for each piece of `whole`.
+template <class T, class Epilogue>
+void queue_conv(const char* op, const gpu& device, conv_piece whole, const conv_tensor<T>& x, const conv_weights<T>& w,
+                const Epilogue& epilogue) {
+  using finisher = simt::finisher<compute_t<T>, Epilogue>;
+  const conv_problem problem = whole.problem;
+  kernel_weights<T> weights(op, device, problem, x, w);
+  if (weights.tiles) whole.problem = without_idle_taps(problem);
+  for_each_conv_piece(whole, max_conv_piece, [&](const conv_piece& piece) {
+    const finisher results(epilogue, piece);
+    const auto specialised = [&]<class Kind>(Kind /*kind*/) {
+      return try_specialised<Kind>(op, device, piece, x, w, weights, results);
+    };
+    if (try_with_float_sums<T>(problem, specialised)) return;
+    if (!weights.tiles) return launch_direct_conv(op, device, piece, x, weights.data(), results);
+    tiled_conv_launcher<T, finisher>(op, device, piece, weights.by_windows, results)
+        .run(x, weights.data(), weights.spare_bytes);
+  });
+}
+
 }  // namespace simt
 
 /// The form of `w`, which is not empty, that `run_conv` reads.
@@ -53,19 +75,11 @@ storage_ptr<gpu> pack_conv_weights(const char* op, const gpu& device, const conv
 template <class T, class Epilogue>
 void run_conv(const char* op, const gpu& device, const conv_problem& problem, const conv_tensor<T>& x,
               const conv_weights<T>& w, const Epilogue& epilogue) {
-  using finisher = simt::finisher<compute_t<T>, Epilogue>;
-  simt::kernel_weights<T> weights(op, device, problem, x, w);
-  const conv_piece whole{weights.tiles ? without_idle_taps(problem) : problem};
-  for_each_conv_piece(whole, max_conv_piece, [&](const conv_piece& piece) {
-    const finisher results(epilogue, piece);
-    const auto specialised = [&]<class Kind>(Kind /*kind*/) {
-      return simt::try_specialised<Kind>(op, device, piece, x, w, weights, results);
-    };
-    if (simt::try_with_float_sums<T>(problem, specialised)) return;
-    if (!weights.tiles) return simt::launch_direct_conv(op, device, piece, x, weights.data(), results);
-    simt::tiled_conv_launcher<T, finisher>(op, device, piece, weights.by_windows, results)
-        .run(x, weights.data(), weights.spare_bytes);
-  });
+  const auto queue = [&](const conv_piece& piece, const conv_tensor<T>& input, const conv_weights<T>& weights,
+                         const auto& finish) { simt::queue_conv(op, device, piece, input, weights, finish); };
+  if (simt::try_restated(op, device, problem, x, w, epilogue, queue)) return;
+  if (simt::try_in_halves(op, device, problem, x, w, epilogue, queue)) return;
+  queue({problem}, x, w, epilogue);
 }
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl

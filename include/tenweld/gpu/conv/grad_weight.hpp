@@ -24,7 +24,7 @@ void run_gradient(const char* op, const gpu& device, const conv_problem& problem
       // As many parts as fill the device once, in less memory than the piece's operands take.
       const std::int64_t filling = multiprocessor_count(op, device) * plan.resident_blocks() / plan.blocks_per_part();
       const std::int64_t affordable =
-          piece.problem.element_total() / size * std::int64_t{sizeof(T)} / std::int64_t{sizeof(sum)} - 1;
+          piece.problem.workspace() / size * std::int64_t{sizeof(T)} / std::int64_t{sizeof(sum)} - 1;
       visit(piece, gradient_geometry(piece.problem, greater<std::int64_t>(lesser(filling, affordable), 1)));
     });
   };
@@ -41,7 +41,7 @@ void run_gradient(const char* op, const gpu& device, const conv_problem& problem
     plan.run(op, device,
              {piece.problem, shape, cell_source::of(in, piece.in_start, problem.in_channels),
               cell_source::of(out, piece.out_start, problem.out_channels),
-              problem.element_total() * std::int64_t{sizeof(T)} - parts_bytes - 1},
+              problem.workspace() * std::int64_t{sizeof(T)} - parts_bytes - 1},
              target);
     if (memory) target.parts += shape.parts * size;
   });
@@ -52,6 +52,20 @@ void run_gradient(const char* op, const gpu& device, const conv_problem& problem
          sharing_bits);
 }
 
+template <class T>
+void queue_gradient(const char* op, const gpu& device, const conv_problem& problem, const conv_tensor<T>& in,
+                    const conv_tensor<T>& out, T* result) {
+  const auto streamed = [&]<class Kind>(Kind /*kind*/) {
+    return streamed_gradient_plan<Kind>(op, device, problem, in, out).try_run(result);
+  };
+  if (try_with_float_sums<T>(problem, streamed)) return;
+  if (has_wide_groups(problem) && problem.in_channels * problem.out_channels > gpu_tuning::gradient_direct_pairs) {
+    const tiled_gradient_plan<T> plan(op, device, problem, window_shape::repays(problem, in));
+    return run_gradient(op, device, problem, in, out, result, plan);
+  }
+  run_gradient(op, device, problem, in, out, result, direct_gradient_plan<T>(problem, in, out));
+}
+
 }  // namespace simt
 
 /// For an ordinary convolution from `in` to `out`, of which nothing is empty, queues the sums of their products into
@@ -60,15 +74,10 @@ template <class T>
 void run_conv_grad_weight(const char* op, const gpu& device, const conv_problem& problem, const conv_tensor<T>& in,
                           const conv_tensor<T>& out, T* result) {
   simt::check_weight_count(op, problem);
-  const auto streamed = [&]<class Kind>(Kind /*kind*/) {
-    return simt::streamed_gradient_plan<Kind>(op, device, problem, in, out).try_run(result);
+  const auto queue = [&](const conv_problem& own, const conv_tensor<T>& input, T* sums) {
+    simt::queue_gradient(op, device, own, input, out, sums);
   };
-  if (simt::try_with_float_sums<T>(problem, streamed)) return;
-  if (simt::has_wide_groups(problem)) {
-    const simt::tiled_gradient_plan<T> plan(op, device, problem, simt::window_shape::repays(problem, in));
-    return simt::run_gradient(op, device, problem, in, out, result, plan);
-  }
-  simt::run_gradient(op, device, problem, in, out, result, simt::direct_gradient_plan<T>(problem, in, out));
+  if (!simt::try_restated_gradient(op, device, problem, in, result, queue)) queue(problem, in, result);
 }
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl

@@ -77,17 +77,23 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads)
   item.write(target + std::size_t{place} * sizeof(item));
 }
 
-/// `order` has from 1 to max_kernel_steps items of Length channels. The copy has room for `slack` more.
+/// `order` has from 1 to max_kernel_steps items of Length channels.
 template <int Length, class T>
-storage_ptr<gpu> repack(const char* op, const gpu& device, const T* source, const repacking& order,
-                        std::int64_t slack = 0) {
+void repack_into(const char* op, const gpu& device, const T* source, const repacking& order, void* target) {
   using bits = unsigned_of_size<sizeof(T)>;
-  auto copy = allocate(device, static_cast<std::size_t>(order.size() + slack) * Length * sizeof(T));
   repacking_extents extents{{}, static_cast<std::uint32_t>(order.size())};
   for (int axis = 0; axis < repacking::rank; ++axis) extents.of[axis] = divider(order.axes[axis].extent);
   launch(op, device, &repack_kernel<bits, Length>,
          {divide_up(order.size(), gpu_tuning::block_threads), gpu_tuning::block_threads},
-         reinterpret_cast<const bits*>(source), static_cast<std::byte*>(copy->data()), order, extents);
+         reinterpret_cast<const bits*>(source), static_cast<std::byte*>(target), order, extents);
+}
+
+/// Likewise into new memory, which has room for `slack` more.
+template <int Length, class T>
+storage_ptr<gpu> repack(const char* op, const gpu& device, const T* source, const repacking& order,
+                        std::int64_t slack = 0) {
+  auto copy = allocate(device, static_cast<std::size_t>(order.size() + slack) * Length * sizeof(T));
+  repack_into<Length>(op, device, source, order, copy->data());
   return copy;
 }
 

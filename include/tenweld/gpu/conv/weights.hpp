@@ -32,8 +32,10 @@ repacking weights_by_tap(const conv_problem& problem, const conv_weights<T>& w) 
 template <class T>
 repacking weight_cells(const conv_problem& problem, const conv_weights<T>& w) {
   const conv_axis* axes = problem.axes;
+  const auto near = lesser<std::int64_t>(problem.out_channels & -problem.out_channels, gpu_tuning::conv_copied_units);
   repacking order =
-      dense_repacking({{{problem.out_channels, w.out_stride},
+      dense_repacking({{{near, w.out_stride},
+                        {problem.out_channels / near, near * w.out_stride},
                         {units_of<T>(problem.in_channels), cell_length<T> * w.in_stride, 0, cell_length<T>},
                         {axes[0].kernel, w.tap_strides[0]},
                         {axes[1].kernel, w.tap_strides[1]},
@@ -42,8 +44,12 @@ repacking weight_cells(const conv_problem& problem, const conv_weights<T>& w) {
                        w.in_stride,
                        problem.in_channels,
                        problem.tf32 && std::same_as<T, float>});
-  // Neighbouring threads read neighbouring taps, which share a sector.
-  for (int i = 0; i < spatial_axes; ++i) std::swap(order.axes[i], order.axes[i + 2]);
+  // Neighbouring threads fill whole sectors, and then follow the source's memory.
+  for (int i = 2; i < repacking::rank; ++i) {
+    for (int j = i; j > 1 && magnitude(order.axes[j].source_stride) < magnitude(order.axes[j - 1].source_stride); --j) {
+      std::swap(order.axes[j], order.axes[j - 1]);
+    }
+  }
   return order;
 }
 
@@ -84,7 +90,7 @@ class kernel_weights {
   kernel_weights(const char* op, const gpu& device, const conv_problem& problem, const conv_tensor<T>& x,
                  const conv_weights<T>& w)
       : tiles(suits_tiles(problem, w)),
-        spare_bytes(problem.element_total() * std::int64_t{sizeof(T)}),
+        spare_bytes(problem.workspace() * std::int64_t{sizeof(T)}),
         op_(op),
         device_(device),
         summed_(problem),

@@ -13,7 +13,7 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
 
-inline constexpr int max_window_size = 256;
+inline constexpr int max_window_size = 256;  ///< for the portable kernels, which list all of its elements at once
 
 // Each place that a window spans on each axis has a bit; those that are inside for every output share theirs. An
 // element exists unless it shares one with its pixel.
@@ -96,9 +96,9 @@ struct window_shape {
   }
 
   template <class T>
-  static bool repays(const conv_problem& problem, const conv_tensor<T>& x) {
+  static bool repays(const conv_problem& problem, const conv_tensor<T>& x, int most_size = max_window_size) {
     return !problem.transposed && problem.in_channels <= lesser(gpu_tuning::conv_window_channels, cell_length<T> - 1) &&
-           problem.taps() > 1 && problem.in_channels * problem.taps() <= max_window_size && suits(problem, x);
+           problem.taps() > 1 && problem.in_channels * problem.taps() <= most_size && suits(problem, x);
   }
 
   /// The strides of `x` count bytes.

@@ -1,7 +1,7 @@
 // Whether streaming a convolution is faster than the portable kernels.
 #pragma once
 
-#include "tenweld/gpu/conv/staging.hpp"
+#include "tenweld/gpu/conv/windows.hpp"
 #include "tenweld/gpu/tuning.hpp"
 #include "tenweld/plan/conv_streams.hpp"
 
@@ -46,14 +46,29 @@ inline bool repays_copy(const conv_problem& problem, std::int64_t elements) {
          static_cast<double>(gpu_tuning::stream_products_per_copy) * static_cast<double>(elements);
 }
 
+/// How many parts to cut the sums of a launch of so many `tiles` into.
+inline int parts_for(const conv_streaming& plan, std::int64_t tiles, int multiprocessors) {
+  constexpr int largest_cluster = 8;
+  const bool is_smallest = plan.form.rows == 128 && plan.form.columns == block_columns;
+  if (!is_smallest || plan.cycles < gpu_tuning::stream_parted_cycles || tiles > multiprocessors) return 1;
+  // Pairs of blocks fit everywhere. Where tiles are uneven, the second round of pairs fills the gaps of the first.
+  const bool pairs =
+      2 * tiles <= multiprocessors || (plan.is_uneven() && plan.cycles >= gpu_tuning::stream_uneven_cycles);
+  const auto filling = static_cast<int>(multiprocessors * gpu_tuning::stream_clustered_percent / 100 / tiles);
+  return lesser(greater(filling, pairs ? 2 : 1), largest_cluster);
+}
+
 /// Whether gathering the input for each tile, beside its products, beats copying it into whole cells before them.
 template <class T>
 bool repays_gathering(const conv_problem& problem, const cell_source& x, const conv_streaming& plan,
                       int multiprocessors) {
   const std::int64_t lane_step = magnitude(x.strides[0]) * (problem.transposed ? 1 : problem.axes[0].stride);
+  const bool could_copy = repays_copy(problem, element_count(problem.input_shape()));
+  // The other choice is then the portable kernel, which cannot cut its sums into parts.
+  if (!could_copy && parts_for(plan, plan.tiles, multiprocessors) > 2) return true;
   if (lane_step > gpu_tuning::stream_gathered_step) return false;
   const bool strides_far = !problem.transposed && problem.axes[0].stride >= gpu_tuning::stream_gathered_stride;
-  if (strides_far && !repays_copy(problem, element_count(problem.input_shape()))) return true;
+  if (strides_far && !could_copy) return true;
   const std::int64_t gathered = plan.stages * plan.form.rows * line_units * cell_length<T>;
   const std::int64_t gathering =
       static_cast<std::int64_t>(static_cast<double>(gathered) / gpu_tuning::stream_gathered_elements) /
@@ -64,17 +79,12 @@ bool repays_gathering(const conv_problem& problem, const cell_source& x, const c
   return greater(gathering - plan.cycles, gathering / 4) < copying + gpu_tuning::stream_launch_cycles;
 }
 
-/// How many parts to cut the sums of one launch into, with room for those of so many `affordable` tiles.
-inline int parts_for(const conv_streaming& plan, std::int64_t tiles, int multiprocessors, std::int64_t affordable) {
-  if (plan.form.rows != 128 || plan.form.columns != block_columns || plan.cycles < gpu_tuning::stream_parted_cycles)
-    return 1;
-  return static_cast<int>(greater<std::int64_t>(lesser<std::int64_t>(multiprocessors, affordable - 1) / tiles, 1));
-}
-
-/// For an input with very few channels. The portable kernel gathers 16-bit windows as fast, if it does so only once.
+/// For an input with very few channels. The portable kernel gathers 16-bit windows as fast, if it can, and does so only
+/// once.
 template <class T>
 bool repays_thin_windows(const conv_problem& problem) {
-  return sizeof(T) > 2 || problem.out_channels > block_columns;
+  return sizeof(T) > 2 || problem.out_channels > block_columns ||
+         problem.in_channels * problem.taps() > max_window_size;
 }
 
 /// Whether tiles that take so many cycles in all are full enough.

@@ -63,15 +63,15 @@ class streamed_conv_launcher {
         channels_inner_(has_channels_innermost(results.tensors[0].strides)),
         x_(cell_source::of(input, piece.in_start, problem_.in_channels)) {}
 
-  /// With weights in cells. `spare_bytes` may go to a copy of the input, and to parts.
+  /// With weights in cells. `spare_bytes` may go to a copy of the input.
   bool try_run(const void* weights, std::int64_t spare_bytes) {
     const device_scope scope(op_, device_);
-    if (!plan_for(problem_)) return false;
+    if (!plan_for(problem_, false)) return false;
     // Where each product has one tap, a window is a pixel.
     conv_problem by_pixel = problem_;
     for (conv_axis& axis : by_pixel.axes) axis.kernel = 1;
     if (!has_map(x_) && plan_.has_single_taps() && window_shape::suits(by_pixel, input_) && gathers_faster()) {
-      launch_all(problem_, window_shape::of(by_pixel, x_), weights, spare_bytes);
+      launch_all(problem_, window_shape::of(by_pixel, x_), weights);
       return true;
     }
     // A line must not run into the next group.
@@ -79,7 +79,7 @@ class streamed_conv_launcher {
     const bool copies = !has_map(x_) && repays_copy(problem_, element_count(problem_.input_shape()));
     const storage_ptr<gpu> copy =
         copies ? copy_into_cells<T>(op_, device_, x_, problem_.input_shape(), spare_bytes) : nullptr;
-    if (has_map(x_)) launch_all(problem_, {}, weights, spare_bytes);
+    if (has_map(x_)) launch_all(problem_, {}, weights);
     return has_map(x_);
   }
 
@@ -87,27 +87,28 @@ class streamed_conv_launcher {
   bool try_over_windows(conv_weights<T> w) {
     if (problem_.transposed) return false;
     const bool is_thin = !may_stream(problem_);
-    const bool suits = is_thin ? window_shape::repays(problem_, input_) && repays_thin_windows<T>(problem_)
-                               : !has_map(x_) && window_shape::suits(problem_, input_);
+    const bool suits = is_thin
+                           ? window_shape::repays(problem_, input_, highest<int>) && repays_thin_windows<T>(problem_)
+                           : !has_map(x_) && window_shape::suits(problem_, input_);
     if (!suits || !merge_taps_into_channels(problem_, w)) return false;
     const conv_problem summed = over_windows(problem_);
     const repacking order = weight_cells(summed, w);
     const std::int64_t cells = order.size() + weight_slack(summed);
-    const std::int64_t spare_bytes = problem_.element_total() * std::int64_t{sizeof(T)} - cells * cell_bytes;
-    if (spare_bytes <= 0 || cells > max_kernel_steps) return false;
+    if (cells * cell_bytes >= problem_.workspace() * std::int64_t{sizeof(T)} || cells > max_kernel_steps) return false;
     const device_scope scope(op_, device_);
-    if (!plan_for(summed) || !(is_thin || gathers_faster())) return false;
+    if (!plan_for(summed, true) || !(is_thin || gathers_faster())) return false;
     const auto weights = repack<cell_length<T>>(op_, device_, w.data, order, weight_slack(summed));
-    launch_all(summed, window_shape::of(problem_, x_), weights->data(), spare_bytes);
+    launch_all(summed, window_shape::of(problem_, x_), weights->data());
     return true;
   }
 
  private:
   /// Whether the device runs this kernel, and that is faster than the portable one.
-  bool plan_for(const conv_problem& summed) {
+  bool plan_for(const conv_problem& summed, bool gathers) {
     if (!may_stream(summed) || !runs_on_hopper(op_, &streamed_conv_kernel<Kind, Finisher>)) return false;
     multiprocessors_ = multiprocessor_count(op_, device_);
-    plan_ = conv_streaming::fastest(summed, lines_of<T>(summed), channels_inner_, rates_of<Kind>(multiprocessors_));
+    plan_ = conv_streaming::fastest(summed, lines_of<T>(summed), channels_inner_, rates_of<Kind>(multiprocessors_),
+                                    gathers);
     // Tiles that all run at once may as well be nearly empty.
     if (plan_.tiles <= multiprocessors_) return !plan_.products.empty();
     // Results that straddle sectors are written faster in the portable kernel's longer lines.
@@ -118,8 +119,7 @@ class streamed_conv_launcher {
 
   [[nodiscard]] bool gathers_faster() const { return repays_gathering<T>(problem_, x_, plan_, multiprocessors_); }
 
-  void launch_all(const conv_problem& summed, const window_shape& window, const void* weights,
-                  std::int64_t spare_bytes) const {
+  void launch_all(const conv_problem& summed, const window_shape& window, const void* weights) const {
     streamed_conv conv{};
     conv.x = x_;
     conv.window = window;
@@ -149,28 +149,20 @@ class streamed_conv_launcher {
       }
       conv.column_tiles = divider(column_tiles);
       conv.row_tiles = divider(divide_up(rows, conv.form.rows));
-      launch_in_parts(conv, summed.groups * column_tiles * conv.row_tiles.divisor(), spare_bytes);
+      launch_in_parts(conv, summed.groups * column_tiles * conv.row_tiles.divisor());
     }
   }
 
-  void launch_in_parts(streamed_conv& conv, std::int64_t tiles, std::int64_t spare_bytes) const {
-    constexpr int part_bytes = summing_warps * sum_block_bytes;
-    conv.part_lines = divide_up(conv.lines, parts_for(plan_, tiles, multiprocessors_, spare_bytes / part_bytes));
+  void launch_in_parts(streamed_conv& conv, std::int64_t tiles) const {
+    conv.part_lines = divide_up(conv.lines, parts_for(plan_, tiles, multiprocessors_));
     const int parts = divide_up(conv.lines, conv.part_lines);
-    const auto memory = allocate(device_, static_cast<std::size_t>(parts > 1 ? tiles * parts * part_bytes : 0));
     conv.parts = divider(parts);
-    conv.part_sums = memory ? static_cast<float4*>(memory->data()) : nullptr;
+    conv.tiles = static_cast<std::uint32_t>(tiles * parts);
     // Blocks that start early land in any order. Narrow tiles that share their rows need to be neighbours.
     const bool starts_early = conv.form.columns > block_columns || conv.products[0].column_tiles == 1 || parts > 1;
-    const auto queue = [&](bool joins, std::int64_t count) {
-      conv.joins = joins;
-      conv.tiles = static_cast<std::uint32_t>(count);
-      launch(op_, device_, &streamed_conv_kernel<Kind, Finisher>,
-             {lesser<std::int64_t>(count, multiprocessors_), ring_threads, streamed_conv_bytes, starts_early}, conv,
-             results_);
-    };
-    queue(false, tiles * parts);
-    if (parts > 1) queue(true, tiles);
+    const std::int64_t blocks = parts > 1 ? conv.tiles : lesser<std::int64_t>(tiles, multiprocessors_);
+    launch(op_, device_, &streamed_conv_kernel<Kind, Finisher>,
+           {blocks, ring_threads, streamed_conv_bytes, starts_early, parts}, conv, results_);
   }
 
   /// Whether each four neighbouring results of a product are whole, and aligned in every tensor.

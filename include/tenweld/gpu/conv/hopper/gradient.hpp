@@ -157,7 +157,7 @@ class streamed_gradient_plan {
     streamed_gradient job = tiled_job();
     const std::int64_t tiles = problem_.groups * job.row_tiles.divisor() * job.column_tiles.divisor();
     const std::int64_t copied = copied_bytes({problem_});
-    const std::int64_t budget = problem_.element_total() * std::int64_t{sizeof(T)} - 1;
+    const std::int64_t budget = problem_.workspace() * std::int64_t{sizeof(T)} - 1;
     const std::int64_t part_bytes = squares.part_size * std::int64_t{sizeof(float)};
     const std::int64_t parts = lesser(greater<std::int64_t>(multiprocessor_count(op_, device_) / tiles, 1),
                                       (budget - copied / most_pieces) / part_bytes);

@@ -94,8 +94,10 @@ struct fma_sums {
     const block_place first = place_of(0, form);
     const int own_rows = (first.row + lane_index() / 4) * line_bytes + lane_index() / 4 * cell_bytes;
     const int own_columns = form.rows * line_bytes + (first.column + lane_index() % 4 * 2) * cell_bytes;
-    const int all_units = lesser(divide_up(tile.conv.in_channels, cell_length<float>), tile.end_line * line_units) -
-                          tile.first_line * line_units;
+    const int end_unit = lesser(divide_up(tile.conv.in_channels, cell_length<float>), tile.end_line * line_units);
+    // A warp with no rows leaves shared memory to the others.
+    const int all_units =
+        tile.first_row + first.row < tile.product().rows ? end_unit - tile.first_line * line_units : 0;
     int units_left = all_units;
 #pragma unroll 1
     for (int left = tile.stage_count(); left > 0; --left) {

@@ -25,11 +25,9 @@ struct streamed_conv {
   divider column_tiles;  ///< of all the products
   divider row_tiles;     ///< of the longest
   divider blocks;
-  /// If even the smallest tiles are too few for the device, they are summed in parts, each of some of the lines. A
-  /// second launch `joins` them.
+  /// If even the smallest tiles are too few for the device, a cluster of blocks sums each in parts, each of some of the
+  /// lines. A block then has only one tile.
   divider parts;
-  float4* part_sums;
-  bool joins;
   int part_lines;
   std::uint32_t tiles;
   int out[spatial_axes];
@@ -42,7 +40,6 @@ struct streamed_conv {
 
 struct streamed_tile {
   const streamed_conv& conv;
-  std::uint32_t number;
   int first_line = 0;
   int end_line = 0;
   int product_index = 0;
@@ -116,11 +113,9 @@ struct streamed_tile {
   }
 
  private:
-  TENWELD_DEVICE streamed_tile(const streamed_conv& whole, std::uint32_t index) : conv(whole), number(index) {
-    if (!conv.joins) {
-      first_line = static_cast<int>(conv.parts.split(index)) * conv.part_lines;
-      end_line = lesser(first_line + conv.part_lines, conv.lines);
-    }
+  TENWELD_DEVICE streamed_tile(const streamed_conv& whole, std::uint32_t index) : conv(whole) {
+    first_line = static_cast<int>(conv.parts.split(index)) * conv.part_lines;
+    end_line = lesser(first_line + conv.part_lines, conv.lines);
     // Products differ in length, so each round shifts them among the blocks.
     std::uint32_t rest = conv.column_tiles.quotient(index);
     std::uint32_t shifted_index = index + conv.blocks.quotient(rest * conv.column_tiles.divisor());

@@ -22,8 +22,8 @@ TENWELD_DEVICE float in_own_register(float sum) { return __fadd_rn(sum, 0); }
 TENWELD_DEVICE std::uint64_t descriptor_of(const std::byte* start, int leading_cells, int eight_rows_cells,
                                            bool is_shuffled) {
   const auto upper = static_cast<std::uint32_t>(eight_rows_cells | (is_shuffled ? 1 << 30 : 0));
-  return std::uint64_t{upper} << 32 | shared_address(start) / cell_bytes |
-         static_cast<std::uint32_t>(leading_cells << 16);
+  const std::uint32_t offset = shared_address(start) & 0x3ffffU;  // above it is the block's place in its cluster
+  return std::uint64_t{upper} << 32 | offset / cell_bytes | static_cast<std::uint32_t>(leading_cells << 16);
 }
 
 #define TENWELD_LIST_1                                                     \

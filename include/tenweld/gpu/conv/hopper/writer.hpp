@@ -35,11 +35,7 @@ class block_writer {
         if (i == block) put(sums.blocks[i]);
       }
       __syncwarp();
-      if (tile_.conv.joins) {
-        join_parts();
-      } else if (tile_.conv.parts.divisor() > 1) {
-        return keep_part();
-      }
+      if (tile_.conv.parts.divisor() > 1 && !join_parts()) return;
       const block_place place = Sums::place_of(block, form);
       if (place.row != located) locate_rows(located = place.row);
       const bool vectors = tile_.product().vectors;
@@ -77,34 +73,42 @@ class block_writer {
     }
   }
 
-  static constexpr int lane_quads = block_rows * row_quads / warp_size;
-
-  /// Parts lie in global memory as they do in the warps' own.
-  [[nodiscard]] TENWELD_DEVICE float4* part_at(std::uint32_t number) const {
-    return tile_.conv.part_sums + (number * summing_warps + warp_index()) * lane_quads * warp_size + lane_index();
-  }
-  [[nodiscard]] TENWELD_DEVICE float4& own_quad(int i) const {
-    return reinterpret_cast<float4*>(memory_)[i * warp_size + lane_index()];
+  TENWELD_DEVICE static void await_cluster() {
+    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
   }
 
-  TENWELD_DEVICE void keep_part() const {
-#pragma unroll 4
-    for (int i = 0; i < lane_quads; ++i) part_at(tile_.number)[i * warp_size] = own_quad(i);
+  /// Of a quad of this warp, in another block of the cluster.
+  [[nodiscard]] TENWELD_DEVICE std::uint32_t address_in(std::uint32_t block, std::uint32_t index) const {
+    std::uint32_t address = shared_address(memory_ + index * sizeof(quad));
+    asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(block));
+    return address;
   }
 
-  TENWELD_DEVICE void join_parts() const {
-    const std::uint32_t parts = tile_.conv.parts.divisor();
+  /// Each block of a cluster adds up some of the quads of all, and gives them to the block that is to write this warp's
+  /// results. Returns whether that is this one.
+  [[nodiscard]] TENWELD_DEVICE bool join_parts() const {
+    const divider& parts = tile_.conv.parts;
+    const auto among_parts = [&](std::uint32_t number) { return parts.split(number); };
+    const std::uint32_t own = among_parts(blockIdx.x);
+    const std::uint32_t writing = among_parts(warp_index());
+    await_cluster();
 #pragma unroll 1
-    for (int i = 0; i < lane_quads; ++i) {
+    for (std::uint32_t i = own * warp_size + lane_index(); i < block_rows * row_quads;
+         i += parts.divisor() * warp_size) {
       float4 sum{};
-#pragma unroll 8
-      for (std::uint32_t part = 0; part < parts; ++part) {
-        const float4 own = part_at(tile_.number * parts + part)[i * warp_size];
-        sum = {sum.x + own.x, sum.y + own.y, sum.z + own.z, sum.w + own.w};
+#pragma unroll 2
+      for (std::uint32_t part = 0; part < parts.divisor(); ++part) {
+        float4 other;
+        asm volatile("ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [%4];"
+                     : "=f"(other.x), "=f"(other.y), "=f"(other.z), "=f"(other.w)
+                     : "r"(address_in(part, i)));
+        sum = {sum.x + other.x, sum.y + other.y, sum.z + other.z, sum.w + other.w};
       }
-      own_quad(i) = sum;
+      asm volatile("st.shared::cluster.v4.f32 [%4], {%0, %1, %2, %3};" ::"f"(sum.x), "f"(sum.y), "f"(sum.z), "f"(sum.w),
+                   "r"(address_in(writing, i)));
     }
-    __syncwarp();
+    await_cluster();
+    return own == writing;
   }
 
   /// A lane keeps one row, at the tile's first column.

@@ -1,0 +1,155 @@
+// Runs a convolution in a form that fills the kernels' cells and tiles better. See plan/conv_restated.hpp.
+#pragma once
+
+#include "tenweld/gpu/conv/finisher.hpp"
+#include "tenweld/gpu/conv/weights.hpp"
+#include "tenweld/plan/conv_restated.hpp"
+
+#if TENWELD_HAS_CUDA
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
+
+/// Strides count bytes. Threads go through the results in the shares' order.
+struct share_layout {
+  std::byte* data;
+  std::int64_t strides[conv_rank];
+  std::int64_t segment_stride;
+  int segments;
+  divider extents[conv_rank];  ///< of the results
+  std::uint32_t size;
+  bool channels_inner;
+};
+
+template <class Sum, class Finisher>
+__global__ void __launch_bounds__(gpu_tuning::block_threads)
+    add_shares_kernel(const __grid_constant__ share_layout shares, const __grid_constant__ Finisher results) {
+  std::uint32_t rest = blockIdx.x * gpu_tuning::block_threads + threadIdx.x;
+  if (rest >= shares.size) return;
+  std::uint32_t at[conv_rank];
+  if (shares.channels_inner) at[channel_axis] = shares.extents[channel_axis].split(rest);
+#pragma unroll
+  for (int i = 0; i < spatial_axes; ++i) at[i] = shares.extents[i].split(rest);
+  if (!shares.channels_inner) at[channel_axis] = shares.extents[channel_axis].split(rest);
+  at[batch_axis] = rest;
+  const auto offset_by = [&](const std::int64_t* strides) {
+    std::int64_t offset = 0;
+#pragma unroll
+    for (int axis = 0; axis < conv_rank; ++axis) offset += at[axis] * strides[axis];
+    return offset;
+  };
+
+  std::byte* const first = shares.data + offset_by(shares.strides);
+  Sum sum = 0;
+#pragma unroll 2
+  for (int segment = 0; segment < shares.segments; ++segment)
+    sum += global<Sum>(first + segment * shares.segment_stride);
+  const run<sizeof(Sum), 1> sums[] = {{to_bits<Sum>(sum)}};
+  results.finish(sums, {true}, channel_axis, [&](int k, int /*i*/) { return offset_by(results.tensors[k].strides); });
+}
+
+inline share_layout lay_shares(const conv_problem& original, const restated_conv& form, std::int64_t element_size,
+                               bool channels_inner) {
+  const auto extent = [](const conv_problem& problem, int axis) {
+    return problem.output_shape()[static_cast<std::size_t>(conv_rank - 1 - axis)];
+  };
+  share_layout shares{};
+  std::int64_t stride = element_size;
+  for (int place = 0; place < conv_rank; ++place) {
+    const int axis = channels_inner && place <= channel_axis ? (place + channel_axis) % (channel_axis + 1) : place;
+    shares.strides[axis] = stride;
+    shares.extents[axis] = divider(extent(original, axis));
+    stride *= extent(form.problem, axis);
+  }
+  shares.segment_stride = form.segment_stride(shares.strides);
+  shares.segments = static_cast<int>(form.segments);
+  shares.size = static_cast<std::uint32_t>(element_count(original.output_shape()));
+  shares.channels_inner = channels_inner;
+  return shares;
+}
+
+/// Whether the input is large enough to repay restating, and leaves room for another copy of the weights.
+template <class T>
+bool may_restate(const conv_problem& problem, const conv_tensor<T>& x) {
+  const std::int64_t inputs = element_count(problem.input_shape());
+  return !problem.transposed && problem.groups == 1 && inputs >= gpu_tuning::conv_least_restated_input &&
+         problem.weight_count() <= lesser(inputs / gpu_tuning::conv_input_per_weight, max_kernel_steps) &&
+         !window_shape::repays(problem, x);
+}
+
+/// Joins pixels whose channels would otherwise be gathered, or leave cells partly empty.
+template <class T>
+restated_conv with_joined_pixels(const conv_problem& problem, const conv_tensor<T>& x) {
+  restated_conv form{problem};
+  const bool are_adjacent = x.strides[channel_axis] == 1 && x.strides[0] == problem.in_channels;
+  if (are_adjacent && problem.in_channels % cell_length<T> != 0) form.join_pixels();
+  return form;
+}
+
+template <class T>
+repacking restated_weights(const restated_conv& form, const conv_weights<T>& w) {
+  repacking order{{}, 0, 1, false};
+  repacking::axis* next = order.axes;
+  for (const auto& [extent, stride] : form.weight_axes(w)) *next++ = {extent, stride};
+  return dense_repacking(order);
+}
+
+/// Does the work by way of `queue(piece, x, w, epilogue)`, or returns false if that should get it as it is.
+template <class T, class Epilogue, class Queue>
+bool try_restated(const char* op, const gpu& device, const conv_problem& problem, const conv_tensor<T>& x,
+                  const conv_weights<T>& w, const Epilogue& epilogue, const Queue& queue) {
+  using sum = compute_t<T>;
+  constexpr std::int64_t elements_per_sum = short_floating<T> ? 2 : 1;
+  if (!may_restate(problem, x)) return false;
+  const restated_conv uncut = with_joined_pixels(problem, x);
+  restated_conv form = uncut;
+  form.cut_kernel(block_columns);
+  const std::int64_t most_shares =
+      element_count(problem.input_shape()) / (gpu_tuning::conv_input_per_share * elements_per_sum);
+  if (element_count(form.problem.output_shape()) > lesser(most_shares, max_conv_piece)) form = uncut;
+  if (form.joined == 1 && form.segments == 1) return false;
+
+  const std::int64_t share_count = form.segments == 1 ? 0 : element_count(form.problem.output_shape());
+  form.problem.set_workspace(problem.workspace() - problem.weight_count() - share_count * elements_per_sum);
+  const auto copy = repack<1>(op, device, w.data, restated_weights(form, w));
+  const conv_weights<T> weights = row_major_weights(form.problem, static_cast<const T*>(copy->data()));
+  if (form.segments == 1) {
+    queue({form.problem}, form.input(x), weights, epilogue);
+    return true;
+  }
+
+  const finisher<sum, Epilogue> results(epilogue, {problem});
+  share_layout shares = lay_shares(problem, form, sizeof(sum), has_channels_innermost(results.tensors[0].strides));
+  const auto memory = allocate(device, static_cast<std::size_t>(share_count) * sizeof(sum));
+  shares.data = static_cast<std::byte*>(memory->data());
+  operand table[2] = {{shares.data, sizeof(sum), {}, {}}};
+  for (int axis = 0; axis < conv_rank; ++axis) table[0].strides[axis] = shares.strides[axis];
+  queue({form.problem}, form.input(x), weights, typename Epilogue::storing{{}, table});
+  launch(op, device, &add_shares_kernel<sum, finisher<sum, Epilogue>>,
+         {divide_up(std::int64_t{shares.size}, gpu_tuning::block_threads), gpu_tuning::block_threads}, shares, results);
+  return true;
+}
+
+/// Likewise for the weights' gradient, by way of `queue(problem, in, result)`.
+template <class T, class Queue>
+bool try_restated_gradient(const char* op, const gpu& device, const conv_problem& problem, const conv_tensor<T>& in,
+                           T* result, const Queue& queue) {
+  if (!may_restate(problem, in)) return false;
+  restated_conv form = with_joined_pixels(problem, in);
+  if (form.joined == 1) return false;
+  form.problem.set_workspace(problem.workspace() - problem.weight_count());
+  const auto memory = allocate(device, static_cast<std::size_t>(problem.weight_count()) * sizeof(T));
+  T* const sums = static_cast<T*>(memory->data());
+  queue(form.problem, form.input(in), sums);
+  repacking back = restated_weights(form, row_major_weights<T>(problem, result));
+  for (repacking::axis& axis : back.axes) std::swap(axis.source_stride, axis.target_stride);
+  repack_into<1>(op, device, sums, back, result);
+  return true;
+}
+
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt
+
+#endif
