@@ -132,14 +132,17 @@ struct pick_bits {
       if (limit - out < 64 && limit - out < part + __builtin_popcountll(word)) break;
       out = pick_parts<Isa>(picker, first, word, out, indices_below<64 / part>{});
     }
+    const bool are_rare = count * cpu_tuning::steps_per_rare_hit <= length;
     for (; out != end; first += 64) {
       std::uint64_t word = words[first / 64];
       const auto take_lowest = [&] {
-        put(first + (word != 0 ? __builtin_ctzll(word) : 0));
-        out += word != 0 ? 1 : 0;
+        std::int64_t found = word != 0 ? 1 : 0;
+        asm("" : "+r"(found));  // or g++ branches on it
+        put(first + (__builtin_ctzll(word | std::uint64_t{1} << 63) & -found));
+        out += found;
         word &= word - 1;
       };
-      if (end - out >= 2) take_lowest(), take_lowest();
+      if (!are_rare && end - out >= 2) take_lowest(), take_lowest();
       while (word != 0 && out != end) take_lowest();
     }
   }

@@ -80,7 +80,7 @@ struct pack_folder {
   TENWELD_INLINE static void step(pack& total, const item* items, std::int64_t ahead) {
     items += Offset;
     if constexpr (Offset * sizeof(item) % pack_bytes == 0) simd::prefetch(items, ahead);
-    if constexpr (sums_floats<Reducer> && Isa::bytes == 32) {
+    if constexpr (sums_floats<Reducer> && Isa::bytes >= 32) {
       total = fma(total, pack(1.0), read(items));  // the same sum, in a unit that converting leaves free
     } else {
       total = join_packs(Reducer{}, total, read(items));

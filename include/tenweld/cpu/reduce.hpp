@@ -32,7 +32,8 @@ class reduction {
     const std::int64_t side_by_side =
         shape.length > cpu_tuning::rows_folded_together ? cpu_tuning::reduction_width : block;
     const std::int64_t in_turn = folds_by_rows() ? cpu_tuning::lines_folded_in_turn : 1;
-    group_ = lesser(shape.across ? side_by_side : shape.length > block ? in_turn : block / shape.length, shape.count);
+    const std::int64_t steps = values.is_copy && !is_turned() ? cpu_tuning::grouped_steps : block;
+    group_ = lesser(shape.across ? side_by_side : shape.length > block ? in_turn : steps / shape.length, shape.count);
     groups_ = group_ == shape.count ? 1 : divide_up(shape.count, group_);
     const std::int64_t worthwhile = divide_up(group_ * shape.length, cpu_tuning::reduction_part);
     if (worthwhile == 1) return;
@@ -91,11 +92,14 @@ class reduction {
     return shape_.length > greater(block, nest_.extents[0]) && nest_.extents[0] >= cpu_tuning::long_row;
   }
 
+  [[nodiscard]] bool is_turned() const {
+    return shape_.length < (Reducer::ordered ? cpu_tuning::shortest_searched_line
+                                             : lesser(fold_lanes<Reducer>, cpu_tuning::shortest_packed_fold));
+  }
+
   void fold_box(feeder& feed, const box& own, state* states) const {
     if (shape_.across) return fold_box_across(feed, own, states);
-    constexpr std::int64_t shortest = Reducer::ordered ? cpu_tuning::shortest_searched_line
-                                                       : lesser(fold_lanes<Reducer>, cpu_tuning::shortest_packed_fold);
-    shape_.length < shortest ? fold_box_turned(feed, own, states) : fold_box_along(feed, own, states);
+    is_turned() ? fold_box_turned(feed, own, states) : fold_box_along(feed, own, states);
   }
 
   /// Lines too short to fill packs are transposed, and folded side by side.
@@ -112,20 +116,21 @@ class reduction {
                                                                    0);
   }
 
-  /// Short lines come whole, and all within one block. Long ones take turns, a piece at a time.
+  /// Short lines come whole, as many as fit a block. Long ones take turns, a piece at a time.
   void fold_box_along(feeder& feed, const box& own, state* states) const {
     const auto fold = simd::dispatch<fold_along<Reducer>>(simd::converting_bytes());
     alignas(64) item buffer[block];
     for (std::int64_t i = 0; i < own.lines; ++i) states[i] = Reducer::identity();
     // What needs no buffer goes in one piece, unless it is read again to find an index.
     const std::int64_t piece = !Reducer::ordered && feed.dense_values<item>() != nullptr ? own.end - own.begin : block;
-    const std::int64_t together = shape_.length > block ? 1 : own.lines;
+    const std::int64_t together = shape_.length > block ? 1 : block / shape_.length;
     for (std::int64_t index = own.begin, length = 0; index < own.end; index += length) {
       length = lesser(piece, own.end - index);
       if (folds_by_rows()) length = lesser(length, nest_.extents[0] - index % nest_.extents[0]);
       for (std::int64_t line = 0; line < own.lines; line += together) {
         const std::int64_t step = (own.first_line + line) * shape_.length + index;
-        fold(states + line, feed.values(step, together * length, buffer), together, length, index);
+        const std::int64_t count = lesser(together, own.lines - line);
+        fold(states + line, feed.values(step, count * length, buffer), count, length, index);
       }
     }
   }

@@ -27,6 +27,7 @@ inline constexpr std::int64_t picoseconds_per_thread = 50'000'000;  ///< less wo
 inline constexpr std::int64_t picoseconds_per_result = 400;         ///< of a compaction
 inline constexpr std::int64_t picoseconds_per_row = 200'000;        ///< to set up one of a batch
 inline constexpr std::int64_t picoseconds_per_reduced_step = 300;
+inline constexpr std::int64_t grouped_steps = 1 << 14;  ///< of the short lines in a task, where it only folds them
 inline constexpr int tasks_per_thread = 8;
 inline constexpr int spins_before_yield = 2000;
 inline constexpr int yields_before_sleep = 200;
@@ -50,6 +51,7 @@ inline constexpr std::int64_t result_prefetch_bytes = 4096;
 inline constexpr std::int64_t results_for_a_line = 12;       ///< repay the mispredicted branch at its end
 inline constexpr std::int64_t fewest_results_in_lanes = 24;  ///< of a block; they repay preparing the registers
 inline constexpr std::int64_t stack_mark_words = 512;        ///< fewer need no allocation
+inline constexpr std::int64_t steps_per_rare_hit = 512;      ///< from here on, a branch on empty words is predictable
 inline constexpr std::int64_t sparse_block_hits = 160;       ///< up to here, visit the set bits and skip the table
 
 // Reductions. These fix the order of a float sum, so they do change its last bits.
