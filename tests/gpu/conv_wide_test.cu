@@ -102,6 +102,32 @@ void check(const std::vector<trial>& all) {
   }
 }
 
+template <class T>
+void check_weight_gradient(const test::conv_case& small, std::int64_t times) {
+  test::random_engine random(4);
+  test::conv_case c = small;
+  c.batch *= times;
+  INFO(describe(c));
+  const reals inputs = test::small_integers(random, small.x_shape());
+  const reals slopes = test::small_integers(random, small.y_shape());
+  reals expected = test::reference_grad_weight(small, inputs, slopes);
+  for (double& sum : expected) sum *= static_cast<double>(times);
+  test::placed<T> x(random, c, role::activations, c.x_shape(), repeated(inputs, times));
+  test::placed<T> dy(random, c, role::activations, c.y_shape(), repeated(slopes, times));
+  for (const tw::conv_precision precision : test::precisions_for<T>()) {
+    test::with_options(c, precision, [&](const auto& options) {
+      test::counting_allocator memory;
+      const tw::gpu counted{.allocator = &memory};
+      const auto shape = test::placed<T>(random, c, role::weights, c.w_shape(), reals{}).view(options).shape();
+      const auto dw = tw::conv_transpose_grad_weight(tw::on(x.view(options), counted),
+                                                     tw::on(dy.view(options), counted), shape, options);
+      CHECK(test::placed<T>(random, c, role::weights, c.w_shape(), dw).difference_from(expected) == test::same);
+      const std::int64_t operands = x.view(options).size() + dy.view(options).size() + dw.size();
+      CHECK(memory.most_held <= static_cast<std::size_t>(operands + dw.size()) * sizeof(T));
+    });
+  }
+}
+
 }  // namespace
 
 TEMPLATE_TEST_CASE("wide tiles equal the reference", "[conv][wide]", tw::float16, tw::bfloat16, float) {
@@ -146,18 +172,25 @@ TEST_CASE("a restated convolution is fused, and keeps within its workspace", "[c
   CHECK_ELEMENTS(tw::slice(y, 0, 62, 1), {1 + 64 * 5, 1 + 64 * 5 * 2, 1 + 64 * 5 * 3});
 }
 
-// Their sums are cut into parts, or their weights are packed in halves.
-TEMPLATE_TEST_CASE("layers that are mostly weights equal the reference", "[conv][layers]", tw::float16, float) {
-  const test::conv_case layers[] = {{2, 1, 1, 512, 64, square({4, 4, 2, 1, 1})},
-                                    {2, 1, 1, 330, 200, square({3, 3, 2, 1, 1})},
-                                    {2, 1, 1, 100, 300, square({1, 4, 1})},
-                                    {2, 40, 1, 50, 512, square({1, 4, 1})},
-                                    {1, 3, 2, 448, 70, {test::case_axis{}, test::case_axis{}, {50, 5, 1, 2, 2}}}};
+// Their sums are cut into parts, their weights are packed in halves, or their gradient is written in one pass.
+TEMPLATE_TEST_CASE("layers with few positions equal the reference", "[conv][layers]", tw::float16, float, double) {
+  const test::conv_case layers[] = {
+      {2, 1, 1, 512, 64, square({4, 4, 2, 1, 1})},
+      {2, 1, 1, 330, 200, square({3, 3, 2, 1, 1})},
+      {2, 1, 1, 100, 300, square({1, 4, 1})},
+      {2, 40, 1, 50, 512, square({1, 4, 1})},
+      {1, 3, 2, 448, 70, {test::case_axis{}, test::case_axis{}, {50, 5, 1, 2, 2}}},
+      {2, 32, 1, 100, 128, square({1, 4, 1})},
+      {3, 1, 1, 48, 24, {test::case_axis{5, 3, 2, 1, 1, 1}, {6, 3, 2, 1, 1, 1}, {7, 3, 2, 1, 1, 1}}},
+      {3, 1, 1, 448, 32, {test::case_axis{3, 3, 2, 1, 1, 1}, {3, 3, 2, 1, 1, 1}, {3, 3, 2, 1, 1, 1}}},
+      {2, 1, 1, 64, 16, square({2, 12, 12})},
+      {2, 1, 2, 37, 75, square({2, 7, 1})}};
   std::vector<trial> all;
   for (test::conv_case c : layers) {
     for (const tw::conv_layout layout : {tw::channels_first, tw::channels_last}) {
       c.layout = layout;
       all.insert(all.end(), {{c, true, 1}, {c, false, 1}});
+      check_weight_gradient<TestType>(c, 1);
     }
   }
   check<TestType>(all);
@@ -180,33 +213,11 @@ TEST_CASE("weights in halves are packed into one allocation, within the workspac
 // Channels first, these are copied in pieces to keep within the workspace.
 TEMPLATE_TEST_CASE("the weights' gradient of a large batch equals the reference", "[conv][layers]", tw::float16,
                    float) {
-  test::random_engine random(4);
   std::vector<test::conv_case> cases = test::layer_cases();
   std::ranges::copy(restated_cases(), std::back_inserter(cases));
   for (const test::conv_case& small : cases) {
     const std::int64_t times = 6'000'000 / (test::count_of(small.x_shape()) + test::count_of(small.y_shape()));
-    test::conv_case c = small;
-    c.batch *= times;
-    INFO(describe(c));
-    const reals inputs = test::small_integers(random, small.x_shape());
-    const reals slopes = test::small_integers(random, small.y_shape());
-    reals expected = test::reference_grad_weight(small, inputs, slopes);
-    for (double& sum : expected) sum *= static_cast<double>(times);
-    test::placed<TestType> x(random, c, role::activations, c.x_shape(), repeated(inputs, times));
-    test::placed<TestType> dy(random, c, role::activations, c.y_shape(), repeated(slopes, times));
-    for (const tw::conv_precision precision : test::precisions_for<TestType>()) {
-      test::with_options(c, precision, [&](const auto& options) {
-        test::counting_allocator memory;
-        const tw::gpu counted{.allocator = &memory};
-        const auto shape = test::placed<TestType>(random, c, role::weights, c.w_shape(), reals{}).view(options).shape();
-        const auto dw = tw::conv_transpose_grad_weight(tw::on(x.view(options), counted),
-                                                       tw::on(dy.view(options), counted), shape, options);
-        CHECK(test::placed<TestType>(random, c, role::weights, c.w_shape(), dw).difference_from(expected) ==
-              test::same);
-        const std::int64_t operands = x.view(options).size() + dy.view(options).size() + dw.size();
-        CHECK(memory.most_held <= static_cast<std::size_t>(operands + dw.size()) * sizeof(TestType));
-      });
-    }
+    check_weight_gradient<TestType>(small, times);
   }
 }
 

@@ -1,5 +1,6 @@
 // The places where a condition holds.
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -101,6 +102,18 @@ TEST_CASE("flatnonzero of enough elements for threads, streaming stores and larg
   auto count = tw::empty<std::int64_t>({}, device);
   tw::flatnonzero_into(out, count, x < std::int8_t{5});
   CHECK(std::ranges::equal(tw::to_vector(out), expected));
+}
+
+TEST_CASE("flatnonzero of large tiles whose density varies from nothing to full", "[where][big]") {
+  constexpr std::int64_t stretch = 50'021;
+  constexpr std::array<std::int64_t, 7> gaps = {1, 5000, 2, 100, stretch, 31, 600};
+  std::vector<float> values(400 * stretch);
+  test::longs expected;
+  for (std::int64_t i = 0; i < std::ssize(values); i += gaps[static_cast<std::size_t>(i / stretch) % gaps.size()]) {
+    values[static_cast<std::size_t>(i)] = 1;
+    expected.push_back(i);
+  }
+  CHECK(std::ranges::equal(tw::to_vector(tw::flatnonzero(test::upload(values))), expected));
 }
 
 TEMPLATE_TEST_CASE("the _into forms fill what fits and leave the rest alone", "[where]", std::int32_t, std::int64_t) {

@@ -145,8 +145,9 @@ class compaction_plan {
       // tiles fill as few rounds as shared memory allows.
       const int share = lesser(shared_memory_limit(op, device) / gpu_tuning::compaction_blocks, 48 << 10) - (1 << 10);
       const int room = (share - threads_ / warp_size * Writer::staging_bytes) / (4 * threads_);
-      const int most_words =
-          lesser(greater(room, gpu_tuning::most_words_in_lone_tile), gpu_tuning::most_words_per_thread);
+      const int readable =
+          lesser(gpu_tuning::most_marked_bytes / (32 * widest_input()), gpu_tuning::most_words_per_thread);
+      const int most_words = greater(lesser(room, readable), gpu_tuning::most_words_in_lone_tile);
       const std::int64_t resident = gpu_tuning::compaction_blocks * multiprocessor_count(op, device);
       const std::int64_t block_words = divide_up(nest.size(), 32 * threads_ * resident);
       words_per_thread_ = static_cast<int>(evened(row_words, evened(block_words, most_words)));
@@ -190,6 +191,12 @@ class compaction_plan {
   }
 
  private:
+  [[nodiscard]] int widest_input() const {
+    std::int64_t size = 1;
+    for (int k = nest_.output_count; k < nest_.operand_count; ++k) size = greater(size, nest_.operands[k].element_size);
+    return static_cast<int>(size);
+  }
+
   [[nodiscard]] std::int64_t tile_length() const { return std::int64_t{32} * threads_ * words_per_thread_; }
 
   template <class Visit>

@@ -19,6 +19,7 @@ inline constexpr int compaction_blocks = 4;  ///< that share a multiprocessor; s
 inline constexpr int marking_runs = 4;       ///< loads that a thread has in flight
 inline constexpr int cheap_condition = 8;    ///< a cost up to which it has twice as many
 inline constexpr int most_words_per_thread = 30;
+inline constexpr int most_marked_bytes = 1536;  ///< that a thread reads for one tile
 inline constexpr int most_words_in_lone_tile = 4;
 inline constexpr int polls_before_waiting = 50'000;  ///< for a count that the host needs
 
@@ -87,6 +88,12 @@ inline constexpr int gradient_depthwise_bytes = 64;  ///< of each pixel in a blo
 inline constexpr int gradient_direct_pairs = 4;      ///< so few pairs of channels would leave any tile nearly empty
 inline constexpr int gradient_narrow_stage_bytes = 25 << 10;
 inline constexpr int gradient_readers_to_copy = 6;
+// Wide tiles are faster up to this share of the narrow ones' area:
+inline constexpr int gradient_wide_percent = 140;
+inline constexpr int gradient_wide_fma_percent = 170;
+// With so few pixels, writing the sums takes most of the time:
+inline constexpr int gradient_pixels_in_result_order = 1024;  ///< scattered reads beat scattered writes
+inline constexpr int gradient_unstreamed_pixels = 256;        ///< the streamed kernel loses by writing them twice
 
 // Sorting.
 inline constexpr std::int64_t longest_counted_row = 96;  ///< up to here, compare every pair of keys

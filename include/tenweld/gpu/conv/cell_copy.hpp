@@ -78,6 +78,12 @@ storage_ptr<gpu> copy_planes(const char* op, const gpu& device, const cell_sourc
   return copy;
 }
 
+/// The size of the copy that `copy_into_cells` makes.
+template <class T>
+std::int64_t bytes_in_cells(const cell_source& x, const shape_t<conv_rank>& shape) {
+  return element_count(shape) / x.channels * units_of<T>(x.channels) * cell_bytes;
+}
+
 /// Points `x`, which has this shape, at a copy in whole cells with its channels inner, if that fits in `spare_bytes`.
 template <class T>
 storage_ptr<gpu> copy_into_cells(const char* op, const gpu& device, cell_source& x, const shape_t<conv_rank>& shape,

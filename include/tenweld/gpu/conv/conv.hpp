@@ -32,9 +32,9 @@ bool try_specialised(const char* op, const gpu& device, const conv_piece& piece,
                      const conv_weights<T>& w, kernel_weights<T>& weights, const Finisher& results) {
   const conv_problem& problem = piece.problem;
   if constexpr (Finisher::length == 4) {
-    streamed_conv_launcher<Kind, Finisher> streamed(op, device, piece, x, results);
+    streamed_conv_launcher<Kind, Finisher> streamed(op, device, piece, x, results, weights.spare_bytes);
     if (!weights.is_packed() && streamed.try_over_windows(w)) return true;
-    if (weights.has_plain_cells() && may_stream(problem)) return streamed.try_run(weights.data(), weights.spare_bytes);
+    if (weights.has_plain_cells() && may_stream(problem)) return streamed.try_run(weights.data());
   }
   return weights.has_plain_cells() && problem.transposed &&
          try_spreading<Kind>(op, device, problem, cell_source::of(x, piece.in_start, problem.in_channels),

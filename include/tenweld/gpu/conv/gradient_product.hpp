@@ -25,7 +25,6 @@ struct gradient_product : warp_sums<Kind> {
   static constexpr int lane_rows = Kind::lane_rows;
   static constexpr int lane_columns = Kind::lane_columns;
 
-  TENWELD_DEVICE static int first_row(int warps_across) { return warp_index() / warps_across * Kind::warp_rows; }
   TENWELD_DEVICE static int row_of(int i) {
     if constexpr (base::on_tensor_cores) return 8 * i + lane_index() / 4;
     return (i / side_by_side * 8 + lane_index() / 4) * side_by_side + i % side_by_side;

@@ -5,6 +5,7 @@
 #include "tenweld/gpu/conv/cell_copy.hpp"
 #include "tenweld/gpu/conv/gradient_parts.hpp"
 #include "tenweld/gpu/conv/gradient_product.hpp"
+#include "tenweld/gpu/conv/gradient_writer.hpp"
 #include "tenweld/gpu/conv/windows.hpp"
 #include "tenweld/gpu/tuning.hpp"
 
@@ -26,7 +27,7 @@ struct tiled_gradient {
   cell_source in;
   cell_source out;
   window_shape window;
-  divider units_per_tap;
+  column_order order;
   int column_units;  ///< of all tiles
   int warps_across;
   int tile_row_units;
@@ -69,6 +70,50 @@ struct input_unit {
   }
 };
 
+/// Which sums a block has, and which of them this warp.
+template <class Kind>
+struct gradient_share {
+  using T = typename Kind::element;
+  static constexpr int per_unit = cell_length<T>;
+
+  std::uint32_t part;
+  int first_column_unit;
+  int first_row_unit;
+  int group;
+  int row_units;
+  int column_units;
+  int warp_row_unit;
+  int warp_column_unit;
+
+  TENWELD_DEVICE gradient_share(const tiled_gradient& job, std::uint32_t block)
+      : part(block),
+        first_column_unit(static_cast<int>(job.column_tiles.split(part)) * job.tile_column_units),
+        first_row_unit(static_cast<int>(job.row_tiles.split(part)) * job.tile_row_units),
+        group(static_cast<int>(job.groups.split(part))),
+        row_units(lesser(job.tile_row_units, divide_up(job.out.channels, per_unit) - first_row_unit)),
+        column_units(lesser(job.tile_column_units, job.column_units - first_column_unit)) {
+    const int warps_across = Kind::wide ? 2 : job.warps_across;
+    warp_row_unit = warp_index() / warps_across * (Kind::warp_rows / per_unit);
+    warp_column_unit = warp_index() % warps_across * (Kind::warp_columns / per_unit);
+  }
+
+  /// All threads of the block call it. `memory` is that of the stages.
+  TENWELD_DEVICE void write(const tiled_gradient& job, const gradient_product<Kind>& product, compute_t<T>* memory,
+                            const gradient_target<T>& target) const {
+    const int first_row = first_row_unit * per_unit;
+    const finished_gradient_tile<T> tile{memory,
+                                         padded_columns(job.tile_column_units * per_unit),
+                                         group * job.out.channels + first_row,
+                                         lesser(row_units * per_unit, job.out.channels - first_row),
+                                         first_column_unit,
+                                         column_units};
+    __syncthreads();
+    tile.put(product, warp_row_unit * per_unit, warp_column_unit * per_unit);
+    __syncthreads();
+    target.with_writer(part, [&](const auto& writer) { tile.write(writer, job.order, job.in.channels); });
+  }
+};
+
 template <class Kind>
 __global__ void __launch_bounds__(gradient_threads, Kind::wide ? 2 : 4)
     tiled_gradient_kernel(const __grid_constant__ tiled_gradient job,
@@ -85,27 +130,21 @@ __global__ void __launch_bounds__(gradient_threads, Kind::wide ? 2 : 4)
   const int stage_bytes = (row_planes + (Kind::wide ? row_planes : job.column_planes)) * plane_bytes;
   const auto thread = static_cast<int>(threadIdx.x);
 
-  std::uint32_t part = blockIdx.x;
-  const int first_column_unit = static_cast<int>(job.column_tiles.split(part)) * job.tile_column_units;
-  const int first_row_unit = static_cast<int>(job.row_tiles.split(part)) * job.tile_row_units;
-  const auto group = static_cast<int>(job.groups.split(part));
-  const int row_units = lesser(job.tile_row_units, divide_up(job.out.channels, per_unit) - first_row_unit);
-  const int column_units = lesser(job.tile_column_units, job.column_units - first_column_unit);
-  const auto [first_pixel, end_pixel] = job.shape.pixels_of(part);
+  const gradient_share<Kind> share(job, blockIdx.x);
+  const auto [first_pixel, end_pixel] = job.shape.pixels_of(share.part);
 
   auto* const pixels = reinterpret_cast<gradient_pixel*>(gradient_memory);
   auto* const taps = reinterpret_cast<gradient_tap*>(pixels + 2 * stage_pixels);
   std::byte* const stages = gradient_memory + job.table_bytes;
   const bool by_windows = !Kind::wide && job.window.size != 0;
   auto* const elements = reinterpret_cast<window_element*>(taps);
-  const int paired_units = (column_units + 1) & ~1;
+  const int paired_units = (share.column_units + 1) & ~1;
   if (by_windows) {
-    job.window.list(elements, first_column_unit * per_unit, paired_units * per_unit);
-  } else if (thread < column_units) {
-    auto tap = static_cast<std::uint32_t>(first_column_unit + thread);
-    const auto unit = static_cast<int>(job.units_per_tap.split(tap));
+    job.window.list(elements, share.first_column_unit * per_unit, paired_units * per_unit);
+  } else if (thread < share.column_units) {
+    const auto [tap, unit] = job.order.locate(share.first_column_unit + thread);
     gradient_tap own = job.shape.locate_tap(tap, job.in.strides);
-    own.offset += group * job.in.group_stride + job.in.offset_of(unit * per_unit);
+    own.offset += share.group * job.in.group_stride + job.in.offset_of(unit * per_unit);
     own.channels = job.in.channels - unit * per_unit;
     taps[thread] = own;
   }
@@ -121,21 +160,22 @@ __global__ void __launch_bounds__(gradient_threads, Kind::wide ? 2 : 4)
   const auto fill = [&](int slot) {
     const pixel_table own{pixels + (located - 1) % 2 * stage_pixels, stage_pixels};
     std::byte* rows = stages + slot * stage_bytes;
-    stage_cells<T, copy_batch, Kind::wide>(job.out, {rows, plane_unit_bits, stage_pixels, row_units}, [&](int index) {
-      const int unit = first_row_unit + index;
-      return output_unit{job.out.data + group * job.out.group_stride + job.out.offset_of(unit * per_unit),
-                         job.out.channels - unit * per_unit, own};
-    });
+    stage_cells<T, copy_batch, Kind::wide>(
+        job.out, {rows, plane_unit_bits, stage_pixels, share.row_units}, [&](int index) {
+          const int unit = share.first_row_unit + index;
+          return output_unit{job.out.data + share.group * job.out.group_stride + job.out.offset_of(unit * per_unit),
+                             job.out.channels - unit * per_unit, own};
+        });
     std::byte* columns = rows + row_planes * plane_bytes;
     if (by_windows) {
       gather_windows<T>(elements, {columns, plane_unit_bits, stage_pixels, paired_units}, [&](int index) {
         const gradient_pixel pixel = own[index];
-        return window_pixel{job.in.data + group * job.in.group_stride + pixel.in_offset,
+        return window_pixel{job.in.data + share.group * job.in.group_stride + pixel.in_offset,
                             job.window.places_outside(pixel.at)};
       });
     } else {
       stage_cells<T, copy_batch, Kind::wide>(
-          job.in, {columns, plane_unit_bits, stage_pixels, column_units}, [&](int index) {
+          job.in, {columns, plane_unit_bits, stage_pixels, share.column_units}, [&](int index) {
             const gradient_tap tap = taps[index];
             return input_unit{job.in.data + tap.offset, tap.channels, tap, own, &job.shape};
           });
@@ -143,36 +183,20 @@ __global__ void __launch_bounds__(gradient_threads, Kind::wide ? 2 : 4)
     locate_next_stage();
   };
 
-  const int warps_across = Kind::wide ? 2 : job.warps_across;
-  const int warp_row_unit = product_type::first_row(warps_across) / per_unit;
-  const int warp_column_unit = warp_index() % warps_across * (Kind::warp_columns / per_unit);
   product_type product;
-  product.columns = (column_units - warp_column_unit) * per_unit;
+  product.columns = (share.column_units - share.warp_column_unit) * per_unit;
   const auto multiply = [&](int slot) {
-    if (!Kind::wide && (warp_row_unit >= row_units || product.columns <= 0)) return;
-    product.add_stage(stages + slot * stage_bytes, stage_pixels, warp_row_unit,
-                      row_planes * plane_units + warp_column_unit);
+    if (!Kind::wide && (share.warp_row_unit >= share.row_units || product.columns <= 0)) return;
+    product.add_stage(stages + slot * stage_bytes, stage_pixels, share.warp_row_unit,
+                      row_planes * plane_units + share.warp_column_unit);
   };
   locate_next_stage();
   run_pipeline(divide_up(end_pixel - first_pixel, stage_pixels), fill, [] {}, multiply);
 
-  const int first_row = (first_row_unit + warp_row_unit) * per_unit;
-  target.with_writer(part, [&](const auto& writer) {
-#pragma unroll
-    for (int j = 0; j < product_type::lane_columns; ++j) {
-      const int column = product_type::column_of(j);
-      auto tap = static_cast<std::uint32_t>(first_column_unit + warp_column_unit + column / per_unit);
-      const int channel = static_cast<int>(job.units_per_tap.split(tap)) * per_unit + column % per_unit;
-      const bool exists = column < product.columns && channel < job.in.channels;
-#pragma unroll
-      for (int i = 0; i < product_type::lane_rows; ++i) {
-        const int row = first_row + product_type::row_of(i);
-        if (exists && row < job.out.channels) {
-          writer.put(group * job.out.channels + row, tap, channel, product.sums[i][j]);
-        }
-      }
-    }
-  });
+  // Working the share out again spares the products' registers.
+  std::uint32_t block = 0;
+  asm volatile("mov.u32 %0, %%ctaid.x;" : "=r"(block));
+  gradient_share<Kind>(job, block).write(job, product, reinterpret_cast<compute_t<T>*>(stages), target);
 }
 
 template <class T>
@@ -181,9 +205,7 @@ class tiled_gradient_plan {
   tiled_gradient_plan(const char* op, const gpu& device, const conv_problem& given, bool by_windows)
       : by_windows_(by_windows), problem_(by_windows ? over_windows(given) : given) {
     const conv_problem& problem = problem_;
-    const std::int64_t units_per_tap = divide_up(problem.in_channels, per_unit);
-    job_.units_per_tap = divider(units_per_tap);
-    job_.column_units = static_cast<int>(units_per_tap * problem.taps());
+    job_.column_units = static_cast<int>(units_per_tap() * problem.taps());
     const std::int64_t columns = std::int64_t{job_.column_units} * per_unit;
     const auto area = [&](int rows, int across) {
       return divide_up(problem.out_channels, rows) * rows * divide_up(columns, across) * across;
@@ -196,8 +218,10 @@ class tiled_gradient_plan {
     for (int across = 2; across <= 4; across *= 2) {
       if (narrow_area(across) < narrow_area(job_.warps_across)) job_.warps_across = across;
     }
+    const int wide_percent =
+        sizeof(T) == 4 && !problem.tf32 ? gpu_tuning::gradient_wide_fma_percent : gpu_tuning::gradient_wide_percent;
     wide_ = sizeof(T) < 8 && !by_windows && limit >= gpu_tuning::conv_multiprocessor_bytes / 2 && columns > 96 &&
-            4 * area(128, 128) <= 5 * narrow_area(job_.warps_across);
+            100 * area(128, 128) <= wide_percent * narrow_area(job_.warps_across);
     if (wide_) job_.warps_across = 2;
 
     const int warp_row_units = (wide_ ? 64 : narrow::warp_rows) / per_unit;
@@ -238,6 +262,8 @@ class tiled_gradient_plan {
     const gradient_geometry& shape = job_.shape = piece.shape;
     job_.in = piece.in;
     job_.out = piece.out;
+    const bool taps_inner = target.parts == nullptr && shape.pixels <= gpu_tuning::gradient_pixels_in_result_order;
+    job_.order = {divider(taps_inner ? problem_.taps() : units_per_tap()), taps_inner};
     // An operand that many tiles would have to gather is first put into whole cells.
     std::int64_t spare_bytes = piece.spare_bytes;
     const auto copy_if_repaid = [&](cell_source& x, const shape_t<conv_rank>& extents, std::int64_t readers) {
@@ -266,10 +292,14 @@ class tiled_gradient_plan {
                  : &tiled_gradient_kernel<product_kind<T, Tf32, false>>;
   }
 
+  [[nodiscard]] std::int64_t units_per_tap() const { return divide_up(problem_.in_channels, per_unit); }
   [[nodiscard]] int stage_bytes() const {
     return (job_.row_planes + job_.column_planes) * job_.stage_pixels * plane_units * cell_bytes;
   }
-  [[nodiscard]] int shared_bytes() const { return job_.table_bytes + pipeline_stages * stage_bytes(); }
+  [[nodiscard]] int shared_bytes() const {
+    const int sums = job_.tile_row_units * per_unit * padded_columns(job_.tile_column_units * per_unit);
+    return job_.table_bytes + greater(pipeline_stages * stage_bytes(), sums * int{sizeof(compute_t<T>)});
+  }
 
   bool by_windows_;
   conv_problem problem_;

@@ -27,12 +27,12 @@ bool try_in_halves(const char* op, const gpu& device, const conv_problem& proble
   cell_source cells = cell_source::of(x, {}, problem.in_channels);
   const bool copies = cells.piece_bytes != cell_bytes;
   const std::int64_t units = units_of<T>(problem.in_channels);
-  const std::int64_t input_cells = copies ? element_count(problem.input_shape()) / problem.in_channels * units : 0;
+  const std::int64_t input_bytes = copies ? bytes_in_cells<T>(cells, problem.input_shape()) : 0;
   const auto bytes_for = [&](std::int64_t channels) {
     return (channels * units * problem.taps() + block_columns) * cell_bytes;
   };
   std::int64_t spare_bytes = problem.workspace() * size;
-  if (bytes_for(problem.out_channels) + input_cells * cell_bytes < spare_bytes) return false;
+  if (bytes_for(problem.out_channels) + input_bytes < spare_bytes) return false;
   spare_bytes -= bytes_for(first_half) + 1;
   if (spare_bytes < 0) return false;
 

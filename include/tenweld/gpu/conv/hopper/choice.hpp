@@ -46,33 +46,50 @@ inline bool repays_copy(const conv_problem& problem, std::int64_t elements) {
          static_cast<double>(gpu_tuning::stream_products_per_copy) * static_cast<double>(elements);
 }
 
+/// The cycles that gathering the input takes, for all tiles together.
+template <class T>
+std::int64_t gathering_cycles(const conv_streaming& plan) {
+  const std::int64_t gathered = plan.stages * plan.form.rows * line_units * cell_length<T>;
+  return static_cast<std::int64_t>(static_cast<double>(gathered) / gpu_tuning::stream_gathered_elements);
+}
+
 /// How many parts to cut the sums of a launch of so many `tiles` into.
-inline int parts_for(const conv_streaming& plan, std::int64_t tiles, int multiprocessors) {
+template <class T>
+int parts_for(const conv_streaming& plan, std::int64_t tiles, int multiprocessors, bool gathers) {
   constexpr int largest_cluster = 8;
   const bool is_smallest = plan.form.rows == 128 && plan.form.columns == block_columns;
-  if (!is_smallest || plan.cycles < gpu_tuning::stream_parted_cycles || tiles > multiprocessors) return 1;
+  const std::int64_t cycles = gathers ? greater(plan.cycles, gathering_cycles<T>(plan) / plan.tiles) : plan.cycles;
+  if (!is_smallest || cycles < gpu_tuning::stream_parted_cycles || tiles > multiprocessors) return 1;
   // Pairs of blocks fit everywhere. Where tiles are uneven, the second round of pairs fills the gaps of the first.
-  const bool pairs =
-      2 * tiles <= multiprocessors || (plan.is_uneven() && plan.cycles >= gpu_tuning::stream_uneven_cycles);
+  const bool pairs = 2 * tiles <= multiprocessors || (plan.is_uneven() && cycles >= gpu_tuning::stream_uneven_cycles);
   const auto filling = static_cast<int>(multiprocessors * gpu_tuning::stream_clustered_percent / 100 / tiles);
-  return lesser(greater(filling, pairs ? 2 : 1), largest_cluster);
+  const std::int64_t most = lesser<std::int64_t>(divide_up(plan.stages, plan.tiles), largest_cluster);
+  return lesser(greater(filling, pairs ? 2 : 1), static_cast<int>(most));
+}
+
+/// Whether a layer has so few tiles that the portable kernel, which cannot cut its sums into parts, is no choice.
+template <class T>
+bool needs_parts(const conv_streaming& plan, int multiprocessors, bool gathers) {
+  return parts_for<T>(plan, plan.tiles, multiprocessors, gathers) > 2;
+}
+
+template <class T>
+bool repays_input_copy(const conv_problem& problem, const conv_streaming& plan, int multiprocessors) {
+  return needs_parts<T>(plan, multiprocessors, false) || repays_copy(problem, element_count(problem.input_shape()));
 }
 
 /// Whether gathering the input for each tile, beside its products, beats copying it into whole cells before them.
 template <class T>
 bool repays_gathering(const conv_problem& problem, const cell_source& x, const conv_streaming& plan,
-                      int multiprocessors) {
+                      int multiprocessors, bool can_use_copy) {
+  const bool could_copy = repays_input_copy<T>(problem, plan, multiprocessors);
+  const bool would_copy = could_copy && can_use_copy;
+  if (!would_copy && needs_parts<T>(plan, multiprocessors, true)) return true;
   const std::int64_t lane_step = magnitude(x.strides[0]) * (problem.transposed ? 1 : problem.axes[0].stride);
-  const bool could_copy = repays_copy(problem, element_count(problem.input_shape()));
-  // The other choice is then the portable kernel, which cannot cut its sums into parts.
-  if (!could_copy && parts_for(plan, plan.tiles, multiprocessors) > 2) return true;
   if (lane_step > gpu_tuning::stream_gathered_step) return false;
   const bool strides_far = !problem.transposed && problem.axes[0].stride >= gpu_tuning::stream_gathered_stride;
   if (strides_far && !could_copy) return true;
-  const std::int64_t gathered = plan.stages * plan.form.rows * line_units * cell_length<T>;
-  const std::int64_t gathering =
-      static_cast<std::int64_t>(static_cast<double>(gathered) / gpu_tuning::stream_gathered_elements) /
-      lesser<std::int64_t>(plan.tiles, multiprocessors);
+  const std::int64_t gathering = gathering_cycles<T>(plan) / lesser<std::int64_t>(plan.tiles, multiprocessors);
   const std::int64_t copying = element_count(problem.input_shape()) * std::int64_t{sizeof(T)} /
                                gpu_tuning::stream_copied_bytes / multiprocessors;
   // Gathering also takes turns from the warps that sum.

@@ -54,17 +54,18 @@ class streamed_conv_launcher {
   using T = typename Kind::element;
 
   streamed_conv_launcher(const char* op, const gpu& device, const conv_piece& piece, const conv_tensor<T>& input,
-                         const Finisher& results)
+                         const Finisher& results, std::int64_t spare_bytes)
       : op_(op),
         device_(device),
         problem_(piece.problem),
         input_(input),
         results_(results),
         channels_inner_(has_channels_innermost(results.tensors[0].strides)),
-        x_(cell_source::of(input, piece.in_start, problem_.in_channels)) {}
+        x_(cell_source::of(input, piece.in_start, problem_.in_channels)),
+        spare_bytes_(spare_bytes) {}
 
-  /// With weights in cells. `spare_bytes` may go to a copy of the input.
-  bool try_run(const void* weights, std::int64_t spare_bytes) {
+  /// With weights in cells.
+  bool try_run(const void* weights) {
     const device_scope scope(op_, device_);
     if (!plan_for(problem_, false)) return false;
     // Where each product has one tap, a window is a pixel.
@@ -74,11 +75,10 @@ class streamed_conv_launcher {
       launch_all(problem_, window_shape::of(by_pixel, x_), weights);
       return true;
     }
-    // A line must not run into the next group.
-    if (problem_.groups > 1 && problem_.in_channels % (line_units * cell_length<T>) != 0) return false;
-    const bool copies = !has_map(x_) && repays_copy(problem_, element_count(problem_.input_shape()));
+    if (!lines_keep_to_groups()) return false;
+    const bool copies = !has_map(x_) && repays_input_copy<T>(problem_, plan_, multiprocessors_);
     const storage_ptr<gpu> copy =
-        copies ? copy_into_cells<T>(op_, device_, x_, problem_.input_shape(), spare_bytes) : nullptr;
+        copies ? copy_into_cells<T>(op_, device_, x_, problem_.input_shape(), spare_bytes_) : nullptr;
     if (has_map(x_)) launch_all(problem_, {}, weights);
     return has_map(x_);
   }
@@ -117,7 +117,22 @@ class streamed_conv_launcher {
     return fills_tiles<Kind>(summed, plan_.summing_cycles);
   }
 
-  [[nodiscard]] bool gathers_faster() const { return repays_gathering<T>(problem_, x_, plan_, multiprocessors_); }
+  [[nodiscard]] bool lines_keep_to_groups() const {
+    return problem_.groups == 1 || problem_.in_channels % (line_units * cell_length<T>) == 0;
+  }
+
+  /// Whether a copy of the input would fit the workspace, and the engine could read it.
+  [[nodiscard]] bool can_use_copy() const {
+    bool usable = lines_keep_to_groups() && bytes_in_cells<T>(x_, problem_.input_shape()) <= spare_bytes_;
+    for (const conv_axis& axis : problem_.axes) {
+      usable = usable && (problem_.transposed || can_stream(bands::ordinary_band(axis), axis.in));
+    }
+    return usable;
+  }
+
+  [[nodiscard]] bool gathers_faster() const {
+    return repays_gathering<T>(problem_, x_, plan_, multiprocessors_, can_use_copy());
+  }
 
   void launch_all(const conv_problem& summed, const window_shape& window, const void* weights) const {
     streamed_conv conv{};
@@ -127,7 +142,7 @@ class streamed_conv_launcher {
     conv.blocks = divider(multiprocessors_);
     conv.in_channels = static_cast<int>(summed.in_channels);
     conv.out_channels = static_cast<int>(summed.out_channels);
-    conv.lines = lines_of<T>(summed);
+    conv.lines = divider(lines_of<T>(summed));
     conv.channels_inner = channels_inner_;
     for (int i = 0; i < spatial_axes; ++i) {
       conv.out[i] = static_cast<int>(summed.axes[i].out);
@@ -154,8 +169,7 @@ class streamed_conv_launcher {
   }
 
   void launch_in_parts(streamed_conv& conv, std::int64_t tiles) const {
-    conv.part_lines = divide_up(conv.lines, parts_for(plan_, tiles, multiprocessors_));
-    const int parts = divide_up(conv.lines, conv.part_lines);
+    const int parts = parts_for<T>(plan_, tiles, multiprocessors_, conv.window.size != 0);
     conv.parts = divider(parts);
     conv.tiles = static_cast<std::uint32_t>(tiles * parts);
     // Blocks that start early land in any order. Narrow tiles that share their rows need to be neighbours.
@@ -193,6 +207,7 @@ class streamed_conv_launcher {
   const Finisher& results_;
   bool channels_inner_;
   cell_source x_;
+  std::int64_t spare_bytes_;  // for a copy of the input
   int multiprocessors_ = 0;
   conv_streaming plan_;
 };

@@ -24,7 +24,7 @@ class stage_gatherer {
     const streamed_conv& conv = tile_.conv;
     const auto thread = static_cast<int>(threadIdx.x % (filling_warps * warp_size));
 #pragma unroll 1
-    for (int line = tile_.first_line; line < tile_.end_line; ++line) {
+    for (int line = tile_.first_line(), end = line + tile_.stage_count; line < end; ++line) {
 #pragma unroll
       for (int i = 0; i < line_length; i += warp_size) {
         elements_[i + lane_index()] = conv.window.element(line * line_length + i + lane_index());

@@ -151,6 +151,8 @@ class streamed_gradient_plan {
   bool try_run(T* result) {
     gradient_squares squares(problem_);
     if (!may_stream(problem_) || squares.part_size > max_kernel_steps) return false;
+    const std::int64_t pixels = element_count(problem_.output_shape()) / (problem_.groups * problem_.out_channels);
+    if (pixels <= gpu_tuning::gradient_unstreamed_pixels) return false;
     const device_scope scope(op_, device_);
     if (!runs_on_hopper(op_, &streamed_gradient_kernel<Kind>)) return false;
 
@@ -162,8 +164,7 @@ class streamed_gradient_plan {
     const std::int64_t parts = lesser(greater<std::int64_t>(multiprocessor_count(op_, device_) / tiles, 1),
                                       (budget - copied / most_pieces) / part_bytes);
     if (parts <= 0 || !repays_copy(problem_, copied / std::int64_t{sizeof(T)})) return false;
-    const auto stages =
-        divide_up(element_count(problem_.output_shape()) / (problem_.groups * problem_.out_channels), plane_side<T>);
+    const auto stages = divide_up(pixels, plane_side<T>);
     if (!fills_gradient_tiles<Kind>(problem_, tiles * stages * gradient_form.rows * gradient_form.columns)) {
       return false;
     }
@@ -221,7 +222,7 @@ class streamed_gradient_plan {
 
   [[nodiscard]] std::int64_t copied_bytes(const conv_piece& piece) const {
     const auto bytes = [](const cell_source& x, const shape_t<conv_rank>& shape) {
-      return has_map(x) ? 0 : element_count(shape) / x.channels * units_of<T>(x.channels) * cell_bytes;
+      return has_map(x) ? 0 : bytes_in_cells<T>(x, shape);
     };
     return bytes(input_of(piece), piece.problem.input_shape()) + bytes(output_of(piece), piece.problem.output_shape());
   }

@@ -39,10 +39,10 @@ struct wgmma_sums {
 
   TENWELD_DEVICE void compute(stage_ring& ring, const streamed_tile& tile) {
     const tile_form& form = tile.conv.form;
-    if (form.columns == 256) return compute<1, 4>(ring, tile.stage_count());
-    if (form.columns == 128) return compute<2, 2>(ring, tile.stage_count());
-    if (form.rows == 256) return compute<2, 1>(ring, tile.stage_count());
-    compute<1, 1>(ring, tile.stage_count());
+    if (form.columns == 256) return compute<1, 4>(ring, tile.stage_count);
+    if (form.columns == 128) return compute<2, 2>(ring, tile.stage_count);
+    if (form.rows == 256) return compute<2, 1>(ring, tile.stage_count);
+    compute<1, 1>(ring, tile.stage_count);
   }
 
  private:
@@ -94,13 +94,12 @@ struct fma_sums {
     const block_place first = place_of(0, form);
     const int own_rows = (first.row + lane_index() / 4) * line_bytes + lane_index() / 4 * cell_bytes;
     const int own_columns = form.rows * line_bytes + (first.column + lane_index() % 4 * 2) * cell_bytes;
-    const int end_unit = lesser(divide_up(tile.conv.in_channels, cell_length<float>), tile.end_line * line_units);
     // A warp with no rows leaves shared memory to the others.
-    const int all_units =
-        tile.first_row + first.row < tile.product().rows ? end_unit - tile.first_line * line_units : 0;
-    int units_left = all_units;
+    const bool has_rows = tile.first_row + first.row < tile.product().rows;
+    const int all_units = has_rows ? divide_up(tile.conv.in_channels, cell_length<float>) : 0;
+    int units_left = has_rows ? all_units - tile.first_line() * line_units : 0;
 #pragma unroll 1
-    for (int left = tile.stage_count(); left > 0; --left) {
+    for (int left = tile.stage_count; left > 0; --left) {
       const std::byte* stage = ring.take();
       const int units = lesser(units_left, line_units);
 #pragma unroll 1

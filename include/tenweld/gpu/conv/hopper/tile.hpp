@@ -26,22 +26,21 @@ struct streamed_conv {
   divider row_tiles;     ///< of the longest
   divider blocks;
   /// If even the smallest tiles are too few for the device, a cluster of blocks sums each in parts, each of some of the
-  /// lines. A block then has only one tile.
+  /// stages. A block then has only one tile.
   divider parts;
-  int part_lines;
+  divider lines;  ///< of a tap
   std::uint32_t tiles;
   int out[spatial_axes];
   int kernel[spatial_axes];
   int in_channels;
   int out_channels;
-  int lines;
   bool channels_inner;
 };
 
 struct streamed_tile {
   const streamed_conv& conv;
-  int first_line = 0;
-  int end_line = 0;
+  std::uint32_t first_stage = 0;  ///< stages go through the lines of each tap in turn
+  int stage_count = 0;
   int product_index = 0;
   int group = 0;
   int first_row = 0;
@@ -59,7 +58,10 @@ struct streamed_tile {
   }
 
   [[nodiscard]] TENWELD_DEVICE const streamed_product& product() const { return conv.products[product_index]; }
-  [[nodiscard]] TENWELD_DEVICE int stage_count() const { return product().taps * (end_line - first_line); }
+  [[nodiscard]] TENWELD_DEVICE int first_line() const {
+    std::uint32_t stage = first_stage;
+    return static_cast<int>(conv.lines.split(stage));
+  }
 
   /// Of a row's first tap, but for the channel.
   TENWELD_DEVICE void locate_input(int row, int (&at)[conv_rank]) const {
@@ -92,12 +94,15 @@ struct streamed_tile {
     int at[conv_rank];
     locate_input(first_row, at);
     int taps[spatial_axes] = {};
+    const auto lines = static_cast<int>(conv.lines.divisor());
+    const int end = static_cast<int>(first_stage) + stage_count;
 #pragma unroll 1
-    for (int left = own.taps; left > 0; --left) {
+    for (int before = 0; before < end; before += lines) {
       const int offsets[] = {taps[0] * own.axes[0].tap_step, taps[1] * own.axes[1].tap_step,
                              taps[2] * own.axes[2].tap_step};
+      const int end_line = lesser(end - before, lines);
 #pragma unroll 1
-      for (int line = first_line; line < end_line; ++line) {
+      for (int line = greater(static_cast<int>(first_stage) - before, 0); line < end_line; ++line) {
         const copy_target stage = ring.claim();
         stage_ring::hand_over(stage, conv.form.stage_bytes());
         at[channel_axis] = group * conv.in_channels + line * line_units * cell_length<T>;
@@ -114,8 +119,7 @@ struct streamed_tile {
 
  private:
   TENWELD_DEVICE streamed_tile(const streamed_conv& whole, std::uint32_t index) : conv(whole) {
-    first_line = static_cast<int>(conv.parts.split(index)) * conv.part_lines;
-    end_line = lesser(first_line + conv.part_lines, conv.lines);
+    const std::uint32_t part = conv.parts.split(index);
     // Products differ in length, so each round shifts them among the blocks.
     std::uint32_t rest = conv.column_tiles.quotient(index);
     std::uint32_t shifted_index = index + conv.blocks.quotient(rest * conv.column_tiles.divisor());
@@ -130,6 +134,9 @@ struct streamed_tile {
       first_phase[i] = static_cast<int>(product().phase_tiles[i].split(column_tile)) << product().bits.of_phase(i);
     }
     first_channel = static_cast<int>(column_tile) << product().bits.of_channel();
+    const std::uint32_t stages = static_cast<std::uint32_t>(product().taps) * conv.lines.divisor();
+    first_stage = conv.parts.quotient(part * stages);
+    stage_count = static_cast<int>(conv.parts.quotient((part + 1) * stages) - first_stage);
   }
 };
 
