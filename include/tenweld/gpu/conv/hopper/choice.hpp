@@ -63,7 +63,7 @@ int parts_for(const conv_streaming& plan, std::int64_t tiles, int multiprocessor
   // Pairs of blocks fit everywhere. Where tiles are uneven, the second round of pairs fills the gaps of the first.
   const bool pairs = 2 * tiles <= multiprocessors || (plan.is_uneven() && cycles >= gpu_tuning::stream_uneven_cycles);
   const auto filling = static_cast<int>(multiprocessors * gpu_tuning::stream_clustered_percent / 100 / tiles);
-  const std::int64_t most = lesser<std::int64_t>(divide_up(plan.stages, plan.tiles), largest_cluster);
+  const auto most = lesser<std::int64_t>(divide_up(plan.stages, plan.tiles), largest_cluster);
   return lesser(greater(filling, pairs ? 2 : 1), static_cast<int>(most));
 }
 
