@@ -31,7 +31,7 @@ inline std::vector<named_layer> conv_layers() {
           {"unet_3d", 1, {2, 64, 32, {48, 48, 48}, 2, 2, 0}}};
 }
 
-/// Shapes that no kernel was tuned for.
+/// Shapes that are likely to show a cliff.
 inline std::vector<named_layer> awkward_conv_layers() {
   return {{"batch_1", 1, {1, 512, 256, {8, 8}, 4, 2, 1}},
           {"primes", 1, {3, 131, 67, {37, 53}, 5, 2, 2, 1}},
