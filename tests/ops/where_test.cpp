@@ -104,7 +104,7 @@ TEST_CASE("flatnonzero of enough elements for threads, streaming stores and larg
   CHECK(std::ranges::equal(tw::to_vector(out), expected));
 }
 
-TEST_CASE("flatnonzero of large tiles whose density varies from nothing to full", "[where][big]") {
+TEST_CASE("indices and coordinates of large tiles whose density varies from nothing to full", "[where][big]") {
   constexpr std::int64_t stretch = 50'021;
   constexpr std::array<std::int64_t, 7> gaps = {1, 5000, 2, 100, stretch, 31, 600};
   std::vector<float> values(400 * stretch);
@@ -113,7 +113,20 @@ TEST_CASE("flatnonzero of large tiles whose density varies from nothing to full"
     values[static_cast<std::size_t>(i)] = 1;
     expected.push_back(i);
   }
-  CHECK(std::ranges::equal(tw::to_vector(tw::flatnonzero(test::upload(values))), expected));
+  const auto x = test::upload(values);
+  CHECK(std::ranges::equal(tw::to_vector(tw::flatnonzero(x)), expected));
+  const std::array<std::int64_t, 2> shape = {400, stretch};
+  CHECK(std::ranges::equal(tw::to_vector(tw::where(tw::reshape(x, shape))), coordinates_of(expected, shape)));
+
+  // The room ends within a dense stretch, and the element after it stays.
+  const std::int64_t room = stretch + stretch / 3;
+  auto out = tw::full<std::int32_t>({room + 1}, -1, device);
+  auto count = tw::empty<std::int64_t>({}, device);
+  tw::flatnonzero_into(tw::slice(out, tw::range{0, room}), count, x);
+  CHECK(tw::item(count) == std::ssize(expected));
+  expected.resize(room);
+  expected.push_back(-1);
+  CHECK(std::ranges::equal(tw::to_vector(out), expected));
 }
 
 TEMPLATE_TEST_CASE("the _into forms fill what fits and leave the rest alone", "[where]", std::int32_t, std::int64_t) {

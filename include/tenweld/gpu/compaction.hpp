@@ -35,6 +35,12 @@ struct compaction_piece {
   compaction_counts counts;
 };
 
+/// The start of a block's shared memory. Each warp's staging follows, and then the tile's bits.
+struct alignas(16) compaction_notes {
+  tile_chain::notes chain;
+  int warp_counts[gpu_tuning::block_threads / warp_size];
+};
+
 /// A block's view of one tile of a piece, and of the shared memory that it is marked in.
 struct compaction_tile {
   std::int64_t number;
@@ -44,14 +50,15 @@ struct compaction_tile {
   std::uint32_t steps;
   std::int64_t tiles_before;
   std::uint32_t* bits;
-  int* warp_counts;
+  compaction_notes& notes;
 
-  TENWELD_DEVICE compaction_tile(const compaction_piece& piece, std::uint32_t index, std::uint32_t* shared, int* counts)
+  TENWELD_DEVICE compaction_tile(const compaction_piece& piece, std::uint32_t index, std::uint32_t* shared,
+                                 compaction_notes& own)
       : number(piece.first_tile + index),
         word_count(piece.words_per_thread * blockDim.x),
         row(index),
         bits(shared),
-        warp_counts(counts) {
+        notes(own) {
     const std::uint32_t tile_in_row = piece.tiles_per_row.split(row);
     column = tile_in_row * word_count * 32;
     steps = lesser(piece.columns - column, word_count * 32);
@@ -60,7 +67,7 @@ struct compaction_tile {
 
   /// Of the warps below `warp`.
   [[nodiscard]] TENWELD_DEVICE int count_before(int warp) const {
-    return warp_sum(lane_index() < warp ? warp_counts[lane_index()] : 0);
+    return warp_sum(lane_index() < warp ? notes.warp_counts[lane_index()] : 0);
   }
 
   template <class Marker>
@@ -71,7 +78,7 @@ struct compaction_tile {
     int count = 0;
     for (std::uint32_t i = 0; i < piece.words_per_thread; ++i) count += __popc(own_words[i * warp_size]);
     count = warp_sum(count);
-    if (lane_index() == 0) warp_counts[warp_index()] = count;
+    if (lane_index() == 0) notes.warp_counts[warp_index()] = count;
     __syncthreads();
     if constexpr (!Marker::replays) piece.chain.publish(number, tiles_before, count_before(warp_count()));
   }
@@ -80,20 +87,30 @@ struct compaction_tile {
   TENWELD_DEVICE void write(const Writer& results, const compaction_piece& piece, std::byte* staging) const {
     std::int64_t first_result = count_before(warp_index());
     // Sparse results are staged all at once, which saves most of the work and fills more of each cache line.
-    const bool at_once = Writer::joins_stretches && warp_counts[warp_index()] <= stretch_length;
+    const bool at_once = Writer::joins_stretches && notes.warp_counts[warp_index()] <= stretch_length;
     const std::uint32_t lane_words = at_once ? piece.words_per_thread : 1;
+    const std::uint32_t first_word = warp_index() * piece.words_per_thread * warp_size;
+    int held = 0;
 #pragma unroll 1
     for (std::uint32_t i = 0; i < piece.words_per_thread; i += lane_words) {
-      const std::uint32_t word = (warp_index() * piece.words_per_thread + i) * warp_size;
-      const stretch here{piece.first_row + row, piece.first_column + column + 32 * word,
-                         row * piece.columns + column + 32 * word, number * word_count + word};
+      const std::uint32_t word = first_word + i * warp_size;
+      const stretch here{.row = piece.first_row + row,
+                         .warp_column = piece.first_column + column + 32 * first_word,
+                         .warp_steps = static_cast<int>(i) * stretch_length,
+                         .first_step = row * piece.columns + column + 32 * word,
+                         .first_word = number * word_count + word,
+                         .held = held};
       const int count = results.stage(here, bits + word + lane_index() * lane_words, lane_words, staging);
       // After the first staging, which gives the earlier tiles time to finish.
       if (i == 0) first_result += Replays ? piece.chain.recall(number, tiles_before) : find_start(piece);
+      // Writing part of a sector makes memory read the rest, which stalls all writes. So a ragged end waits for more.
+      const bool holds = Writer::joins_stretches && i + lane_words < piece.words_per_thread;
+      held = holds ? lesser(static_cast<int>((first_result + count) & (warp_size - 1)), count) : 0;
       __syncwarp();
-      results.flush(here, first_result, count, staging);
+      results.flush(here, first_result, count - held, staging);
+      if constexpr (Writer::joins_stretches) results.hold(count - held, held, staging);
       __syncwarp();
-      first_result += count;
+      first_result += count - held;
     }
   }
 
@@ -101,7 +118,7 @@ struct compaction_tile {
   /// Where the tile's results start. The last tile of a row reports the row's count.
   [[nodiscard]] TENWELD_DEVICE std::int64_t find_start(const compaction_piece& piece) const {
     const int count = count_before(warp_count());
-    const std::int64_t start = piece.chain.sum_before(number, tiles_before, count);
+    const std::int64_t start = piece.chain.sum_before(number, tiles_before, count, notes.chain);
     if (piece.first_column + column + steps == piece.row_length && threadIdx.x == 0) {
       piece.counts.data[(piece.first_row + row) * piece.counts.stride] = start + count;
     }
@@ -114,16 +131,18 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads, gpu_tuning::compact
     compaction_kernel(const __grid_constant__ Marker marks, const __grid_constant__ Writer results,
                       const __grid_constant__ compaction_piece piece) {
   extern __shared__ __align__(16) std::byte shared[];
-  __shared__ int warp_counts[gpu_tuning::block_threads / warp_size];
-  auto* bits = reinterpret_cast<std::uint32_t*>(shared + warp_count() * Writer::staging_bytes);
+  auto& notes = *reinterpret_cast<compaction_notes*>(shared);
+  std::byte* const staging = shared + sizeof(compaction_notes);
+  auto* bits = reinterpret_cast<std::uint32_t*>(staging + warp_count() * Writer::staging_bytes);
   std::uint32_t index = blockIdx.x;
   if constexpr (!Marker::replays) {
     marks.prefetch(32 * piece.words_per_thread * blockDim.x);
-    if (piece.chain.exists()) index = static_cast<std::uint32_t>(piece.chain.take_ticket() - piece.first_tile);
+    if (piece.chain.exists())
+      index = static_cast<std::uint32_t>(piece.chain.take_ticket(notes.chain) - piece.first_tile);
   }
-  const compaction_tile tile(piece, index, bits, warp_counts);
+  const compaction_tile tile(piece, index, bits, notes);
   tile.mark(marks, piece);
-  tile.template write<Marker::replays>(results, piece, shared + warp_index() * Writer::staging_bytes);
+  tile.template write<Marker::replays>(results, piece, staging + warp_index() * Writer::staging_bytes);
 }
 
 /// Cuts a loop into tiles, and owns the scratch memory that they share.
@@ -143,14 +162,15 @@ class compaction_plan {
     } else if (!rereads) {
       // Memory is much faster when it is only read or only written. Blocks that start together stay in step, so the
       // tiles fill as few rounds as shared memory allows.
-      const int share = lesser(shared_memory_limit(op, device) / gpu_tuning::compaction_blocks, 48 << 10) - (1 << 10);
+      const int share = shared_memory_limit(op, device) / gpu_tuning::compaction_large_tiles - (2 << 10);
       const int room = (share - threads_ / warp_size * Writer::staging_bytes) / (4 * threads_);
-      const int readable =
-          lesser(gpu_tuning::most_marked_bytes / (32 * widest_input()), gpu_tuning::most_words_per_thread);
-      const int most_words = greater(lesser(room, readable), gpu_tuning::most_words_in_lone_tile);
-      const std::int64_t resident = gpu_tuning::compaction_blocks * multiprocessor_count(op, device);
+      const int most_words =
+          greater(lesser(room, gpu_tuning::most_words_per_thread), gpu_tuning::most_words_in_lone_tile);
+      const std::int64_t resident = gpu_tuning::compaction_large_tiles * multiprocessor_count(op, device);
       const std::int64_t block_words = divide_up(nest.size(), 32 * threads_ * resident);
       words_per_thread_ = static_cast<int>(evened(row_words, evened(block_words, most_words)));
+      // Lanes that stage several words at once are that many apart, so a multiple of four would crowd the banks.
+      if (Writer::joins_stretches && words_per_thread_ % 4 == 0) ++words_per_thread_;
     }
     for_each_launch([&](const compaction_piece& piece) { tiles_ += piece.tiles; });
   }
@@ -191,12 +211,6 @@ class compaction_plan {
   }
 
  private:
-  [[nodiscard]] int widest_input() const {
-    std::int64_t size = 1;
-    for (int k = nest_.output_count; k < nest_.operand_count; ++k) size = greater(size, nest_.operands[k].element_size);
-    return static_cast<int>(size);
-  }
-
   [[nodiscard]] std::int64_t tile_length() const { return std::int64_t{32} * threads_ * words_per_thread_; }
 
   template <class Visit>
@@ -220,6 +234,7 @@ class compaction_plan {
   template <class Marker, class Writer>
   void queue(const Marker& marks, const Writer& results, const compaction_piece& piece) const {
     const auto shared_bytes =
+        sizeof(compaction_notes) +
         static_cast<std::size_t>(tile_length() / 8 + threads_ / warp_size * Writer::staging_bytes);
     launch(op_, device_, &compaction_kernel<Marker, Writer>, {piece.tiles, threads_, shared_bytes}, marks, results,
            piece);

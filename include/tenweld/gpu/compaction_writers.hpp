@@ -1,7 +1,8 @@
 // How a warp turns a stretch of 1024 condition bits, one word a lane, into results.
 //
 // `stage` gathers them in the warp's shared memory, and needs no other tile. `flush` writes them out in whole lines.
-// A writer that `joins_stretches` also takes several `lane_words`, if at most 1024 of their bits are set.
+// A writer that `joins_stretches` also takes several `lane_words`, if at most 1024 of their bits are set. It
+// can also `hold` fewer than 32 results back, which the next `stage` goes on from.
 #pragma once
 
 #include "tenweld/gpu/runs.hpp"
@@ -20,9 +21,11 @@ inline constexpr int stretch_length = 32 * warp_size;
 
 struct stretch {
   std::int64_t row;
-  std::int64_t first_column;
+  std::int64_t warp_column;  ///< where the warp's first stretch of this tile starts
+  int warp_steps;            ///< from there to this one
   std::uint32_t first_step;  ///< in this launch's piece of the loop
   std::int64_t first_word;   ///< among the bits of all tiles
+  int held;                  ///< results that are staged already
 };
 
 /// How many of `count` results from `first` on fit.
@@ -61,7 +64,7 @@ template <>
 struct writer<coordinate_sink> {
   static constexpr bool picks_values = false;
   static constexpr bool joins_stretches = true;
-  static constexpr int staging_bytes = 2 * (stretch_length + 2 * warp_size);
+  static constexpr int staging_bytes = 2 * (stretch_length + 4 * warp_size);
 
   static_assert(gpu_tuning::most_words_per_thread * stretch_length <= 1 << 16, "staged offsets have 16 bits");
 
@@ -84,17 +87,17 @@ struct writer<coordinate_sink> {
   /// The padding keeps lanes that are 32 entries apart in different banks.
   TENWELD_DEVICE static int padded(int entry) { return entry + entry / 32 * 2; }
 
-  TENWELD_DEVICE static int stage(const stretch& /*here*/, const std::uint32_t* own, std::uint32_t lane_words,
+  TENWELD_DEVICE static int stage(const stretch& here, const std::uint32_t* own, std::uint32_t lane_words,
                                   std::byte* staging) {
     auto* offsets = reinterpret_cast<std::uint16_t*>(staging);
     int count = 0;
-#pragma unroll 1
+#pragma unroll 4
     for (std::uint32_t i = 0; i < lane_words; ++i) count += __popc(own[i]);
-    const int end = warp_running_sum(count);
+    const int end = here.held + warp_running_sum(count);
     int entry = end;
 #pragma unroll 1
     for (int i = static_cast<int>(lane_words) - 1; i >= 0; --i) {
-      const int first_offset = 32 * (static_cast<int>(lane_words) * lane_index() + i);
+      const int first_offset = here.warp_steps + 32 * (static_cast<int>(lane_words) * lane_index() + i);
       for (std::uint32_t word = own[i]; word != 0;) {
         const int bit = 31 - __clz(static_cast<int>(word));
         offsets[padded(--entry)] = static_cast<std::uint16_t>(first_offset + bit);
@@ -110,12 +113,20 @@ struct writer<coordinate_sink> {
     if (count == 0) return;
     std::byte* out = sink.out.at(here.row, first);
     if (sink.rank == 1 && !sink.narrow && sink.out.stride == 8) {
-      flush_pairs(here.first_column, offsets, count, out);
+      flush_pairs(here.warp_column, offsets, count, out);
     } else if (sink.rank == 1) {
-      share_out(first, count, [&](int i) { put(out + i * sink.out.stride, here.first_column + offsets[padded(i)]); });
+      share_out(first, count, [&](int i) { put(out + i * sink.out.stride, here.warp_column + offsets[padded(i)]); });
     } else if (sink.rank > 1) {
-      flush_coordinates(here.first_column, offsets, count, out);
+      flush_coordinates(here.warp_column, offsets, count, out);
     }
+  }
+
+  /// Moves `count` staged results from `first` on to the front.
+  TENWELD_DEVICE static void hold(int first, int count, std::byte* staging) {
+    auto* offsets = reinterpret_cast<std::uint16_t*>(staging);
+    const std::uint16_t own = lane_index() < count ? offsets[padded(first + lane_index())] : 0;
+    __syncwarp();
+    offsets[lane_index()] = own;
   }
 
  private:

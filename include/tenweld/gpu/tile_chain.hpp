@@ -1,6 +1,7 @@
 // Lets each tile of one launch learn the sum of the counts of the tiles before it.
 #pragma once
 
+#include "tenweld/gpu/tuning.hpp"
 #include "tenweld/gpu/warp.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -12,6 +13,12 @@ namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
 /// Lives in zeroed memory of one word a tile, and one more. All threads of a block make each call.
 class tile_chain {
  public:
+  /// Shared memory that the calls work in.
+  struct notes {
+    unsigned long long ticket;
+    unsigned long long warp_states[gpu_tuning::block_threads / warp_size];
+  };
+
   tile_chain() = default;
   explicit tile_chain(void* zeroed) : words_(static_cast<unsigned long long*>(zeroed)) {}
 
@@ -20,11 +27,10 @@ class tile_chain {
 
   /// Numbers the blocks as they start, over all launches. A block then waits only for blocks that are already running,
   /// which the order of blockIdx would not promise.
-  [[nodiscard]] TENWELD_DEVICE std::int64_t take_ticket() const {
-    __shared__ unsigned long long ticket;
-    if (threadIdx.x == 0) ticket = atomicAdd(words_, 1ULL);
+  [[nodiscard]] TENWELD_DEVICE std::int64_t take_ticket(notes& shared) const {
+    if (threadIdx.x == 0) shared.ticket = atomicAdd(words_, 1ULL);
     __syncthreads();
-    return static_cast<std::int64_t>(ticket);
+    return static_cast<std::int64_t>(shared.ticket);
   }
 
   /// Offers the tile's own count. `before` tiles precede it in its chain.
@@ -36,9 +42,8 @@ class tile_chain {
 
   /// Waits for the tiles before this one, and returns their sum. The whole block looks back, one thread a tile: tiles
   /// finish faster than one warp could follow them.
-  [[nodiscard]] TENWELD_DEVICE std::int64_t sum_before(std::int64_t tile, std::int64_t before,
-                                                       std::int64_t count) const {
-    __shared__ unsigned long long warp_states[warp_size];
+  [[nodiscard]] TENWELD_DEVICE std::int64_t sum_before(std::int64_t tile, std::int64_t before, std::int64_t count,
+                                                       notes& shared) const {
     if (before == 0) return 0;
     unsigned long long sum = 0;
     for (std::int64_t distance = threadIdx.x + 1; (sum & summed) == 0; distance += blockDim.x) {
@@ -49,9 +54,9 @@ class tile_chain {
       const unsigned summed_lanes = __ballot_sync(all_lanes, (seen & summed) != 0 ? 1 : 0);
       const bool needed = (summed_lanes & ((1U << lane_index()) - 1)) == 0;
       const unsigned long long part = warp_sum(needed ? seen & value_bits : 0);
-      if (lane_index() == 0) warp_states[warp_index()] = summed_lanes != 0 ? part | summed : part;
+      if (lane_index() == 0) shared.warp_states[warp_index()] = summed_lanes != 0 ? part | summed : part;
       __syncthreads();
-      for (int warp = 0; warp < warp_count() && (sum & summed) == 0; ++warp) sum += warp_states[warp];
+      for (int warp = 0; warp < warp_count() && (sum & summed) == 0; ++warp) sum += shared.warp_states[warp];
       if ((sum & summed) == 0) __syncthreads();
     }
     if (threadIdx.x == 0) state(tile) = sum + static_cast<unsigned long long>(count);

@@ -15,11 +15,11 @@ inline constexpr std::int64_t least_tiled_extent = 16;  ///< narrower tiles woul
 
 // Compaction. A tile has a word of 32 steps, or several, for each thread.
 inline constexpr int compaction_threads = 256;
-inline constexpr int compaction_blocks = 4;  ///< that share a multiprocessor; sm_75 has threads for no more
-inline constexpr int marking_runs = 4;       ///< loads that a thread has in flight
-inline constexpr int cheap_condition = 8;    ///< a cost up to which it has twice as many
-inline constexpr int most_words_per_thread = 30;
-inline constexpr int most_marked_bytes = 1536;  ///< that a thread reads for one tile
+inline constexpr int compaction_blocks = 4;       ///< that share a multiprocessor; sm_75 has threads for no more
+inline constexpr int marking_runs = 4;            ///< loads that a thread has in flight
+inline constexpr int cheap_condition = 8;         ///< a cost up to which it has twice as many
+inline constexpr int compaction_large_tiles = 3;  ///< that fill a multiprocessor's shared memory
+inline constexpr int most_words_per_thread = 43;
 inline constexpr int most_words_in_lone_tile = 4;
 inline constexpr int polls_before_waiting = 50'000;  ///< for a count that the host needs
 
