@@ -64,11 +64,16 @@ struct conv_problem {
   [[nodiscard]] std::int64_t workspace() const { return element_total() + workspace_change; }
   void set_workspace(std::int64_t elements) { workspace_change = elements - element_total(); }
 
+  /// Of the short side, in all samples. Each meets every weight.
+  [[nodiscard]] std::int64_t positions() const {
+    std::int64_t count = batch;
+    for (const conv_axis& axis : axes) count *= transposed ? axis.in : axis.out;
+    return count;
+  }
+
   /// The multiplications that the sums take, with those of padding.
   [[nodiscard]] double products() const {
-    const conv_problem ordinary = transposed ? adjoint() : *this;
-    const std::int64_t positions = element_count(ordinary.output_shape()) / (groups * ordinary.out_channels);
-    return static_cast<double>(positions) * static_cast<double>(weight_count());
+    return static_cast<double>(positions()) * static_cast<double>(weight_count());
   }
 
   /// The convolution that takes the gradient of the output to that of the input.

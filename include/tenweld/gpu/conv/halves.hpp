@@ -29,7 +29,9 @@ bool try_in_halves(const char* op, const gpu& device, const conv_problem& proble
   const std::int64_t units = units_of<T>(problem.in_channels);
   const std::int64_t input_bytes = copies ? bytes_in_cells<T>(cells, problem.input_shape()) : 0;
   const auto bytes_for = [&](std::int64_t channels) {
-    return (channels * units * problem.taps() + block_columns) * cell_bytes;
+    conv_problem part = problem;
+    part.out_channels = channels;
+    return (weight_cells(part, w).size() + block_columns) * cell_bytes;
   };
   std::int64_t spare_bytes = problem.workspace() * size;
   if (bytes_for(problem.out_channels) + input_bytes < spare_bytes) return false;

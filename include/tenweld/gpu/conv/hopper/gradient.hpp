@@ -151,7 +151,7 @@ class streamed_gradient_plan {
   bool try_run(T* result) {
     gradient_squares squares(problem_);
     if (!may_stream(problem_) || squares.part_size > max_kernel_steps) return false;
-    const std::int64_t pixels = element_count(problem_.output_shape()) / (problem_.groups * problem_.out_channels);
+    const std::int64_t pixels = problem_.positions();
     if (pixels <= gpu_tuning::gradient_unstreamed_pixels) return false;
     const device_scope scope(op_, device_);
     if (!runs_on_hopper(op_, &streamed_gradient_kernel<Kind>)) return false;
