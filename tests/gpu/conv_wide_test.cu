@@ -140,11 +140,23 @@ TEMPLATE_TEST_CASE("tall tiles equal the reference", "[conv][tall]", tw::float16
 
 TEMPLATE_TEST_CASE("large batches of real layers equal the reference", "[conv][layers]", tw::float16, float) {
   std::vector<trial> all;
-  for (const test::conv_case& c : test::layer_cases()) {
+  std::vector<test::conv_case> cases = test::layer_cases();
+  cases.push_back({2, 2, 64, 1, 1, square({16, 5, 2, 2, 2, 1})});
+  for (const test::conv_case& c : cases) {
     // Depthwise threads take several strips only in the largest.
     const std::int64_t elements = c.groups > 1 ? 20'000'000 : 3'000'000;
     const std::int64_t times = elements / std::max(test::count_of(c.x_shape()), test::count_of(c.y_shape()));
     all.insert(all.end(), {{c, true, times}, {c, false, times}});
+  }
+  check<TestType>(all);
+}
+
+// A thread takes more rows the larger the batch is.
+TEMPLATE_TEST_CASE("large batches of upsampling layers equal the reference", "[conv][layers]", tw::float16, float) {
+  std::vector<trial> all;
+  for (const test::conv_case& c : test::upsampling_cases()) {
+    for (const std::int64_t outputs : {700'000, 4'000'000})
+      all.push_back({c, true, outputs / test::count_of(c.y_shape())});
   }
   check<TestType>(all);
 }
@@ -234,20 +246,7 @@ TEST_CASE("a convolution may be a thread's first call", "[conv][wide]") {
 // Here the channels alone choose the tile.
 TEMPLATE_TEST_CASE("wide tiles of the weights' gradient equal the reference", "[conv][wide]", tw::float16,
                    tw::bfloat16) {
-  test::random_engine random(3);
   for (const test::conv_case& c : test::conv_cases(8, 200)) {
-    if (c.in_channels < 100) continue;
-    INFO(describe(c));
-    const reals inputs = test::small_integers(random, c.x_shape());
-    const reals slopes = test::small_integers(random, c.y_shape());
-    test::placed<TestType> x(random, c, role::activations, c.x_shape(), inputs);
-    test::placed<TestType> dy(random, c, role::activations, c.y_shape(), slopes);
-    test::with_options(c, tw::exact, [&](const auto& options) {
-      const auto shape = test::placed<TestType>(random, c, role::weights, c.w_shape(), reals{}).view(options).shape();
-      const test::placed<TestType> dw(
-          random, c, role::weights, c.w_shape(),
-          tw::conv_transpose_grad_weight(x.view(options), dy.view(options), shape, options));
-      CHECK(dw.difference_from(test::reference_grad_weight(c, inputs, slopes)) == test::same);
-    });
+    if (c.in_channels >= 100) check_weight_gradient<TestType>(c, 1);
   }
 }

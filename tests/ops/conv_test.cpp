@@ -118,7 +118,8 @@ TEMPLATE_TEST_CASE("an infinity or NaN in x spoils only the results that it reac
 
 TEMPLATE_TEST_CASE("a bias, an activation and a residual follow any convolution", "[conv]", tw::float16, float) {
   test::random_engine random(5);
-  for (std::size_t i = 0; i < samples().size(); i += i < test::layer_cases().size() ? 1U : 3U) {
+  const std::size_t chosen = test::layer_cases().size() + test::upsampling_cases().size();
+  for (std::size_t i = 0; i < samples().size(); i += i < chosen ? 1U : 3U) {
     const sample& s = samples()[i];
     INFO(describe(s.c));
     const test::five shape = s.c.y_shape();

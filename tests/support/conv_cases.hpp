@@ -48,6 +48,23 @@ inline std::vector<conv_case> layer_cases() {
   return cases;
 }
 
+/// Depthwise layers in which at most two taps of an axis reach an output, in both layouts.
+inline std::vector<conv_case> upsampling_cases() {
+  const auto plane = [](case_axis rows, case_axis columns) { return std::array{case_axis{}, rows, columns}; };
+  std::vector<conv_case> cases = {{2, 2, 8, 1, 1, plane({53, 4, 2, 1, 1}, {10, 4, 2, 1, 1})},
+                                  {2, 1, 4, 1, 3, plane({7, 3, 2, 1, 1}, {6, 3, 2, 1, 1, 1})},
+                                  {2, 3, 12, 1, 1, plane({9, 2, 1}, {7, 2, 1})},
+                                  {2, 1, 8, 1, 1, plane({5, 2, 3}, {3, 2, 5})},
+                                  {2, 2, 2, 1, 2, plane({4, 16, 8, 4, 4}, {3, 16, 8, 4, 4})},
+                                  {2, 1, 20, 1, 1, plane({6, 5, 3, 7, 0, 2}, {5, 6, 3, 0, 2})},
+                                  {2, 1, 4, 1, 1, plane({1, 4, 2}, {1, 4, 2})}};
+  for (std::size_t i = 0, count = cases.size(); i < count; ++i) {
+    cases.push_back(cases[i]);
+    cases.back().layout = tw::channels_last;
+  }
+  return cases;
+}
+
 inline void draw_channels(random_engine& random, conv_case& c) {
   const auto thin = [&] { return one_of(random, {1, 2, 3, 3, 4, 5, 8, 21}); };
   const auto aligned = [&] { return one_of(random, {16, 32, 64, 64, 128, 256}); };
@@ -110,6 +127,7 @@ inline conv_case random_case(random_engine& random) {
 inline std::vector<conv_case> conv_cases(std::uint64_t seed, int random_count) {
   random_engine random(seed);
   std::vector<conv_case> cases = layer_cases();
+  for (const conv_case& c : upsampling_cases()) cases.push_back(c);
   for (int i = 0; i < rounds(random_count); ++i) cases.push_back(random_case(random));
   return cases;
 }

@@ -56,6 +56,13 @@ inline constexpr int conv_spread_bytes = 192 << 10;  ///< any more would leave t
 inline constexpr int conv_spread_pixels = 1408;
 inline constexpr int conv_spread_line_cost = 16;  ///< in pixels, where those are inner in memory
 
+inline constexpr int upsampling_threads = 128;
+inline constexpr int upsampling_blocks = 6;  ///< that share a multiprocessor
+inline constexpr std::int64_t upsampling_threads_to_fill_device = 1 << 15;
+inline constexpr int upsampling_rows = 2;        ///< that a thread has in flight
+inline constexpr int upsampling_rows_ahead = 8;  ///< that it has asked L2 for
+inline constexpr int upsampling_stretch = 24;    ///< the most rows that it takes
+
 // Streamed convolutions. What a multiprocessor does in a cycle:
 inline constexpr int stream_wgmma_lines = 32;  ///< products of a row's line and a column's
 inline constexpr int stream_fma_lines = 4;

@@ -7,6 +7,7 @@
 #include "tenweld/gpu/conv/restated.hpp"
 #include "tenweld/gpu/conv/spread.hpp"
 #include "tenweld/gpu/conv/tiled.hpp"
+#include "tenweld/gpu/conv/upsampling.hpp"
 #include "tenweld/gpu/conv/weights.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -32,6 +33,7 @@ bool try_specialised(const char* op, const gpu& device, const conv_piece& piece,
                      const conv_weights<T>& w, kernel_weights<T>& weights, const Finisher& results) {
   const conv_problem& problem = piece.problem;
   if constexpr (Finisher::length == 4) {
+    if (!weights.tiles) return try_upsampling(op, device, piece, x, weights.data(), results);
     streamed_conv_launcher<Kind, Finisher> streamed(op, device, piece, x, results, weights.spare_bytes);
     if (!weights.is_packed() && streamed.try_over_windows(w)) return true;
     if (weights.has_plain_cells() && may_stream(problem)) return streamed.try_run(weights.data());
