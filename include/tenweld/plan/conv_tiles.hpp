@@ -33,8 +33,8 @@ struct tiled_band : band {
   int tile_phases = 1;
   int phase_tiles = 1;
   int group_taps = 1;  ///< the most that share a patch
-  int residues = 1;    ///< of the taps, modulo the period
-  int tap_groups = 1;
+  divider residues;    ///< of the taps, modulo the period
+  divider tap_groups;
   divider patch;
   divider by_tile_phases;
   divider by_phase_tiles;
@@ -201,11 +201,13 @@ inline void shape_stages(conv_product& product, const position_box& box, int uni
   for (int i = 0; i < spatial_axes; ++i) {
     tiled_band& axis = axes[i];
     const int full_rounds = (axis.taps - 1) / (axis.group_taps * axis.period);
-    axis.residues = lesser(axis.period, axis.taps);
-    axis.tap_groups =
-        full_rounds * axis.residues + lesser(axis.residues, axis.taps - full_rounds * axis.group_taps * axis.period);
+    const int residues = lesser(axis.period, axis.taps);
+    const int groups =
+        full_rounds * residues + lesser(residues, axis.taps - full_rounds * axis.group_taps * axis.period);
+    axis.residues = divider(residues);
+    axis.tap_groups = divider(groups);
     axis.patch = divider(patch_along(i));
-    product.tap_groups *= axis.tap_groups;
+    product.tap_groups *= groups;
   }
 }
 

@@ -99,16 +99,17 @@ class tile_reader {
   TENWELD_DEVICE void start_tap_group() {
     int first_taps[spatial_axes];
     int counts[spatial_axes];
-    int rest = tap_group_++;
+    std::uint32_t rest = tap_group_++;
 #pragma unroll
     for (int i = 0; i < spatial_axes; ++i) {
       const tiled_band& axis = tile_.product.axes[i];
       first_taps[i] = 0;
       counts[i] = axis.group_taps;
-      if (int round = split(rest, axis.tap_groups); round != 0) {
-        const int residue = split(round, axis.residues);
-        first_taps[i] = residue + round * axis.group_taps * axis.period;
-        counts[i] = lesser(axis.group_taps, divide_up(axis.taps - first_taps[i], axis.period));
+      if (std::uint32_t round = axis.tap_groups.split(rest); round != 0) {
+        const auto residue = static_cast<int>(axis.residues.split(round));
+        first_taps[i] = residue + static_cast<int>(round) * axis.group_taps * axis.period;
+        const std::uint32_t later = axis.residues.quotient(static_cast<std::uint32_t>(axis.taps - 1 - first_taps[i]));
+        counts[i] = lesser(axis.group_taps, static_cast<int>(later) + 1);
       }
     }
     taps_ = counts[0] * counts[1] * counts[2];
@@ -208,7 +209,7 @@ class tile_reader {
   int first_row_;  // of the weights that this thread copies
   int row_step_;
   int first_target_;
-  int tap_group_ = 0;
+  std::uint32_t tap_group_ = 0;
   int first_unit_ = 0;
   int taps_ = 0;
   int step_offset_ = 0;
