@@ -208,6 +208,24 @@ TEMPLATE_TEST_CASE("layers with few positions equal the reference", "[conv][laye
   check<TestType>(all);
 }
 
+// A block takes one tile, or several of a column and then some of the next.
+TEMPLATE_TEST_CASE("the weights' gradient of wide layers with few pixels equals the reference", "[conv][layers]",
+                   tw::float16, tw::bfloat16, float) {
+  const test::conv_case layers[] = {{2, 1, 2, 200, 88, square({5, 3, 2, 1, 1})},
+                                    {2, 1, 1, 65, 18, square({1, 2, 1})},
+                                    {2, 3, 1, 600, 808, square({5, 3, 2, 1, 1})},
+                                    {1, 2, 3, 131, 24, {test::case_axis{}, test::case_axis{}, {29, 5, 3, 4, 1, 0, 2}}},
+                                    {3, 1, 1, 70, 8, {test::case_axis{2, 3, 2, 1, 1}, {3, 2, 1}, {4, 3, 3, 2, 0}}}};
+  for (test::conv_case c : layers) {
+    for (const tw::conv_layout layout : {tw::channels_first, tw::channels_last}) {
+      c.layout = layout;
+      check_weight_gradient<TestType>(c, 1);
+    }
+    c.dense = false;
+    check_weight_gradient<TestType>(c, 1);
+  }
+}
+
 TEST_CASE("weights in halves are packed into one allocation, within the workspace", "[conv][layers]") {
   test::counting_allocator memory;
   const tw::gpu counted{.allocator = &memory};

@@ -42,9 +42,8 @@ inline constexpr int conv_multiprocessor_bytes = 224 << 10;  ///< two or four bl
 inline constexpr int conv_least_wide_memory = 96 << 10;
 inline constexpr std::int64_t conv_least_wide_tiles = 128;
 inline constexpr int conv_readers_to_copy_input = 2;
-inline constexpr int conv_copied_units = 4;     ///< that neighbouring lanes write together
-inline constexpr int conv_window_channels = 4;  ///< an input with no more is gathered by windows
-inline constexpr int conv_finished_runs = 4;    ///< that a thread has in flight
+inline constexpr int conv_copied_units = 4;   ///< that neighbouring lanes write together
+inline constexpr int conv_finished_runs = 4;  ///< that a thread has in flight
 // A restated convolution has at least:
 inline constexpr std::int64_t conv_least_restated_input = 1 << 21;  ///< elements, to repay its further launches
 inline constexpr std::int64_t conv_input_per_weight = 16;
@@ -101,6 +100,8 @@ inline constexpr int gradient_wide_fma_percent = 170;
 // With so few pixels, writing the sums takes most of the time:
 inline constexpr int gradient_pixels_in_result_order = 1024;  ///< scattered reads beat scattered writes
 inline constexpr int gradient_unstreamed_pixels = 256;        ///< the streamed kernel loses by writing them twice
+inline constexpr int gradient_shallow_bytes = 96 << 10;  ///< of a block's stages, so that two share a multiprocessor
+inline constexpr int gradient_shallow_pixels = 64;       ///< whose gathering one tile repays
 
 // Sorting.
 inline constexpr std::int64_t longest_counted_row = 96;  ///< up to here, compare every pair of keys

@@ -3,6 +3,7 @@
 
 #include "tenweld/gpu/conv/conv.hpp"
 #include "tenweld/gpu/conv/gradient_direct.hpp"
+#include "tenweld/gpu/conv/gradient_shallow.hpp"
 #include "tenweld/gpu/conv/gradient_tiled.hpp"
 #include "tenweld/gpu/conv/hopper/gradient.hpp"
 
@@ -55,10 +56,11 @@ void run_gradient(const char* op, const gpu& device, const conv_problem& problem
 template <class T>
 void queue_gradient(const char* op, const gpu& device, const conv_problem& problem, const conv_tensor<T>& in,
                     const conv_tensor<T>& out, T* result) {
-  const auto streamed = [&]<class Kind>(Kind /*kind*/) {
-    return streamed_gradient_plan<Kind>(op, device, problem, in, out).try_run(result);
+  const auto specialised = [&]<class Kind>(Kind /*kind*/) {
+    return try_shallow_gradient<Kind>(op, device, problem, in, out, result) ||
+           streamed_gradient_plan<Kind>(op, device, problem, in, out).try_run(result);
   };
-  if (try_with_float_sums<T>(problem, streamed)) return;
+  if (try_with_float_sums<T>(problem, specialised)) return;
   if (has_wide_groups(problem) && problem.in_channels * problem.out_channels > gpu_tuning::gradient_direct_pairs) {
     const tiled_gradient_plan<T> plan(op, device, problem, window_shape::repays(problem, in));
     return run_gradient(op, device, problem, in, out, result, plan);

@@ -29,13 +29,14 @@ struct gradient_product : warp_sums<Kind> {
     if constexpr (base::on_tensor_cores) return 8 * i + lane_index() / 4;
     return (i / side_by_side * 8 + lane_index() / 4) * side_by_side + i % side_by_side;
   }
-  TENWELD_DEVICE static int column_of(int j) {
+  TENWELD_DEVICE static int column_of(int j, int lane = lane_index()) {
     constexpr int together = base::on_tensor_cores ? 2 : side_by_side;
-    return (j / together * 4 + lane_index() % 4) * together + j % together;
+    return (j / together * 4 + lane % 4) * together + j % together;
   }
 
-  /// The warp's rows and columns start at these units of the stage.
-  TENWELD_DEVICE void add_stage(std::byte* stage, int pixels, int row_unit, int column_unit) {
+  /// The warp's rows and columns start at these units of a stage of `pixels`. It takes `count` of those from `first`
+  /// on.
+  TENWELD_DEVICE void add_stage(std::byte* stage, int pixels, int row_unit, int column_unit, int first, int count) {
     const cell_grid grid{stage, plane_unit_bits, pixels, 0};
     // A warp's columns start a plane. So do its rows unless they are few, and then the offsets are nearly constants.
     constexpr bool rows_start_plane = Kind::warp_rows / cell_length<T> % plane_units == 0;
@@ -45,8 +46,9 @@ struct gradient_product : warp_sums<Kind> {
     this->with_column_blocks([&]<int Blocks>(std::integral_constant<int, Blocks> /*blocks*/) {
       // Eight pixels on, the cells are shuffled the same way.
       constexpr int pixel_bytes = plane_units * cell_bytes;
+      const std::byte* const begin = stage + first * pixel_bytes;
 #pragma unroll 1
-      for (const std::byte* step = stage; step < stage + pixels * pixel_bytes; step += step_pixels * pixel_bytes) {
+      for (const std::byte* step = begin; step < begin + count * pixel_bytes; step += step_pixels * pixel_bytes) {
         if constexpr (base::on_tensor_cores) {
           fragments rows[base::row_blocks];
 #pragma unroll

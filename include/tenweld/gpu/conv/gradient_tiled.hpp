@@ -36,6 +36,7 @@ struct tiled_gradient {
   divider row_tiles;
   divider groups;
   int stage_pixels;
+  int sharer_bits;  ///< 2^this many warps may share each stage's pixels, since the others would have no rows
   int row_planes;
   int column_planes;
   int table_bytes;
@@ -97,6 +98,22 @@ struct gradient_share {
     warp_column_unit = warp_index() % warps_across * (Kind::warp_columns / per_unit);
   }
 
+  /// Tensor cores gain too little from sharing the pixels.
+  TENWELD_DEVICE static int sharer_bits(const tiled_gradient& job) {
+    return Kind::wide || gradient_product<Kind>::on_tensor_cores ? 0 : job.sharer_bits;
+  }
+
+  /// Adds this warp's products of a stage whose columns start at `first_unit`.
+  TENWELD_DEVICE void multiply(const tiled_gradient& job, gradient_product<Kind>& product, std::byte* stage, int pixels,
+                               int first_unit) const {
+    const int bits = sharer_bits(job);
+    const int row_unit = bits == 0 ? warp_row_unit : warp_row_unit & ((job.tile_row_units >> bits) - 1);
+    if (!Kind::wide && (row_unit >= row_units || product.columns <= 0)) return;
+    const int sharer = bits == 0 ? 0 : warp_index() >> (2 - bits);
+    product.add_stage(stage, pixels, row_unit, first_unit + warp_column_unit, sharer * (pixels >> bits),
+                      pixels >> bits);
+  }
+
   /// All threads of the block call it. `memory` is that of the stages.
   TENWELD_DEVICE void write(const tiled_gradient& job, const gradient_product<Kind>& product, compute_t<T>* memory,
                             const gradient_target<T>& target) const {
@@ -110,6 +127,9 @@ struct gradient_share {
     __syncthreads();
     tile.put(product, warp_row_unit * per_unit, warp_column_unit * per_unit);
     __syncthreads();
+    if (const int bits = sharer_bits(job); bits != 0) {
+      tile.add_shares((job.tile_row_units * per_unit) >> bits, 1 << bits);
+    }
     target.with_writer(part, [&](const auto& writer) { tile.write(writer, job.order, job.in.channels); });
   }
 };
@@ -186,9 +206,7 @@ __global__ void __launch_bounds__(gradient_threads, Kind::wide ? 2 : 4)
   product_type product;
   product.columns = (share.column_units - share.warp_column_unit) * per_unit;
   const auto multiply = [&](int slot) {
-    if (!Kind::wide && (share.warp_row_unit >= share.row_units || product.columns <= 0)) return;
-    product.add_stage(stages + slot * stage_bytes, stage_pixels, share.warp_row_unit,
-                      row_planes * plane_units + share.warp_column_unit);
+    share.multiply(job, product, stages + slot * stage_bytes, stage_pixels, row_planes * plane_units);
   };
   locate_next_stage();
   run_pipeline(divide_up(end_pixel - first_pixel, stage_pixels), fill, [] {}, multiply);
@@ -197,6 +215,14 @@ __global__ void __launch_bounds__(gradient_threads, Kind::wide ? 2 : 4)
   std::uint32_t block = 0;
   asm volatile("mov.u32 %0, %%ctaid.x;" : "=r"(block));
   gradient_share<Kind>(job, block).write(job, product, reinterpret_cast<compute_t<T>*>(stages), target);
+}
+
+/// An operand that many tiles would have to gather is first put into whole cells.
+template <class T>
+storage_ptr<gpu> copy_if_repaid(const char* op, const gpu& device, cell_source& x, const shape_t<conv_rank>& shape,
+                                std::int64_t readers, std::int64_t& spare_bytes) {
+  const bool repaid = x.piece_bytes < cell_bytes && readers >= gpu_tuning::gradient_readers_to_copy;
+  return repaid ? copy_into_cells<T>(op, device, x, shape, spare_bytes) : nullptr;
 }
 
 template <class T>
@@ -242,8 +268,11 @@ class tiled_gradient_plan {
       job_.row_planes = job_.column_planes = job_.tile_row_units / plane_units;
       job_.stage_pixels = wide_stage_pixels<T>;
     }
+    const int least_pixels = greater(2 * per_unit, 8);
     const int most_bytes = lesser(gpu_tuning::gradient_narrow_stage_bytes, (limit - 8192) / pipeline_stages);
-    while (!wide_ && stage_bytes() > most_bytes && job_.stage_pixels > greater(2 * per_unit, 8)) job_.stage_pixels /= 2;
+    while (!wide_ && stage_bytes() > most_bytes && job_.stage_pixels > least_pixels) job_.stage_pixels /= 2;
+    const int idle_factor = wide_ ? 1 : job_.tile_row_units / greater(row_units, warp_row_units);
+    while (2 << job_.sharer_bits <= lesser(idle_factor, job_.stage_pixels / least_pixels)) ++job_.sharer_bits;
     const int unit_table_bytes = by_windows ? per_unit * int{sizeof(window_element)} : int{sizeof(gradient_tap)};
     const int tables = 2 * job_.stage_pixels * int{sizeof(gradient_pixel)} + job_.tile_column_units * unit_table_bytes;
     job_.table_bytes = divide_up(tables, 1024) * 1024;
@@ -264,16 +293,13 @@ class tiled_gradient_plan {
     job_.out = piece.out;
     const bool taps_inner = target.parts == nullptr && shape.pixels <= gpu_tuning::gradient_pixels_in_result_order;
     job_.order = {divider(taps_inner ? problem_.taps() : units_per_tap()), taps_inner};
-    // An operand that many tiles would have to gather is first put into whole cells.
     std::int64_t spare_bytes = piece.spare_bytes;
-    const auto copy_if_repaid = [&](cell_source& x, const shape_t<conv_rank>& extents, std::int64_t readers) {
-      const bool repaid = x.piece_bytes < cell_bytes && readers >= gpu_tuning::gradient_readers_to_copy;
-      return repaid ? copy_into_cells<T>(op, device, x, extents, spare_bytes) : nullptr;
-    };
     std::int64_t input_readers = by_windows_ ? 0 : job_.row_tiles.divisor() * problem_.taps();
     for (const conv_axis& axis : problem_.axes) input_readers /= axis.stride;
-    const auto out_copy = copy_if_repaid(job_.out, piece.problem.output_shape(), job_.column_tiles.divisor());
-    const auto in_copy = copy_if_repaid(job_.in, piece.problem.input_shape(), input_readers);
+    const auto out_copy =
+        copy_if_repaid<T>(op, device, job_.out, piece.problem.output_shape(), job_.column_tiles.divisor(), spare_bytes);
+    const auto in_copy =
+        copy_if_repaid<T>(op, device, job_.in, piece.problem.input_shape(), input_readers, spare_bytes);
     if (by_windows_) job_.window = window_shape::of(piece.problem, piece.in);
     job_.in.channels = static_cast<int>(problem_.in_channels);
     auto* kernel = kernel_for<false>();

@@ -50,6 +50,15 @@ struct finished_gradient_tile {
     }
   }
 
+  /// Adds to the first rows their other shares, which lie so many rows `apart`. All threads of the block call it.
+  TENWELD_DEVICE void add_shares(int apart, int shares) const {
+#pragma unroll 1
+    for (auto i = static_cast<int>(threadIdx.x); i < rows * pitch; i += static_cast<int>(blockDim.x)) {
+      for (int share = 1; share < shares; ++share) sums[i] += sums[i + share * apart * pitch];
+    }
+    __syncthreads();
+  }
+
   /// All threads of the block call it. Warps take the rows in turn.
   template <class Writer>
   TENWELD_DEVICE void write(const Writer& writer, const column_order& order, int channels) const {

@@ -1,5 +1,5 @@
-// An input with very few channels would leave its cells nearly empty. An ordinary convolution can instead gather each
-// output's *window*, all taps of all channels, into shared memory as the channels of a convolution with one tap.
+// An input with less than a cell of channels would waste most of each step. An ordinary convolution can instead gather
+// each output's *window*, all taps of all channels, into shared memory as the channels of a convolution with one tap.
 #pragma once
 
 #include "tenweld/gpu/conv/staging.hpp"
@@ -97,8 +97,8 @@ struct window_shape {
 
   template <class T>
   static bool repays(const conv_problem& problem, const conv_tensor<T>& x, int most_size = max_window_size) {
-    return !problem.transposed && problem.in_channels <= lesser(gpu_tuning::conv_window_channels, cell_length<T> - 1) &&
-           problem.taps() > 1 && problem.in_channels * problem.taps() <= most_size && suits(problem, x);
+    return !problem.transposed && problem.in_channels < cell_length<T> && problem.taps() > 1 &&
+           problem.in_channels * problem.taps() <= most_size && suits(problem, x);
   }
 
   /// The strides of `x` count bytes.
