@@ -64,6 +64,27 @@ TEST_CASE("convolutions with over 2^31 elements on the long side", "[conv][huge]
                    tw::eval(gradient({0, 600}, {0, 1200}) + gradient({-600, tw::none}, {-1200, tw::none}))) == 0);
 }
 
+TEST_CASE("upsampling to over 2^31 elements", "[conv][huge]") {
+  const tw::gpu device;
+  const tw::conv_options<2> options{.stride = 2, .padding = 1, .groups = 4};
+  const auto w = tw::eval(tw::reshape(tw::generate<float>({4, 4, 4}, periodic{1}, device), {4, 1, 4, 4}));
+  // Each result's columns are those of a narrow one, repeated.
+  const auto rows = tw::generate<float>({1, 4, 66'001}, periodic{}, device);
+  const auto up = [&](std::int64_t width) {
+    const auto x = tw::broadcast_to(tw::reshape(rows, {1, 4, -1, 1}), {1, 4, rows.shape()[2], width});
+    return tw::eval(tw::conv_transpose(x, w, options));
+  };
+  const auto y = up(2050);
+  REQUIRE(y.size() > std::int64_t{1} << 31);
+  const auto narrow = up(3);  // too ragged for the same kernel
+  const auto pairs = [](const auto& whole, const range& columns) {
+    return tw::slice(tw::reshape(whole, {4 * whole.shape()[2], -1, 2}), range{}, columns);
+  };
+  CHECK(mismatches(pairs(y, {0, 1}), pairs(narrow, {0, 1})) == 0);
+  CHECK(mismatches(pairs(y, {1, -1}), pairs(narrow, {1, 2})) == 0);
+  CHECK(mismatches(pairs(y, {-1, tw::none}), pairs(narrow, {2, 3})) == 0);
+}
+
 TEST_CASE("convolutions and their gradients replay on changing data", "[conv][graph]") {
   const test::stream own;
   const tw::gpu device = own.device();

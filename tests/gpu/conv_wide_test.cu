@@ -62,6 +62,8 @@ std::vector<test::conv_case> restated_cases() {
       {2, 1, 1, 40, 3, square({3, 16, 16})},
       {2, 1, 1, 32, 3, square({7, 11, 4, 2, 2})},
       {2, 1, 1, 3, 50, square({15, 3, 1, 1, 1})},
+      {2, 1, 1, 40, 7, square({6, 8, 4, 2, 2})},
+      {2, 1, 2, 24, 6, square({9, 4, 2, 1, 1})},
       {2, 1, 1, 21, 21, square({2, 32, 16, 8, 8})},
       {1, 2, 1, 7, 13, {test::case_axis{}, test::case_axis{}, {100, 18, 6, 3, 0}}},
       {3, 1, 1, 6, 9, {test::case_axis{4, 6, 2, 1, 2}, {5, 3, 2, 0, 0, 1, 2}, {6, 4, 4, 2, 0}}}};
@@ -155,6 +157,7 @@ TEMPLATE_TEST_CASE("large batches of real layers equal the reference", "[conv][l
 TEMPLATE_TEST_CASE("large batches of upsampling layers equal the reference", "[conv][layers]", tw::float16, float) {
   std::vector<trial> all;
   for (const test::conv_case& c : test::upsampling_cases()) {
+    if (!c.dense) continue;
     for (const std::int64_t outputs : {700'000, 4'000'000})
       all.push_back({c, true, outputs / test::count_of(c.y_shape())});
   }
@@ -224,6 +227,7 @@ TEMPLATE_TEST_CASE("the weights' gradient of wide layers with few pixels equals 
     c.dense = false;
     check_weight_gradient<TestType>(c, 1);
   }
+  check_weight_gradient<TestType>({2, 1, 1, 400, 4400, square({6, 2, 2})}, 4);  // fills shared memory
 }
 
 TEST_CASE("weights in halves are packed into one allocation, within the workspace", "[conv][layers]") {

@@ -45,6 +45,17 @@ TEST_CASE("where of bytes that are set at both ends", "[huge]") {
   CHECK(tw::item(tw::sum(x)) == 10);
 }
 
+TEST_CASE("dense indices from the largest tiles", "[huge]") {
+  const auto x = tw::generate<std::uint8_t>({std::int64_t{251} << 20}, residue{}, device);
+  const auto expected = tw::arange<std::int64_t>(251 << 20, device);
+  auto found = tw::empty<std::int64_t>({250 << 20}, device);
+  auto count = tw::empty<std::int64_t>({}, device);
+  tw::flatnonzero_into(found, count, x);
+  CHECK(tw::item(count) == found.size());
+  CHECK(mismatches(tw::reshape(found, {-1, 250}),
+                   tw::slice(tw::reshape(expected, {-1, 251}), tw::range{}, tw::range{1, 251})) == 0);
+}
+
 TEST_CASE("more than 2^32 results", "[huge]") {
   constexpr std::int64_t size = 2 * two_31 + 100'000'000;
   const auto x = tw::generate<std::uint8_t>({size}, residue{}, device);

@@ -48,7 +48,7 @@ inline std::vector<conv_case> layer_cases() {
   return cases;
 }
 
-/// Depthwise layers in which at most two taps of an axis reach an output, in both layouts.
+/// Depthwise layers in which at most two taps of an axis reach an output, in both layouts, dense and not.
 inline std::vector<conv_case> upsampling_cases() {
   const auto plane = [](case_axis rows, case_axis columns) { return std::array{case_axis{}, rows, columns}; };
   std::vector<conv_case> cases = {{2, 2, 8, 1, 1, plane({53, 4, 2, 1, 1}, {10, 4, 2, 1, 1})},
@@ -61,6 +61,8 @@ inline std::vector<conv_case> upsampling_cases() {
   for (std::size_t i = 0, count = cases.size(); i < count; ++i) {
     cases.push_back(cases[i]);
     cases.back().layout = tw::channels_last;
+    cases.push_back(cases[i % 2 == 0 ? i : cases.size() - 1]);
+    cases.back().dense = false;
   }
   return cases;
 }

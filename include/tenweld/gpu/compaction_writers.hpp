@@ -1,8 +1,8 @@
 // How a warp turns a stretch of 1024 condition bits, one word a lane, into results.
 //
 // `stage` gathers them in the warp's shared memory, and needs no other tile. `flush` writes them out in whole lines.
-// A writer that `joins_stretches` also takes several `lane_words`, if at most 1024 of their bits are set. It
-// can also `hold` fewer than 32 results back, which the next `stage` goes on from.
+// A writer that `joins_stretches` also takes several `lane_words`, if at most 1024 of their bits are set. It can
+// `hold` fewer than 32 results back, which the next `stage` goes on from.
 #pragma once
 
 #include "tenweld/gpu/runs.hpp"
@@ -66,7 +66,7 @@ struct writer<coordinate_sink> {
   static constexpr bool joins_stretches = true;
   static constexpr int staging_bytes = 2 * (stretch_length + 4 * warp_size);
 
-  static_assert(gpu_tuning::most_words_per_thread * stretch_length <= 1 << 16, "staged offsets have 16 bits");
+  static_assert(gpu_tuning::most_words_per_thread * stretch_length < 1 << 16, "staged offsets have 16 bits");
 
   coordinate_sink sink;
   bool small = true;                        ///< every flat index suits a divider

@@ -15,9 +15,9 @@ inline constexpr std::int64_t least_tiled_extent = 16;  ///< narrower tiles woul
 
 // Compaction. A tile has a word of 32 steps, or several, for each thread.
 inline constexpr int compaction_threads = 256;
-inline constexpr int compaction_blocks = 4;       ///< that share a multiprocessor; sm_75 has threads for no more
-inline constexpr int marking_runs = 4;            ///< loads that a thread has in flight
-inline constexpr int cheap_condition = 8;         ///< a cost up to which it has twice as many
+inline constexpr int compaction_blocks = 4;  ///< that a multiprocessor has registers for; sm_75 has threads for no more
+inline constexpr int marking_runs = 4;       ///< loads that a thread has in flight
+inline constexpr int cheap_condition = 8;    ///< a cost up to which it has twice as many
 inline constexpr int compaction_large_tiles = 3;  ///< that fill a multiprocessor's shared memory
 inline constexpr int most_words_per_thread = 43;
 inline constexpr int most_words_in_lone_tile = 4;
@@ -42,8 +42,10 @@ inline constexpr int conv_multiprocessor_bytes = 224 << 10;  ///< two or four bl
 inline constexpr int conv_least_wide_memory = 96 << 10;
 inline constexpr std::int64_t conv_least_wide_tiles = 128;
 inline constexpr int conv_readers_to_copy_input = 2;
-inline constexpr int conv_copied_units = 4;   ///< that neighbouring lanes write together
-inline constexpr int conv_finished_runs = 4;  ///< that a thread has in flight
+inline constexpr int conv_copied_units = 4;     ///< that neighbouring lanes write together
+inline constexpr int conv_window_channels = 4;  ///< an input with more is gathered by windows only if
+inline constexpr int conv_window_overlap = 4;   ///< no more of them than this hold each pixel
+inline constexpr int conv_finished_runs = 4;    ///< that a thread has in flight
 // A restated convolution has at least:
 inline constexpr std::int64_t conv_least_restated_input = 1 << 21;  ///< elements, to repay its further launches
 inline constexpr std::int64_t conv_input_per_weight = 16;

@@ -107,9 +107,8 @@ storage_ptr<gpu> copy_into_cells(const char* op, const gpu& device, cell_source&
                         channel,
                         x.channels,
                         false};
-  const std::int64_t bytes = bytes_in_cells<T>(x, shape);
-  if (bytes == 0 || bytes > lesser(spare_bytes, max_kernel_steps * cell_bytes)) return nullptr;
-  spare_bytes -= bytes;
+  if (order.size() == 0 || order.size() > lesser(spare_bytes / cell_bytes, max_kernel_steps)) return nullptr;
+  spare_bytes -= bytes_in_cells<T>(x, shape);
   storage_ptr<gpu> copy;
   if constexpr (sizeof(T) < 8) copy = copy_planes<T>(op, device, x, shape);
   if (!copy) copy = repack<cell_length<T>>(op, device, reinterpret_cast<const T*>(x.data), order);

@@ -140,13 +140,13 @@ class shallow_column {
 template <class Kind>
 __global__ void __launch_bounds__(gradient_threads, 2)
     shallow_gradient_kernel(const __grid_constant__ shallow_gradient job, typename Kind::element* result) {
-  extern __shared__ __align__(1024) std::byte gradient_memory[];
+  extern __shared__ __align__(1024) std::byte shallow_memory[];
   using column = shallow_column<Kind>;
   __builtin_assume(blockDim.x == gradient_threads);
 #pragma unroll 1
   for (auto i = static_cast<int>(threadIdx.x); i < static_cast<int>(job.stages.divisor()) * column::stage_pixels;
        i += gradient_threads) {
-    column::pixels_in(job, gradient_memory)[i] =
+    column::pixels_in(job, shallow_memory)[i] =
         job.shape.locate_pixel(i, job.shape.pixels, job.in.strides, job.out.strides);
   }
   int tile = static_cast<int>(blockIdx.x) * job.tiles_per_block;
@@ -156,7 +156,7 @@ __global__ void __launch_bounds__(gradient_threads, 2)
     auto number = static_cast<std::uint32_t>(tile);
     const auto first = static_cast<int>(job.row_tiles.split(number));
     const int count = lesser(static_cast<int>(job.row_tiles.divisor()) - first, end - tile);
-    column(job, gradient_memory, number).compute(first, count, result);
+    column(job, shallow_memory, number).compute(first, count, result);
     tile += count;
   }
 }
@@ -175,7 +175,7 @@ bool try_shallow_gradient(const char* op, const gpu& device, const conv_problem&
   const int shared_bytes = column::shared_bytes(static_cast<int>(stages));
   int pieces = 0;
   for_each_conv_piece({problem}, max_conv_piece, [&](const conv_piece& /*piece*/) { ++pieces; });
-  if (pieces > 1 || shared_bytes > shared_memory_limit(op, device)) return false;
+  if (pieces > 1 || 2 * (shared_bytes + 1024) > shared_memory_limit(op, device)) return false;
 
   const std::int64_t row_tiles = divide_up(problem.out_channels, column::side);
   const std::int64_t column_tiles = divide_up(columns, column::side);

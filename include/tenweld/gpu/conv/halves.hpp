@@ -22,7 +22,7 @@ bool try_in_halves(const char* op, const gpu& device, const conv_problem& proble
   const std::int64_t first_half = divide_up(problem.out_channels, 32) * 16;
   const bool are_most = 2 * problem.weight_count() > problem.workspace();
   if (w.packed != nullptr || !are_most || problem.groups != 1 || first_half >= problem.out_channels) return false;
-  if (!suits_tiles(problem, w) || window_shape::repays(problem, x)) return false;
+  if (!suits_tiles(problem, w) || takes_windows(problem, x, w)) return false;
 
   cell_source cells = cell_source::of(x, {}, problem.in_channels);
   const bool copies = cells.piece_bytes != cell_bytes;

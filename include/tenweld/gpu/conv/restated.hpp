@@ -72,12 +72,10 @@ inline share_layout lay_shares(const conv_problem& original, const restated_conv
 }
 
 /// Whether the input is large enough to repay restating, and leaves room for another copy of the weights.
-template <class T>
-bool may_restate(const conv_problem& problem, const conv_tensor<T>& x) {
+inline bool may_restate(const conv_problem& problem) {
   const std::int64_t inputs = element_count(problem.input_shape());
   return !problem.transposed && problem.groups == 1 && inputs >= gpu_tuning::conv_least_restated_input &&
-         problem.weight_count() <= lesser(inputs / gpu_tuning::conv_input_per_weight, max_kernel_steps) &&
-         !window_shape::repays(problem, x);
+         problem.weight_count() <= lesser(inputs / gpu_tuning::conv_input_per_weight, max_kernel_steps);
 }
 
 /// Joins pixels whose channels would otherwise be gathered, or leave cells partly empty.
@@ -103,7 +101,7 @@ bool try_restated(const char* op, const gpu& device, const conv_problem& problem
                   const conv_weights<T>& w, const Epilogue& epilogue, const Queue& queue) {
   using sum = compute_t<T>;
   constexpr std::int64_t elements_per_sum = short_floating<T> ? 2 : 1;
-  if (!may_restate(problem, x)) return false;
+  if (!may_restate(problem) || takes_windows(problem, x, w)) return false;
   const restated_conv uncut = with_joined_pixels(problem, x);
   restated_conv form = uncut;
   form.cut_kernel(block_columns);
@@ -137,7 +135,7 @@ bool try_restated(const char* op, const gpu& device, const conv_problem& problem
 template <class T, class Queue>
 bool try_restated_gradient(const char* op, const gpu& device, const conv_problem& problem, const conv_tensor<T>& in,
                            T* result, const Queue& queue) {
-  if (!may_restate(problem, in)) return false;
+  if (!may_restate(problem) || window_shape::repays(problem, in)) return false;
   restated_conv form = with_joined_pixels(problem, in);
   if (form.joined == 1) return false;
   form.problem.set_workspace(problem.workspace() - problem.weight_count());

@@ -196,7 +196,7 @@ __global__ void __launch_bounds__(gpu_tuning::upsampling_threads, gpu_tuning::up
   }
 }
 
-/// Whether a layer is depthwise and flat, and its kernel spans at most two strides.
+/// Whether a layer is depthwise and has no third axis, and its kernel spans at most two strides.
 inline bool interpolates(const conv_problem& problem) {
   const auto has_two_taps = [](const conv_axis& axis) {
     return axis.in > 0 && axis.dilation == 1 && axis.kernel <= 2 * axis.stride;
@@ -221,6 +221,8 @@ bool try_upsampling(const char* op, const gpu& device, const conv_piece& piece, 
   conv.x = cell_source::of(x, piece.in_start, 1);
   conv.run_axis = channels_inner ? channel_axis : 0;
   const bool has_runs = (channels_inner ? channels : wide.out) % upsampled_run == 0;
+  conv.x_in_runs = has_depthwise_runs(problem, x);
+  if (conv.x_in_runs && !channels_inner) return false;  // lanes would read different lines
   if (!interpolates(problem) || phase_rows < gpu_tuning::upsampling_rows || !has_runs ||
       !results.allows_runs_along(conv.run_axis) || magnitude(conv.x.strides[1]) > highest<int>) {
     return false;
@@ -234,7 +236,6 @@ bool try_upsampling(const char* op, const gpu& device, const conv_piece& piece, 
   conv.high = axis_of(high, wide.kernel * conv.wide.tap_stride);
   conv.weights = static_cast<const std::byte*>(by_tap);
   conv.out_channels = divider(problem.out_channels);
-  conv.x_in_runs = channels_inner && has_depthwise_runs(problem, x);
   conv.height = static_cast<unsigned>(high.out);
 
   const std::int64_t runs = element_count(problem.output_shape()) / upsampled_run;

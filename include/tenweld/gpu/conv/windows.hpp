@@ -95,8 +95,13 @@ struct window_shape {
     return bits <= spare_bit && span * sizeof(T) <= highest<int>;
   }
 
+  /// An input is gathered once for each window that holds it, so fuller cells allow less overlap.
   template <class T>
   static bool repays(const conv_problem& problem, const conv_tensor<T>& x, int most_size = max_window_size) {
+    std::int64_t overlap = problem.taps();
+    for (const conv_axis& axis : problem.axes) overlap /= lesser(axis.stride, axis.kernel);
+    if (problem.in_channels > gpu_tuning::conv_window_channels && overlap > gpu_tuning::conv_window_overlap)
+      return false;
     return !problem.transposed && problem.in_channels < cell_length<T> && problem.taps() > 1 &&
            problem.in_channels * problem.taps() <= most_size && suits(problem, x);
   }
@@ -168,6 +173,12 @@ bool merge_taps_into_channels(const conv_problem& problem, conv_weights<T>& w) {
   }
   w.in_stride = step;
   return true;
+}
+
+/// Whether the portable kernel gathers windows for a convolution with these plain weights.
+template <class T>
+bool takes_windows(const conv_problem& problem, const conv_tensor<T>& x, conv_weights<T> w) {
+  return window_shape::repays(problem, x) && merge_taps_into_channels(problem, w);
 }
 
 /// Fills a grid that has an even number of units, and at most a pixel for each thread. All threads of the block call
