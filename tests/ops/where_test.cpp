@@ -129,6 +129,21 @@ TEST_CASE("indices and coordinates of large tiles whose density varies from noth
   CHECK(std::ranges::equal(tw::to_vector(out), expected));
 }
 
+TEST_CASE("flatnonzero of clusters among stray elements", "[where][big]") {
+  test::random_engine random(3);
+  const std::int64_t widest_gap = GENERATE(300, 4000);
+  std::vector<std::uint8_t> mask;
+  test::longs expected;
+  while (mask.size() < 20'000'000) {
+    mask.resize(mask.size() + static_cast<std::size_t>(test::random_below(random, widest_gap)));
+    for (std::int64_t left = test::one_of(random, {1, 2, 13, 37, 150}); left > 0; --left) {
+      expected.push_back(std::ssize(mask));
+      mask.push_back(1);
+    }
+  }
+  CHECK(std::ranges::equal(tw::to_vector(tw::flatnonzero(test::upload(mask))), expected));
+}
+
 TEMPLATE_TEST_CASE("the _into forms fill what fits and leave the rest alone", "[where]", std::int32_t, std::int64_t) {
   test::random_engine random(sizeof(TestType));
   for (int round = 0; round < test::rounds(40); ++round) check_where_into<TestType>(random);

@@ -161,12 +161,13 @@ class compaction_plan {
       words_per_thread_ = static_cast<int>(row_words);
     } else if (!rereads) {
       // Memory is much faster when it is only read or only written. Blocks that start together stay in step, so the
-      // tiles fill as few rounds as shared memory allows.
-      const int share = shared_memory_limit(op, device) / gpu_tuning::compaction_large_tiles - (2 << 10);
+      // tiles fill as few rounds as shared memory allows. Picking values needs more loads in flight.
+      const int blocks = Writer::picks_values ? gpu_tuning::compaction_blocks : gpu_tuning::compaction_large_tiles;
+      const int share = shared_memory_limit(op, device) / blocks - (2 << 10);
       const int room = (share - threads_ / warp_size * Writer::staging_bytes) / (4 * threads_);
       const int most_words =
           greater(lesser(room, gpu_tuning::most_words_per_thread), gpu_tuning::most_words_in_lone_tile);
-      const std::int64_t resident = gpu_tuning::compaction_large_tiles * multiprocessor_count(op, device);
+      const std::int64_t resident = blocks * multiprocessor_count(op, device);
       const std::int64_t block_words = divide_up(nest.size(), 32 * threads_ * resident);
       words_per_thread_ = static_cast<int>(evened(row_words, evened(block_words, most_words)));
       // Lanes that stage several words at once are that many apart, so a multiple of four would crowd the banks.

@@ -91,14 +91,21 @@ struct writer<coordinate_sink> {
                                   std::byte* staging) {
     auto* offsets = reinterpret_cast<std::uint16_t*>(staging);
     int count = 0;
+    int fullest = 0;
 #pragma unroll 4
-    for (std::uint32_t i = 0; i < lane_words; ++i) count += __popc(own[i]);
+    for (std::uint32_t i = 0; i < lane_words; ++i) {
+      count += __popc(own[i]);
+      fullest = greater(fullest, __popc(own[i]));
+    }
+    const bool has_full_words = __any_sync(all_lanes, fullest > gpu_tuning::full_word_bits ? 1 : 0) != 0;
     const int end = here.held + warp_running_sum(count);
     int entry = end;
 #pragma unroll 1
     for (int i = static_cast<int>(lane_words) - 1; i >= 0; --i) {
       const int first_offset = here.warp_steps + 32 * (static_cast<int>(lane_words) * lane_index() + i);
-      for (std::uint32_t word = own[i]; word != 0;) {
+      std::uint32_t word = own[i];
+      if (has_full_words) stage_full_words(word, first_offset, entry, offsets);
+      while (word != 0) {
         const int bit = 31 - __clz(static_cast<int>(word));
         offsets[padded(--entry)] = static_cast<std::uint16_t>(first_offset + bit);
         word ^= 1U << bit;
@@ -130,6 +137,25 @@ struct writer<coordinate_sink> {
   }
 
  private:
+  /// A clustered mask gives a few lanes far fuller words than the rest. All lanes stage each of those, and it is
+  /// cleared.
+  TENWELD_DEVICE static void stage_full_words(std::uint32_t& word, int word_start, int& entry, std::uint16_t* offsets) {
+    const bool is_full = __popc(word) > gpu_tuning::full_word_bits;
+    std::uint32_t owners = __ballot_sync(all_lanes, is_full ? 1 : 0);
+    if (__popc(owners) > gpu_tuning::most_full_words) return;
+    const std::uint32_t own_bit = 1U << lane_index();
+    if (is_full) entry -= __popc(word);
+#pragma unroll 1
+    for (; owners != 0; owners &= owners - 1) {
+      const int owner = __ffs(static_cast<int>(owners)) - 1;
+      const std::uint32_t bits = __shfl_sync(all_lanes, word, owner);
+      const int place = __shfl_sync(all_lanes, entry, owner) + __popc(bits & (own_bit - 1));
+      const int offset = __shfl_sync(all_lanes, word_start, owner) + lane_index();
+      if ((bits & own_bit) != 0) offsets[padded(place)] = static_cast<std::uint16_t>(offset);
+    }
+    if (is_full) word = 0;
+  }
+
   TENWELD_DEVICE void put(std::byte* target, std::int64_t index) const {
     if (sink.narrow) {
       global<std::int32_t>(target) = static_cast<std::int32_t>(index);
