@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 #include "tenweld/core/elements.hpp"
 #include "tenweld/core/shape.hpp"
@@ -21,7 +22,11 @@ struct plane_copier {
   static constexpr int side = 16 / Size;
 
   static void copy(plane to, plane from, std::int64_t rows, std::int64_t columns) {
-    if (to.column_stride == Size && from.column_stride == Size && columns >= 2 * side) {
+    const bool whole_rows = to.column_stride == Size && from.column_stride == Size;
+    if (whole_rows && to.row_stride == columns * Size && from.row_stride == to.row_stride) {
+      columns *= std::exchange(rows, 1);
+    }
+    if (whole_rows && columns >= 2 * side) {
       for (std::int64_t row = 0; row < rows; ++row) {
         std::memcpy(to.at(row, 0), from.at(row, 0), static_cast<std::size_t>(columns * Size));
       }
@@ -49,12 +54,14 @@ struct plane_copier {
     }
   }
 
-  /// Blocks of `side` rows, each as long as a register of Isa.
+  /// Blocks of `side` rows, each as long as a register of Isa. The last of a row or column overlaps the one before it.
   template <class Isa>
   TENWELD_INLINE static void transpose_blocks(plane to, plane from, std::int64_t rows, std::int64_t columns) {
     constexpr std::int64_t width = Isa::bytes / Size;
-    for (std::int64_t column = 0; column < columns; column += width) {
-      for (std::int64_t row = 0; row < rows; row += side) {
+    for (std::int64_t next_column = 0; next_column < columns; next_column += width) {
+      const std::int64_t column = lesser(next_column, columns - width);
+      for (std::int64_t next_row = 0; next_row < rows; next_row += side) {
+        const std::int64_t row = lesser(next_row, rows - side);
         simd::transpose_strip<word>(Isa{}, to.at(row, column), to.row_stride, from.at(row, column), from.column_stride,
                                     indices_below<side>{});
         // The next columns are on other pages, where the processor does not look by itself.
@@ -74,18 +81,14 @@ struct plane_copier {
 #endif
 
   static void transpose(plane to, plane from, std::int64_t rows, std::int64_t columns) {
-    const std::int64_t whole_rows = rows & -side;
-    const std::int64_t whole_columns = columns & -side;
-    std::int64_t done = 0;
 #if defined(__x86_64__) && !defined(__CUDA_ARCH__)
     if constexpr (Size >= 4) {
-      done = simd::vector_bytes() >= simd::avx2::bytes ? columns & -(2 * side) : 0;
-      if (done != 0) transpose_wide(to, from, whole_rows, done);
+      if (columns >= 2 * side && simd::vector_bytes() >= simd::avx2::bytes) {
+        return transpose_wide(to, from, rows, columns);
+      }
     }
 #endif
-    transpose_blocks<simd::portable>(to.from(0, done), from.from(0, done), whole_rows, whole_columns - done);
-    if (whole_rows < rows) one_by_one(to.from(whole_rows, 0), from.from(whole_rows, 0), rows - whole_rows, columns);
-    one_by_one(to.from(0, whole_columns), from.from(0, whole_columns), whole_rows, columns - whole_columns);
+    transpose_blocks<simd::portable>(to, from, rows, columns);
   }
 };
 
