@@ -153,6 +153,17 @@ class weight_gradient {
     return finish_places(places, next);
   }
 
+  /// Each axis repeats the offsets of those inside it.
+  std::int64_t list_positions(const box& steps, std::int64_t* offsets) const {
+    offsets[0] = 0;
+    std::int64_t count = 1;
+    for (int i = 0; i < position_axes; count *= steps[i++].size()) {
+      const std::int64_t pitch = patch_.step_pitch(i);
+      for (std::int64_t k = count, end = count * steps[i].size(); k < end; ++k) offsets[k] = offsets[k - count] + pitch;
+    }
+    return count;
+  }
+
   void sum_tiles(const block& own, interval tiles, S* sums, std::byte* scratch) const {
     S* patch = patch_buffer_.in(scratch);
     S* panel = panel_buffer_.in(scratch);
@@ -177,12 +188,7 @@ class weight_gradient {
     for (std::int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
       const box steps = tiles_.outputs_of(tile);
       patch_.fill(patch, axes_, in_, steps, inputs);
-      work.depth = 0;
-      for_each_index(extents_of(steps), [&](const counts& at) {
-        std::int64_t offset = 0;
-        for (int i = 0; i < position_axes; ++i) offset += at[i] * patch_.step_pitch(i);
-        offsets[work.depth++] = offset;
-      });
+      work.depth = list_positions(steps, offsets);
       ahead.clear();
       if (tile + 1 < tiles.end) {
         const box next = tiles_.outputs_of(tile + 1);
