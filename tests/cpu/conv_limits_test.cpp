@@ -97,6 +97,24 @@ conv_case roomy_depthwise_case(test::random_engine& random) {
   }
 }
 
+/// One with few outputs and so many inputs that they are read in slices.
+conv_case deep_thin_case(test::random_engine& random) {
+  while (true) {
+    conv_case c = test::random_case(random);
+    c.groups = test::one_of(random, {1, 1, 2});
+    c.in_channels = test::one_of(random, {33, 64, 129, 263});
+    c.out_channels = test::one_of(random, {1, 3, 5});
+    for (std::size_t axis = 3 - c.dims; axis < 3; ++axis) {
+      c.axes[axis] = {test::one_of(random, {2, 13, 47, 2100}), test::one_of(random, {1, 3, 4, 9}),
+                      test::one_of(random, {1, 2, 3})};
+      c.axes[axis].dilation = test::one_of(random, {1, 1, 2});
+      test::draw_padding(random, c, c.axes[axis]);
+    }
+    const std::int64_t positions = test::count_of(c.x_shape()) / (c.groups * c.in_channels);
+    if (operand_elements(c) > 20'000 && positions * test::count_of(c.w_shape()) <= 2'000'000) return c;
+  }
+}
+
 }  // namespace
 
 TEMPLATE_TEST_CASE("a convolution's scratch stays under the size of its operands", "[conv_limits]", tw::float16,
@@ -150,6 +168,16 @@ TEMPLATE_TEST_CASE("a large depthwise layer is right inside and at its padded ed
     const conv_case c = roomy_depthwise_case(random);
     INFO(describe(c));
     CHECK(scratch_of_checked<TestType>(c, i % 3 == 0 ? 1 : 5) < operand_elements(c) * sizeof(TestType));
+  }
+}
+
+TEMPLATE_TEST_CASE("a thin layer adds up every slice of its many inputs", "[conv_limits]", tw::float16, double) {
+  test::random_engine random(sizeof(TestType));
+  for (int i = 0; i < test::rounds(40); ++i) {
+    const conv_case c = deep_thin_case(random);
+    INFO(describe(c));
+    CHECK(scratch_of_checked<TestType>(c, i % 3 == 0 ? 1 : 5) <
+          std::max<std::size_t>(operand_elements(c) * sizeof(TestType), 64 << 10));
   }
 }
 

@@ -26,9 +26,11 @@ struct convolution {
 struct task {
   box outputs;
   channel_range channels;
+  interval slice;  ///< the input channels of each group that are in the patch
 };
 
-/// A task is a tile of positions and some channels. It fills one patch, and finishes one block of channels at a time.
+/// A task is a tile of positions and some channels. It fills a patch, and finishes one block of channels at a time.
+/// Planar sums are a single block, so their patch takes the input channels in slices, which lets a tile be wider.
 template <class S>
 struct schedule : convolution<S> {
   using convolution<S>::axes;
@@ -42,6 +44,7 @@ struct schedule : convolution<S> {
   counts live_phases{};
   bool has_dead_phases = false;  ///< outputs that no tap reaches
   std::int64_t groups_per_task;
+  std::int64_t slice_channels;
   tiling tiles;
   std::int64_t blocks_per_task;
   patch_layout<S> patch;
@@ -60,6 +63,7 @@ struct schedule : convolution<S> {
         writes_channels_innermost(has_channels_innermost(given.epilogue.operands[0].strides)),
         weights_stay_in_cache(weights.size_of(range.blocks) * size <= cpu_tuning::cached_weight_bytes),
         groups_per_task(fewest_groups()),
+        slice_channels(choose_slice()),
         tiles(choose_tiles(most_tile_bytes)),
         blocks_per_task(choose_blocks()),
         patch(axes, tiles.most_steps(), patch_channels(), planar),
@@ -80,7 +84,9 @@ struct schedule : convolution<S> {
 
   /// Tiles are cut by an estimate, so they shrink until the buffers really fit, or until they cannot.
   static schedule fitted(const convolution<S>& given, const channel_range& range) {
-    for (std::int64_t most = cpu_tuning::large_conv_tile_bytes;;) {
+    // Each tile reads all of the weights, so where those dwarf it, it had better outgrow the cache.
+    const std::int64_t share_of_weights = given.weights.size_of(range.blocks) * size / cpu_tuning::weights_over_tile;
+    for (std::int64_t most = greater(cpu_tuning::large_conv_tile_bytes, share_of_weights);;) {
       const schedule plan(given, range, most);
       if (plan.fits()) return plan;
       const double estimate = plan.tiles.bytes();
@@ -105,13 +111,20 @@ struct schedule : convolution<S> {
     const std::int64_t tile = groups_fastest ? index / group_pieces() : index % tiles.count();
     return {
         tiles.outputs_of(tile),
-        {piece(channels.groups, groups_per_task, group_piece), piece(channels.blocks, blocks_per_task, block_piece)}};
+        {piece(channels.groups, groups_per_task, group_piece), piece(channels.blocks, blocks_per_task, block_piece)},
+        slice_from(0)};
   }
 
-  /// The input channels that a task reads.
-  [[nodiscard]] interval inputs_of(const channel_range& range) const {
-    if (weights.form == lanes_along::both) return weights.channels_of(range.blocks.begin);
-    return {range.groups.begin * weights.in_channels, range.groups.end * weights.in_channels};
+  [[nodiscard]] interval slice_from(std::int64_t first) const {
+    return {first, lesser(first + slice_channels, weights.in_channels)};
+  }
+
+  /// The input channels that a task's slice reads, among those of all groups.
+  [[nodiscard]] interval inputs_of(const task& work) const {
+    const auto [groups, blocks] = work.channels;
+    if (weights.form == lanes_along::both) return weights.channels_of(blocks.begin);
+    return {groups.begin * weights.in_channels + work.slice.begin,
+            (groups.end - 1) * weights.in_channels + work.slice.end};
   }
 
   [[nodiscard]] box steps_of(const box& outputs) const {
@@ -131,7 +144,7 @@ struct schedule : convolution<S> {
   [[nodiscard]] std::int64_t block_pieces() const { return divide_up(channels.blocks.size(), blocks_per_task); }
   [[nodiscard]] std::int64_t sum_channels() const { return groups_per_task * weights.block_channels; }
   [[nodiscard]] std::int64_t patch_channels() const {
-    return weights.form == lanes_along::both ? weights.block_channels : groups_per_task * weights.in_channels;
+    return weights.form == lanes_along::both ? weights.block_channels : groups_per_task * slice_channels;
   }
   [[nodiscard]] std::int64_t tasks_wanted() const {
     return this->threads == 1 ? 1 : std::int64_t{this->threads} * cpu_tuning::conv_tasks_per_thread;
@@ -148,9 +161,15 @@ struct schedule : convolution<S> {
     return lesser(divide_up(wanted, weights.out_channels), channels.groups.size());
   }
 
+  [[nodiscard]] std::int64_t choose_slice() const {
+    if (!planar || groups_per_task > 1) return weights.in_channels;
+    const std::int64_t most = has_channels_innermost(this->x.strides) ? cpu_tuning::interleaved_slice_channels
+                                                                      : cpu_tuning::planar_slice_channels;
+    return divide_up(weights.in_channels, divide_up(weights.in_channels, most));
+  }
+
   [[nodiscard]] tiling choose_tiles(std::int64_t most_bytes) const {
     std::int64_t phases = 1;
-
     for (int i = 0; i < position_axes; ++i) phases *= axes[i].live_phases();
     const auto bytes = [](std::int64_t count) { return static_cast<double>(count * size); };
     const bool long_rows = planar || !writes_channels_innermost;
@@ -159,9 +178,9 @@ struct schedule : convolution<S> {
                            long_rows ? cpu_tuning::planar_row_start : cpu_tuning::interleaved_row_start};
     // A large tile has less to read twice: of the weights, and of the inputs that it shares with its neighbours.
     const bool reads_much_twice = !weights_stay_in_cache || patch_channels() > phases * sum_channels();
-    const std::int64_t in_cache = reads_much_twice ? cpu_tuning::large_conv_tile_bytes : cpu_tuning::conv_tile_bytes;
-    std::int64_t allowed = lesser(lesser(in_cache, most_bytes),
-                                  greater(this->budget / this->threads * 3 / 4, cpu_tuning::least_conv_tile_bytes));
+    const std::int64_t wanted = reads_much_twice ? most_bytes : lesser(cpu_tuning::conv_tile_bytes, most_bytes);
+    std::int64_t allowed =
+        lesser(wanted, greater(this->budget / this->threads * 3 / 4, cpu_tuning::least_conv_tile_bytes));
     while (true) {
       const tiling result(axes, costs, allowed);
       const bool enough = result.count() * group_pieces() * channels.blocks.size() >= tasks_wanted();

@@ -51,8 +51,7 @@ class unpadded_input {
     }
     const std::int64_t all = product(extents_of(work.outputs));
     const bool has_thin_edges = (all - product(extents_of(part))) * cpu_tuning::tile_over_edges <= all;
-    return has_thin_edges && plan_.weights.multiply.fills_registers(plan_.inputs_of(work.channels).size()) ? part
-                                                                                                           : box{};
+    return has_thin_edges && plan_.weights.multiply.fills_registers(plan_.inputs_of(work).size()) ? part : box{};
   }
 
   /// `steps` are those of a `part_of`.

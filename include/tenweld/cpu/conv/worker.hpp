@@ -34,7 +34,7 @@ class worker {
   void run(task work, const task* next) {
     const box inner = unpadded_.part_of(work);
     if (product(extents_of(inner)) == 0) return run_from_patch(work, next);
-    run_from(unpadded_.at(plan_.steps_of(inner), plan_.inputs_of(work.channels)), {inner, work.channels}, next);
+    run_from(unpadded_.at(plan_.steps_of(inner), plan_.inputs_of(work)), {inner, work.channels, work.slice}, next);
     // Peels two edges off each axis in turn, until only `inner` is left.
     for (int i = position_axes - 1; i >= 0; --i) {
       const interval all = work.outputs[i];
@@ -49,15 +49,22 @@ class worker {
  private:
   static constexpr std::int64_t size = sizeof(S);
 
-  void run_from_patch(const task& work, const task* next) {
-    plan_.patch.fill(patch_, axes_, plan_.x, plan_.steps_of(work.outputs), plan_.inputs_of(work.channels));
-    run_from({patch_, plan_.patch.step_pitches(), patch_offsets_}, work, next);
+  void run_from_patch(task work, const task* next) {
+    while (work.slice.size() != 0) {
+      const task rest{work.outputs, work.channels, plan_.slice_from(work.slice.end)};
+      plan_.patch.fill(patch_, axes_, plan_.x, plan_.steps_of(work.outputs), plan_.inputs_of(work));
+      run_from({patch_, plan_.patch.step_pitches(), patch_offsets_}, work, rest.slice.size() != 0 ? &rest : next);
+      work = rest;
+    }
   }
+
+  [[nodiscard]] bool has_last_slice() const { return slice_.end == weights_.in_channels; }
 
   void run_from(const kernel_input<S>& input, const task& work, const task* next) {
     input_ = input;
     outputs_ = work.outputs;
     steps_ = plan_.steps_of(outputs_);
+    slice_ = work.slice;
     const auto [groups, blocks] = work.channels;
     for (std::int64_t block = blocks.begin; block < blocks.end; ++block) {
       const S* panels = packed_ + (groups.begin - plan_.channels.groups.begin) * group_size_ +
@@ -66,9 +73,9 @@ class worker {
       const interval channels{groups.begin * weights_.out_channels + own.begin,
                               (groups.end - 1) * weights_.out_channels + own.end};
       ahead_.clear();
-      plan_.epilogue.fetch_with(ahead_, outputs_, channels);
+      if (has_last_slice()) plan_.epilogue.fetch_with(ahead_, outputs_, channels);
       if (next != nullptr && block + 1 == blocks.end) {
-        plan_.patch.fetch_with(ahead_, axes_, plan_.x, plan_.steps_of(next->outputs), plan_.inputs_of(next->channels));
+        plan_.patch.fetch_with(ahead_, axes_, plan_.x, plan_.steps_of(next->outputs), plan_.inputs_of(*next));
       }
       ahead_.start(groups.size() * turns_in_block(own.size()));
       plan_.planar ? run_planar(panels, groups.size(), channels) : run_interleaved(panels, channels);
@@ -93,7 +100,7 @@ class worker {
     for (const pass& p : weights_.passes) {
       const std::int64_t columns = product(p.phases) * channels;
       const std::int64_t width = weights_.multiply.panel_width(columns);
-      turns += divide_up(columns, width) * weights_.multiply.turns(width, places, weights_.depth_of(p));
+      turns += divide_up(columns, width) * weights_.multiply.turns(width, places, slice_.size() * product(p.taps));
     }
     return turns;
   }
@@ -110,27 +117,30 @@ class worker {
     });
   }
 
-  /// Runs the panels of one pass, and calls `aim(products, first_column)` to point each at its sums.
+  /// Runs the slice's rows of a pass's panels, and calls `aim(products, first_column)` to point each at its sums.
   template <class Aim>
-  void multiply(products<S> work, std::int64_t depth, std::int64_t columns, const Aim& aim) {
+  void multiply(products<S> work, const pass& p, std::int64_t columns, const Aim& aim) {
     const std::int64_t width = weights_.multiply.panel_width(columns);
-    const std::int64_t slice = divide_up(depth, divide_up(depth, cpu_tuning::panel_depth));
+    const std::int64_t first_row = slice_.begin * product(p.taps);
+    const std::int64_t rows = slice_.size() * product(p.taps);
+    const std::int64_t together = divide_up(rows, divide_up(rows, cpu_tuning::panel_depth));
+    const S* const panels = work.panel;
     const std::int64_t* const offsets = work.offsets;
     work.places = places_;
     work.operands_ahead = &ahead_;
     if (!plan_.weights_stay_in_cache) {
       work.panel_lines_ahead =
-          divide_up(slice * width * size / line_bytes, weights_.multiply.turns(width, work.place_count, slice));
+          divide_up(together * width * size / line_bytes, weights_.multiply.turns(width, work.place_count, together));
     }
     for (std::int64_t first = 0; first < columns; first += width) {
       work.columns = lesser(width, columns - first);
       aim(work, first);
-      for (std::int64_t k = 0; k < depth; k += slice) {
+      for (std::int64_t k = 0; k < rows; k += together) {
+        work.panel = panels + first * weights_.depth_of(p) + (first_row + k) * weights_.multiply.padded(work.columns);
         work.offsets = offsets + k;
-        work.depth = lesser(slice, depth - k);
-        work.resumes = k != 0;
+        work.depth = lesser(together, rows - k);
+        work.resumes = first_row + k != 0;
         weights_.multiply(work);
-        work.panel += work.depth * weights_.multiply.padded(work.columns);
       }
     }
   }
@@ -163,7 +173,7 @@ class worker {
       const std::int64_t depth = weights_.depth_of(p);
       const std::int64_t columns = p.phases[0] * channels;
       if (const std::int64_t count = list_positions(p, sums); count != 0) {
-        multiply({.patch = input_.first, .place_count = count, .offsets = offsets, .panel = panels}, depth, columns,
+        multiply({.patch = input_.first, .place_count = count, .offsets = offsets, .panel = panels}, p, columns,
                  [&](products<S>& work, std::int64_t first) {
                    work.sums = sums.data + first;
                    if (weights_.form == lanes_along::both) work.patch = input_.first + first;
@@ -218,12 +228,13 @@ class worker {
                                    .offsets = offsets,
                                    .panel = panels + group * group_size_,
                                    .sums = sums_ + group * weights_.out_channels * plan_.plane_size};
-        multiply(of_group, depth, columns,
+        multiply(of_group, p, columns,
                  [&](products<S>& work, std::int64_t first) { aim_at_planes(plan_, p, first, channels.size(), work); });
       }
       offsets += depth;
       panels += depth * columns;
     }
+    if (!has_last_slice()) return;
     plan_.epilogue.run(interleave_phases(plan_, outputs_, channels.size(), sums_, ordered_), outputs_, channels);
   }
 
@@ -258,6 +269,7 @@ class worker {
   kernel_input<S> input_{};  // of the task at hand
   box outputs_{};
   box steps_{};
+  interval slice_{};
 };
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv
