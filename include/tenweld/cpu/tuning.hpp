@@ -78,7 +78,7 @@ inline constexpr std::int64_t scattered_columns = 4096;  ///< of one task
 // Convolutions: threads.
 inline constexpr std::int64_t picoseconds_per_product = 25;
 inline constexpr std::int64_t picoseconds_per_packed_weight = 1000;
-inline constexpr int conv_tasks_per_thread = 4;    ///< tiles shrink until there are this many
+inline constexpr int conv_tasks_per_thread = 2;    ///< tiles shrink until there are this many
 inline constexpr int conv_ranges_per_thread = 16;  ///< of consecutive tasks
 
 // Convolutions: weights.
