@@ -97,22 +97,29 @@ conv_case roomy_depthwise_case(test::random_engine& random) {
   }
 }
 
-/// One with few outputs and so many inputs that they are read in slices.
-conv_case deep_thin_case(test::random_engine& random) {
-  while (true) {
-    conv_case c = test::random_case(random);
-    c.groups = test::one_of(random, {1, 1, 2});
-    c.in_channels = test::one_of(random, {33, 64, 129, 263});
-    c.out_channels = test::one_of(random, {1, 3, 5});
-    for (std::size_t axis = 3 - c.dims; axis < 3; ++axis) {
-      c.axes[axis] = {test::one_of(random, {2, 13, 47, 2100}), test::one_of(random, {1, 3, 4, 9}),
-                      test::one_of(random, {1, 2, 3})};
-      c.axes[axis].dilation = test::one_of(random, {1, 1, 2});
-      test::draw_padding(random, c, c.axes[axis]);
-    }
-    const std::int64_t positions = test::count_of(c.x_shape()) / (c.groups * c.in_channels);
-    if (operand_elements(c) > 20'000 && positions * test::count_of(c.w_shape()) <= 2'000'000) return c;
-  }
+/// Few outputs, and so many inputs that they are read in slices, of which the last is short. All repay several threads.
+std::vector<conv_case> sliced_cases() {
+  const case_axis none{};
+  return {{2, 1, 2, 67, 1, {none, case_axis{47, 4, 2, 1, 1}, case_axis{45, 4, 2, 1, 1}}},
+          {2, 2, 1, 263, 3, {none, case_axis{19, 3, 2, 1, 1, 1}, case_axis{23, 3, 1, 2, 2, 0, 2}}, tw::channels_last},
+          {1, 1, 1, 35, 3, {none, none, case_axis{5000, 9, 3, 4, 4}}},
+          {3, 1, 1, 131, 1, {case_axis{9, 2, 3}, case_axis{17, 3}, case_axis{40, 1}}, tw::channels_last}};
+}
+
+/// Of real numbers, whose sums show the order of their terms.
+void check_bits_repeat(const conv_case& c) {
+  test::random_engine random(32);
+  const reals xs = test::random_reals<float>(random, c.x_shape());
+  const reals ws = test::random_reals<float>(random, c.w_shape());
+  test::placed<float> x(random, c, role::activations, c.x_shape(), xs);
+  test::placed<float> w(random, c, role::weights, c.w_shape(), ws);
+  const auto options = test::options_of<3>(c);
+  const auto on = [&](int threads) {
+    return tw::conv_transpose(tw::on(x.view(options), tw::cpu{.threads = threads}), w.view(options), options);
+  };
+  const auto alone = tw::eval(on(1));
+  CHECK_ELEMENTS(on(7), tw::to_vector(alone));
+  CHECK_ELEMENTS(on(2) + alone, tw::to_vector(alone + alone));
 }
 
 }  // namespace
@@ -172,13 +179,21 @@ TEMPLATE_TEST_CASE("a large depthwise layer is right inside and at its padded ed
 }
 
 TEMPLATE_TEST_CASE("a thin layer adds up every slice of its many inputs", "[conv_limits]", tw::float16, double) {
-  test::random_engine random(sizeof(TestType));
-  for (int i = 0; i < test::rounds(40); ++i) {
-    const conv_case c = deep_thin_case(random);
+  for (const conv_case& c : sliced_cases()) {
     INFO(describe(c));
-    CHECK(scratch_of_checked<TestType>(c, i % 3 == 0 ? 1 : 5) <
-          std::max<std::size_t>(operand_elements(c) * sizeof(TestType), 64 << 10));
+    CHECK(scratch_of_checked<TestType>(c, 5) < operand_elements(c) * sizeof(TestType));
   }
+}
+
+TEST_CASE("a convolution in slices gives the same bits on any number of threads", "[conv_limits]") {
+  for (const conv_case& c : sliced_cases()) {
+    INFO(describe(c));
+    check_bits_repeat(c);
+  }
+}
+
+TEST_CASE("a tile that outgrows the cache changes no bits", "[conv_limits][big]") {
+  check_bits_repeat({2, 1, 1, 2048, 512, {case_axis{}, case_axis{6, 3}, case_axis{6, 3}}});
 }
 
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // they enlarge every frame
@@ -199,19 +214,7 @@ TEST_CASE("a convolution fits a stack of 256 KB", "[conv_limits]") {
 #endif
 
 TEST_CASE("a convolution in chunks fuses, and gives the same bits on any number of threads", "[conv_limits]") {
-  const conv_case c{3, 1, 1, 256, 1, {case_axis{}, case_axis{2, 16}, case_axis{2, 16}}};
-  test::random_engine random(32);
-  const reals xs = test::random_reals<float>(random, c.x_shape());
-  const reals ws = test::random_reals<float>(random, c.w_shape());
-  test::placed<float> x(random, c, role::activations, c.x_shape(), xs);
-  test::placed<float> w(random, c, role::weights, c.w_shape(), ws);
-  const auto options = test::options_of<3>(c);
-  const auto on = [&](int threads) {
-    return tw::conv_transpose(tw::on(x.view(options), tw::cpu{.threads = threads}), w.view(options), options);
-  };
-  const auto alone = tw::eval(on(1));
-  CHECK_ELEMENTS(on(7), tw::to_vector(alone));
-  CHECK_ELEMENTS(on(2) + alone, tw::to_vector(alone + alone));
+  check_bits_repeat({3, 1, 1, 256, 1, {case_axis{}, case_axis{2, 16}, case_axis{2, 16}}});
 }
 
 TEST_CASE("a stride or dilation far beyond the kernel takes little scratch", "[conv_limits]") {

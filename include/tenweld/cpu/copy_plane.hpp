@@ -21,12 +21,13 @@ struct plane_copier {
   using word = unsigned_of_size<Size>;
   static constexpr int side = 16 / Size;
 
+  /// The two sides do not overlap.
   static void copy(plane to, plane from, std::int64_t rows, std::int64_t columns) {
-    const bool whole_rows = to.column_stride == Size && from.column_stride == Size;
-    if (whole_rows && to.row_stride == columns * Size && from.row_stride == to.row_stride) {
+    const bool contiguous_rows = to.column_stride == Size && from.column_stride == Size;
+    if (contiguous_rows && to.row_stride == columns * Size && from.row_stride == to.row_stride) {
       columns *= std::exchange(rows, 1);
     }
-    if (whole_rows && columns >= 2 * side) {
+    if (contiguous_rows && columns >= 2 * side) {
       for (std::int64_t row = 0; row < rows; ++row) {
         std::memcpy(to.at(row, 0), from.at(row, 0), static_cast<std::size_t>(columns * Size));
       }
@@ -54,7 +55,8 @@ struct plane_copier {
     }
   }
 
-  /// Blocks of `side` rows, each as long as a register of Isa. The last of a row or column overlaps the one before it.
+  /// Blocks of `side` rows, each as long as a register of Isa. One must fit, since the last of a row or column
+  /// moves back to overlap the one before it.
   template <class Isa>
   TENWELD_INLINE static void transpose_blocks(plane to, plane from, std::int64_t rows, std::int64_t columns) {
     constexpr std::int64_t width = Isa::bytes / Size;

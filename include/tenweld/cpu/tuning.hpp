@@ -97,10 +97,10 @@ inline constexpr std::int64_t products_to_pack_weight = 100;  ///< take as long 
 // Convolutions: tiles.
 inline constexpr std::int64_t conv_tile_bytes = 256 << 10;        ///< a task's buffers; they stay in L2
 inline constexpr std::int64_t large_conv_tile_bytes = 576 << 10;  ///< where tiles have much to read in common
-inline constexpr std::int64_t weights_over_tile = 16;  ///< a tile may grow to this share of the weights' bytes
+inline constexpr std::int64_t weights_over_tile = 16;  ///< in bytes; a tile may grow until that is their ratio
 inline constexpr std::int64_t least_conv_tile_bytes = 16 << 10;
-inline constexpr std::int64_t planar_slice_channels = 32;  ///< the most of a thin layer's inputs in a patch at once
-inline constexpr std::int64_t interleaved_slice_channels = 128;  ///< if they lie channels last: fewer make short reads
+inline constexpr std::int64_t channels_first_slice = 32;  ///< of a thin layer's input channels
+inline constexpr std::int64_t channels_last_slice = 128;  ///< fewer would make the reads short
 inline constexpr std::int64_t stack_workspace_bytes = 24 << 10;
 inline constexpr std::int64_t least_conv_workspace_bytes = 64 << 10;  ///< that even a tiny layer may take
 inline constexpr std::int64_t fewest_task_outputs = 4096;             ///< smaller groups share a task

@@ -18,6 +18,7 @@ namespace host::conv {
 inline constexpr std::int64_t offset_bytes = sizeof(std::int64_t);
 
 /// Writes where each row of each pass's panels finds its input, counted from a step's place in the patch.
+/// Where the input channels come in slices, each slice uses the rows of the first.
 template <class S>
 void write_offsets(const schedule<S>& plan, std::int64_t* offsets) {
   for (const pass& p : plan.weights.passes) {

@@ -161,10 +161,11 @@ struct schedule : convolution<S> {
     return lesser(divide_up(wanted, weights.out_channels), channels.groups.size());
   }
 
+  /// Groups that share a task are not sliced, since a patch takes one run of channels.
   [[nodiscard]] std::int64_t choose_slice() const {
     if (!planar || groups_per_task > 1) return weights.in_channels;
-    const std::int64_t most = has_channels_innermost(this->x.strides) ? cpu_tuning::interleaved_slice_channels
-                                                                      : cpu_tuning::planar_slice_channels;
+    const std::int64_t most =
+        has_channels_innermost(this->x.strides) ? cpu_tuning::channels_last_slice : cpu_tuning::channels_first_slice;
     return divide_up(weights.in_channels, divide_up(weights.in_channels, most));
   }
 
@@ -177,7 +178,8 @@ struct schedule : convolution<S> {
                            bytes(ordered_channels() + (planar ? 0 : sum_channels())), planar,
                            long_rows ? cpu_tuning::planar_row_start : cpu_tuning::interleaved_row_start};
     // A large tile has less to read twice: of the weights, and of the inputs that it shares with its neighbours.
-    const bool reads_much_twice = !weights_stay_in_cache || patch_channels() > phases * sum_channels();
+    const std::int64_t inputs = patch_channels() / slice_channels * weights.in_channels;
+    const bool reads_much_twice = !weights_stay_in_cache || inputs > phases * sum_channels();
     const std::int64_t wanted = reads_much_twice ? most_bytes : lesser(cpu_tuning::conv_tile_bytes, most_bytes);
     std::int64_t allowed =
         lesser(wanted, greater(this->budget / this->threads * 3 / 4, cpu_tuning::least_conv_tile_bytes));

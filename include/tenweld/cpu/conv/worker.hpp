@@ -59,6 +59,7 @@ class worker {
   }
 
   [[nodiscard]] bool has_last_slice() const { return slice_.end == weights_.in_channels; }
+  [[nodiscard]] std::int64_t rows_in_slice(const pass& p) const { return slice_.size() * product(p.taps); }
 
   void run_from(const kernel_input<S>& input, const task& work, const task* next) {
     input_ = input;
@@ -100,7 +101,7 @@ class worker {
     for (const pass& p : weights_.passes) {
       const std::int64_t columns = product(p.phases) * channels;
       const std::int64_t width = weights_.multiply.panel_width(columns);
-      turns += divide_up(columns, width) * weights_.multiply.turns(width, places, slice_.size() * product(p.taps));
+      turns += divide_up(columns, width) * weights_.multiply.turns(width, places, rows_in_slice(p));
     }
     return turns;
   }
@@ -122,7 +123,7 @@ class worker {
   void multiply(products<S> work, const pass& p, std::int64_t columns, const Aim& aim) {
     const std::int64_t width = weights_.multiply.panel_width(columns);
     const std::int64_t first_row = slice_.begin * product(p.taps);
-    const std::int64_t rows = slice_.size() * product(p.taps);
+    const std::int64_t rows = rows_in_slice(p);
     const std::int64_t together = divide_up(rows, divide_up(rows, cpu_tuning::panel_depth));
     const S* const panels = work.panel;
     const std::int64_t* const offsets = work.offsets;
