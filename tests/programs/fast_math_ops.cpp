@@ -19,6 +19,7 @@ op_results with_exact_math(const std::vector<float>& values) {
           {"pow", floats(tw::pow(tw::abs(x), y * 0.125F))},
           {"sin", floats(tw::sin(x))},
           {"tanh", floats(tw::tanh(x))},
+          {"sigmoid", floats(tw::sigmoid(x))},
           {"gelu", floats(tw::gelu(tw::abs(x)))},
           {"rsqrt", floats(tw::rsqrt(tw::abs(x)))},
           {"round", floats(tw::round(x))},

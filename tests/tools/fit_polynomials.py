@@ -5,8 +5,8 @@ tests/tools/fit_polynomials.py | clang-format > include/tenweld/cpu/math/coeffic
 """
 from collections import namedtuple
 
-from mpmath import (atan, atanh, cos, cot, erf, erfc, expm1, log, matrix, mp, mpf, pi, qr_solve, sin, sqrt, tanh,
-                    workprec)
+from mpmath import (atan, atanh, cos, cot, erf, erfc, exp, expm1, log, matrix, mp, mpf, pi, qr_solve, sin, sqrt,
+                    tanh, workprec)
 
 mp.prec = 256
 NODES = 96
@@ -28,6 +28,8 @@ FITS = [
         lambda x: (expm1(x) - x) / x**2, lambda x: x**2 / abs(expm1(x))),
     Fit("tanh", "(e^2x - 1) / 2 = x + x^2 P(x)", 5, 10, -0.175, 0.175,
         lambda x: (expm1(2 * x) / 2 - x) / x**2, lambda x: 2 * x**2 / abs(expm1(2 * x))),
+    Fit("sigmoid", "2^64 e^-x = 2^64 (1 - x) + x^2 P(x)", 5, 10, -0.35, 0.35,
+        lambda x: 2**64 * (expm1(-x) + x) / x**2, lambda x: x**2 / (2**64 * exp(-x))),
     Fit("log", "2 atanh(x) = 2x + x^3 P(x^2)", 3, 7, 0, 0.0295,
         of_root(lambda x: 2 * (atanh(x) - x) / x**3), lambda u: u / 2),
     Fit("wide_log", "2 atanh(x) = 2x + 2/3 x^3 + x^5 P(x^2)", 3, 8, 0, 0.0295,

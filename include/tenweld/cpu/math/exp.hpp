@@ -1,4 +1,4 @@
-// exp, expm1 and tanh: e^x = 2^n e^r, with |r| at most ln(2) / 2.
+// exp, expm1, sigmoid and tanh: e^x = 2^n e^r, with |r| at most ln(2) / 2.
 #pragma once
 
 #include <concepts>
@@ -70,6 +70,26 @@ template <std::floating_point T, class L>
 TENWELD_INLINE pack<T, L> decay_of(const pack<T, L>& x) {
   const auto parts = unscaled_exp(at_least(x | T{-0.0}, lowest_scale_down<T> / constants<T>::log2_e));
   return scale_down(parts.factor, parts.exponent);
+}
+
+/// sigmoid(x) = 2^n / (2^n + e^-r), with both sides lifted so that 2^n is never denormal. Where `scale` is one
+/// instruction, the activations' own form is as short. They find this one by argument-dependent lookup.
+template <std::floating_point T, class L>
+  requires(!L::isa::has_scale)
+TENWELD_INLINE pack<T, L> sigmoid_of(const pack<T, L>& x) {
+  using P = pack<T, L>;
+  using known = constants<T>;
+  constexpr T lift = 0x1p64;                // the coefficients carry it too
+  constexpr T offset = ieee<T>::bias + 64;  // from n to the exponent field of 2^n lifted
+  constexpr T anchor = ieee<T>::rounder + offset;
+  const P limited = at_most(at_least(x, -offset / known::log2_e), T{40});  // the result rounds to 0 or 1 beyond
+  const P anchored = fma(limited, P(known::log2_e), P(anchor));
+  const P power = as_exponent<T>(bits_of(anchored));
+  const P r = reduce_by_ln2(limited, opaque(anchored - anchor));
+  const P sum = opaque(power + lift);
+  const P lost = opaque(power - opaque(sum - lift));  // by rounding the sum
+  const P slope = fma(polynomial(r, coefficients<T>::sigmoid), r, P(-lift));
+  return power / (fma(slope, r, lost) + sum);
 }
 
 template <std::floating_point T, class L>
