@@ -99,6 +99,19 @@ struct unravel_in_lanes {
   }
 
  private:
+  /// A register of coordinates widens into so many. They take its lanes in turn, which needs no shuffle.
+  static constexpr int parts = sizeof(Index) / 4;
+
+  /// Where in the output a lane goes, and which lane goes to a place, counted round the register.
+  template <int Lanes>
+  static constexpr std::uint32_t place_of(std::uint32_t lane) {
+    return lane % parts * (Lanes / parts) + lane / parts;
+  }
+  template <int Lanes>
+  static constexpr std::uint32_t lane_of(std::uint32_t place) {
+    return place % (Lanes / parts) * parts + place % Lanes / (Lanes / parts);
+  }
+
   /// An axis has moved on `(offset * scale + bias) >> shift` times.
   template <int Lanes>
   struct axis_table {
@@ -135,13 +148,14 @@ struct unravel_in_lanes {
     constexpr int lanes = sizeof...(Lanes);
     static_assert(max_rank <= lanes && lanes <= offset_padding);
     using words = simd::reg<std::uint32_t, lanes>;
-    static constexpr std::uint32_t lane_numbers[] = {Lanes...};
-    const auto rank = static_cast<std::uint32_t>(sink.rank);
-    const words lane = words::load(lane_numbers);
-    const words step_of_lane((*lane * *Isa::template splat<lanes>(256 / rank + 1)) >> 8);  // lane / rank
-    const words axis_of_lane(*lane - *step_of_lane * *Isa::template splat<lanes>(rank));
+    static constexpr std::uint32_t places[] = {place_of<lanes>(Lanes)...};
     // Before a first axis lies another step's lane, which its extent of 0 cancels.
-    const words lane_before(*lane - *Isa::template splat<lanes>(1U));
+    static constexpr std::uint32_t lanes_before[] = {lane_of<lanes>(place_of<lanes>(Lanes) + lanes - 1)...};
+    const auto rank = static_cast<std::uint32_t>(sink.rank);
+    const words place = words::load(places);
+    const words step_of_lane((*place * *Isa::template splat<lanes>(256 / rank + 1)) >> 8);  // place / rank
+    const words axis_of_lane(*place - *step_of_lane * *Isa::template splat<lanes>(rank));
+    const words lane_before = words::load(lanes_before);
 
     const axis_table<lanes> axes(sink, list.first);
     const words start = Isa::permute(words::load(axes.start), axis_of_lane);
@@ -163,10 +177,10 @@ struct unravel_in_lanes {
 
   template <class Isa, int Lanes>
   TENWELD_INLINE static void store(const simd::reg<std::uint32_t, Lanes>& coordinates, Index* out) {
-    constexpr int part = Isa::bytes / sizeof(Index);
-    for (int i = 0; i < Lanes; i += part) {
-      simd::prefetch(out + i, cpu_tuning::result_prefetch_bytes);
-      Isa::template resize<Index>(simd::reg<std::uint32_t, part>::load(coordinates.lane + i)).store(out + i);
+    using part = simd::full_reg<unsigned_of_size<sizeof(Index)>, Isa>;
+    for (int i = 0; i < parts; ++i, out += Lanes / parts) {
+      if (i * Isa::bytes % 64 == 0) simd::prefetch(out, cpu_tuning::result_prefetch_bytes);
+      part((*part::load(coordinates.lane) >> 32 * i) & highest<std::uint32_t>).store(out);
     }
   }
 };
