@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <limits>
 #include <numeric>
 #include <vector>
@@ -51,6 +52,14 @@ TEST_CASE("a dense line may widen its own memory, and checks the thread limit", 
   memory = bytes;
   CHECK_ELEMENTS(memory, counting(64));
   CHECK_FAILS(tw::shape_error, "threads is -1", tw::assign(tw::on(memory, tw::cpu{.threads = -1}), bytes));
+}
+
+TEMPLATE_TEST_CASE("a comparison stores every pattern of eight truths as bytes of 0 and 1", "[lines]", float, double) {
+  constexpr std::int64_t size = std::int64_t{256} * 8;
+  std::vector<std::uint8_t> bits(size);
+  for (std::size_t i = 0; i < bits.size(); ++i) bits[i] = static_cast<std::uint8_t>(i / 8 >> i % 8 & 1);
+  const auto truths = tw::eval(tw::cast<TestType>(tw::wrap(bits.data(), {size}, tw::cpu{})) > 0.5);
+  CHECK(std::memcmp(truths.data(), bits.data(), bits.size()) == 0);
 }
 
 TEST_CASE("a row that repeats is right for any number of channels", "[lines]") {

@@ -32,11 +32,26 @@ TENWELD_INLINE pack<compute_t<T>, L> load_elements(const void* source) {
   }
 }
 
+/// For each number of N bits, a byte for each bit.
+template <int N>
+struct spread_bits {
+  std::uint8_t bytes[1 << N][N] = {};
+
+  constexpr spread_bits() {
+    for (int bits = 0; bits < 1 << N; ++bits) {
+      for (int i = 0; i < N; ++i) bytes[bits][i] = static_cast<std::uint8_t>(bits >> i & 1);
+    }
+  }
+};
+
 /// A register of values as elements of type T lie in memory.
 template <class T, class L>
 TENWELD_INLINE auto as_elements(const pack<compute_t<T>, L>& values) {
   if constexpr (std::same_as<T, bool> && L::isa::has_mask_registers && L::count == 16) {
     return L::isa::bytes_of_mask(values.value);
+  } else if constexpr (std::same_as<T, bool> && L::isa::has_signs && sizeof(typename L::mask_lane) >= 4) {
+    static constexpr spread_bits<L::count> table;
+    return reg<std::uint8_t, L::count>::load(table.bytes[L::isa::signs(values.value)]);
   } else if constexpr (std::same_as<T, bool>) {
     return convert<std::uint8_t>(values).value;
   } else if constexpr (short_floating<T>) {

@@ -101,6 +101,7 @@ struct portable {
   static constexpr bool has_permute = false;
   static constexpr bool has_look_up = false;
   static constexpr bool has_mask_registers = false;
+  static constexpr bool has_signs = false;
   static constexpr bool has_stream = false;
 
   TENWELD_SIMD_PER_TARGET(TENWELD_INLINE)

@@ -16,6 +16,16 @@ namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simd {
 struct sse2 : portable {
   static constexpr const char* name = "sse2";
   static constexpr bool has_limit = true;
+  static constexpr bool has_signs = true;
+
+  /// The top bit of each lane, of 4 or 8 bytes, of a whole register.
+  template <class T, int N>
+  TENWELD_INLINE static std::uint64_t signs(const reg<T, N>& x) {
+    std::uint64_t bits = 0;
+    if constexpr (sizeof(T) == 4) asm("movmskps %1, %k0" : "=r"(bits) : "x"(*x));
+    if constexpr (sizeof(T) == 8) asm("movmskpd %1, %k0" : "=r"(bits) : "x"(*x));
+    return bits;
+  }
 
   template <class T, int N>
   TENWELD_INLINE static reg<T, N> opaque(const reg<T, N>& x) {
@@ -64,10 +74,10 @@ struct sse2 : portable {
   }
 };
 
-#define TENWELD_SIMD_WIDEN(from, to, suffix)                                                         \
-  if constexpr (sizeof(From) == (from) && sizeof(To) == (to)) {                                      \
-    if constexpr (std::is_signed_v<From>) asm("vpmovsx" suffix " %1, %0" : "=v"(result) : "v"(*x));  \
-    if constexpr (!std::is_signed_v<From>) asm("vpmovzx" suffix " %1, %0" : "=v"(result) : "v"(*x)); \
+#define TENWELD_SIMD_WIDEN(from, to, suffix)                                                          \
+  if constexpr (sizeof(From) == (from) && sizeof(To) == (to)) {                                       \
+    if constexpr (std::is_signed_v<From>) asm("vpmovsx" suffix " %1, %0" : "=v"(result) : "vm"(*x));  \
+    if constexpr (!std::is_signed_v<From>) asm("vpmovzx" suffix " %1, %0" : "=v"(result) : "vm"(*x)); \
   }
 #define TENWELD_SIMD_NARROW(from, to, suffix) \
   if constexpr (sizeof(From) == (from) && sizeof(To) == (to)) asm("vpmov" suffix " %1, %0" : "=v"(result) : "v"(*x));
@@ -173,6 +183,7 @@ struct sse2 : portable {
 struct avx2 : portable {
   static constexpr const char* name = "avx2";
   static constexpr int bytes = 32;
+  static constexpr bool has_signs = true;
 
   TENWELD_SIMD_AVX(TENWELD_AVX2)
   TENWELD_SIMD_PER_TARGET(TENWELD_AVX2)
@@ -183,6 +194,14 @@ struct avx2 : portable {
     if constexpr (sizeof(T) == 4) asm("vroundps %2, %1, %0" : "=x"(whole) : "x"(*x), "n"(8 + static_cast<int>(Mode)));
     if constexpr (sizeof(T) == 8) asm("vroundpd %2, %1, %0" : "=x"(whole) : "x"(*x), "n"(8 + static_cast<int>(Mode)));
     return reg<T, N>::load(&whole);
+  }
+
+  template <class T, int N>
+  TENWELD_AVX2 static std::uint64_t signs(const reg<T, N>& x) {
+    std::uint64_t bits = 0;
+    if constexpr (sizeof(T) == 4) asm("vmovmskps %1, %k0" : "=r"(bits) : "x"(*x));
+    if constexpr (sizeof(T) == 8) asm("vmovmskpd %1, %k0" : "=r"(bits) : "x"(*x));
+    return bits;
   }
 
   template <class Mask, int N>
