@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstddef>
 #include <limits>
+#include <numeric>
 #include <random>
 
 #include "support/catch.hpp"
@@ -37,6 +38,17 @@ TEST_CASE("-ffast-math does not change results", "[fast_math]") {
     value = std::ldexp(std::uniform_real_distribution<float>(-1, 1)(random), static_cast<int>(random() % 24) - 17);
   }
   check_agreement(x);
+}
+
+TEST_CASE("-ffast-math estimates no quotient or root, even in packs that a double has made shorter", "[fast_math]") {
+  std::vector<float> x(1000);
+  std::iota(x.begin(), x.end(), 6.0F);
+  const op_results fast = with_fast_math(x);
+  const op_results exact = with_exact_math(x);
+  for (const char* name : {"divide", "divide by a number", "divide in short packs", "sqrt", "sqrt in short packs"}) {
+    INFO(name);
+    CHECK((fast.at(name) == exact.at(name)));
+  }
 }
 
 TEST_CASE("-ffast-math does not lose NaN or the infinities", "[fast_math]") {

@@ -11,6 +11,7 @@
   if constexpr (sizeof(T) == 4 && N == 4) asm(pattern(".4s") : __VA_ARGS__); \
   if constexpr (sizeof(T) == 4 && N == 2) asm(pattern(".2s") : __VA_ARGS__);
 #define TENWELD_SIMD_FSQRT(as) "fsqrt %0" as ", %0" as
+#define TENWELD_SIMD_FDIV(as) "fdiv %0" as ", %0" as ", %1" as
 #define TENWELD_SIMD_FMAX(as) "fmax %0" as ", %0" as ", %1" as
 #define TENWELD_SIMD_FMIN(as) "fmin %0" as ", %0" as ", %1" as
 #define TENWELD_SIMD_FMLA(as) "fmla %0" as ", %1" as ", %2" as
@@ -26,6 +27,13 @@ struct neon : portable {
   TENWELD_INLINE static reg<T, N> opaque(const reg<T, N>& x) {
     typename reg<T, N>::vector value = *x;
     asm("" : "+w"(value));
+    return reg<T, N>::load(&value);
+  }
+
+  template <class T, int N>
+  TENWELD_INLINE static reg<T, N> divide(const reg<T, N>& a, const reg<T, N>& b) {
+    typename reg<T, N>::vector value = *a;
+    TENWELD_SIMD_NEON(TENWELD_SIMD_FDIV, "+w"(value) : "w"(*b))
     return reg<T, N>::load(&value);
   }
 
@@ -57,6 +65,7 @@ struct neon : portable {
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simd
 
+#undef TENWELD_SIMD_FDIV
 #undef TENWELD_SIMD_FMAX
 #undef TENWELD_SIMD_FMIN
 #undef TENWELD_SIMD_FMLA

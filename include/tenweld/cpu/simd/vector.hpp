@@ -114,7 +114,7 @@ struct portable {
     return copy;
   }
 
-  /// Of floats. x86 spells it in assembly, where -ffast-math would estimate a reciprocal and spoil exact quotients.
+  /// Of floats. x86 and NEON spell it in assembly, or -ffast-math would use a reciprocal and spoil exact quotients.
   template <class T, int N>
   TENWELD_INLINE static reg<T, N> divide(const reg<T, N>& a, const reg<T, N>& b) {
     return reg<T, N>(*a / *b);

@@ -38,28 +38,31 @@ struct sse2 : portable {
     }
   }
 
+  /// A whole register. Half of one comes twice, so that no stray lane is slow or raises a flag.
   template <class T, int N>
-  TENWELD_INLINE static reg<T, N> divide(const reg<T, N>& a, const reg<T, N>& b) {
-    if constexpr (reg<T, N>::bytes == 16) {
-      typename reg<T, N>::vector value = *a;
-      if constexpr (sizeof(T) == 4) asm("divps %1, %0" : "+x"(value) : "x"(*b));
-      if constexpr (sizeof(T) == 8) asm("divpd %1, %0" : "+x"(value) : "x"(*b));
-      return reg<T, N>::load(&value);
+  TENWELD_INLINE static full_reg<T, portable> filled(const reg<T, N>& x) {
+    using whole = full_reg<T, portable>;
+    if constexpr (reg<T, N>::bytes == bytes) {
+      return x;
     } else {
-      return portable::divide(a, b);
+      return whole(typename whole::vector{x.lane[0], x.lane[1], x.lane[0], x.lane[1]});
     }
   }
 
   template <class T, int N>
+  TENWELD_INLINE static reg<T, N> divide(const reg<T, N>& a, const reg<T, N>& b) {
+    typename full_reg<T, portable>::vector value = *filled(a);
+    if constexpr (sizeof(T) == 4) asm("divps %1, %0" : "+x"(value) : "x"(*filled(b)));
+    if constexpr (sizeof(T) == 8) asm("divpd %1, %0" : "+x"(value) : "x"(*filled(b)));
+    return reg<T, N>::load(&value);
+  }
+
+  template <class T, int N>
   TENWELD_INLINE static reg<T, N> sqrt(const reg<T, N>& x) {
-    if constexpr (reg<T, N>::bytes == 16) {
-      typename reg<T, N>::vector value = *x;
-      if constexpr (sizeof(T) == 4) asm("sqrtps %0, %0" : "+x"(value));
-      if constexpr (sizeof(T) == 8) asm("sqrtpd %0, %0" : "+x"(value));
-      return reg<T, N>::load(&value);
-    } else {
-      return portable::sqrt(x);
-    }
+    typename full_reg<T, portable>::vector value = *filled(x);
+    if constexpr (sizeof(T) == 4) asm("sqrtps %0, %0" : "+x"(value));
+    if constexpr (sizeof(T) == 8) asm("sqrtpd %0, %0" : "+x"(value));
+    return reg<T, N>::load(&value);
   }
 
   // x86's minimum and maximum give their source operand if either is NaN.
