@@ -81,7 +81,7 @@ void unravel_one_by_one(const coordinate_sink& sink, const step_list& list, std:
   }(indices_below<Rank - 1>{}, sink.out.stride, sink.axis_stride);
 }
 
-/// Fills a register with the coordinates of several steps, in the order of a dense output. Each lane works out how
+/// Fills a register with the coordinates of several steps, and stores them to a dense output. Each lane works out how
 /// often its axis has moved on since the block's first step, and takes off what has carried into the axis before.
 template <class Index>
 struct unravel_in_lanes {
@@ -99,7 +99,7 @@ struct unravel_in_lanes {
   }
 
  private:
-  /// A register of coordinates widens into so many. They take its lanes in turn, which needs no shuffle.
+  /// The registers of Index that one of coordinates fills. They take its lanes in turn, which needs no shuffle.
   static constexpr int parts = sizeof(Index) / 4;
 
   /// Where in the output a lane goes, and which lane goes to a place, counted round the register.

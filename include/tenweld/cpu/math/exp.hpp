@@ -72,8 +72,8 @@ TENWELD_INLINE pack<T, L> decay_of(const pack<T, L>& x) {
   return scale_down(parts.factor, parts.exponent);
 }
 
-/// sigmoid(x) = 2^n / (2^n + e^-r), with both sides lifted so that 2^n is never denormal. Where `scale` is one
-/// instruction, the activations' own form is as short. They find this one by argument-dependent lookup.
+/// sigmoid(n ln(2) + r) = 2^n / (2^n + e^-r). Every term is lifted, so that 2^n is never denormal.
+/// It spares the general form's scaling, and takes that form's place by argument-dependent lookup.
 template <std::floating_point T, class L>
   requires(!L::isa::has_scale)
 TENWELD_INLINE pack<T, L> sigmoid_of(const pack<T, L>& x) {
