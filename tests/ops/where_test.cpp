@@ -131,12 +131,13 @@ TEST_CASE("indices and coordinates of large tiles whose density varies from noth
 
 TEST_CASE("flatnonzero of clusters among stray elements", "[where][big]") {
   test::random_engine random(3);
-  const std::int64_t widest_gap = GENERATE(300, 4000);
+  const std::int64_t widest_gap = GENERATE(300, 4000, 2500);
+  const int longest = widest_gap == 2500 ? 1500 : 150;  // overfills what a warp would stage at its mean density
   std::vector<std::uint8_t> mask;
   test::longs expected;
   while (mask.size() < 20'000'000) {
     mask.resize(mask.size() + static_cast<std::size_t>(test::random_below(random, widest_gap)));
-    for (std::int64_t left = test::one_of(random, {1, 2, 13, 37, 150}); left > 0; --left) {
+    for (std::int64_t left = test::one_of(random, {1, 2, 13, 37, longest}); left > 0; --left) {
       expected.push_back(std::ssize(mask));
       mask.push_back(1);
     }

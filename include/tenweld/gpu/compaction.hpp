@@ -86,13 +86,12 @@ struct compaction_tile {
   template <bool Replays, class Writer>
   TENWELD_DEVICE void write(const Writer& results, const compaction_piece& piece, std::byte* staging) const {
     std::int64_t first_result = count_before(warp_index());
-    // Sparse results are staged all at once, which saves most of the work and fills more of each cache line.
-    const bool at_once = Writer::joins_stretches && notes.warp_counts[warp_index()] <= stretch_length;
-    const std::uint32_t lane_words = at_once ? piece.words_per_thread : 1;
+    std::uint32_t lane_words = Writer::joins_stretches ? stretches_that_fit(piece) : 1;
     const std::uint32_t first_word = warp_index() * piece.words_per_thread * warp_size;
     int held = 0;
 #pragma unroll 1
     for (std::uint32_t i = 0; i < piece.words_per_thread; i += lane_words) {
+      lane_words = lesser(lane_words, piece.words_per_thread - i);
       const std::uint32_t word = first_word + i * warp_size;
       const stretch here{.row = piece.first_row + row,
                          .warp_column = piece.first_column + column + 32 * first_word,
@@ -100,7 +99,11 @@ struct compaction_tile {
                          .first_step = row * piece.columns + column + 32 * word,
                          .first_word = number * word_count + word,
                          .held = held};
-      const int count = results.stage(here, bits + word + lane_index() * lane_words, lane_words, staging);
+      int count = 0;
+      for (;; lane_words = lane_words / 2 | 1) {
+        count = results.stage(here, bits + word + lane_index() * lane_words, lane_words, staging);
+        if (!Writer::joins_stretches || count != too_full) break;
+      }
       // After the first staging, which gives the earlier tiles time to finish.
       if (i == 0) first_result += Replays ? piece.chain.recall(number, tiles_before) : find_start(piece);
       // Writing part of a sector makes memory read the rest, which stalls all writes. So a ragged end waits for more.
@@ -115,6 +118,14 @@ struct compaction_tile {
   }
 
  private:
+  /// Staging sparse stretches together saves most of the work, and fills more of each cache line. This many would fit
+  /// at the warp's mean density. An odd number keeps its lanes in different banks.
+  [[nodiscard]] TENWELD_DEVICE std::uint32_t stretches_that_fit(const compaction_piece& piece) const {
+    const auto count = static_cast<std::uint32_t>(notes.warp_counts[warp_index()]);
+    if (count <= stretch_length) return piece.words_per_thread;
+    return (greater(piece.words_per_thread * gpu_tuning::joined_results / count, 1U) - 1) | 1;
+  }
+
   /// Where the tile's results start. The last tile of a row reports the row's count.
   [[nodiscard]] TENWELD_DEVICE std::int64_t find_start(const compaction_piece& piece) const {
     const int count = count_before(warp_count());

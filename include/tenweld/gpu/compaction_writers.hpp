@@ -1,8 +1,8 @@
 // How a warp turns a stretch of 1024 condition bits, one word a lane, into results.
 //
 // `stage` gathers them in the warp's shared memory, and needs no other tile. `flush` writes them out in whole lines.
-// A writer that `joins_stretches` also takes several `lane_words`, if at most 1024 of their bits are set. It can
-// `hold` fewer than 32 results back, which the next `stage` goes on from.
+// A writer that `joins_stretches` also takes several `lane_words`, and returns `too_full` if over 1024 of their bits
+// are set. It can `hold` fewer than 32 results back, which the next `stage` goes on from.
 #pragma once
 
 #include "tenweld/gpu/runs.hpp"
@@ -18,6 +18,7 @@
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
 
 inline constexpr int stretch_length = 32 * warp_size;
+inline constexpr int too_full = -1;
 
 struct stretch {
   std::int64_t row;
@@ -92,18 +93,22 @@ struct writer<coordinate_sink> {
     auto* offsets = reinterpret_cast<std::uint16_t*>(staging);
     int count = 0;
     int fullest = 0;
+    std::uint64_t filled = 0;  // a bit for each word that has any, with the last word's lowest
 #pragma unroll 4
     for (std::uint32_t i = 0; i < lane_words; ++i) {
       count += __popc(own[i]);
       fullest = greater(fullest, __popc(own[i]));
+      filled = 2 * filled + (own[i] != 0 ? 1 : 0);
     }
     const bool has_full_words = __any_sync(all_lanes, fullest > gpu_tuning::full_word_bits ? 1 : 0) != 0;
-    const int end = here.held + warp_running_sum(count);
-    int entry = end;
+    int entry = here.held + warp_running_sum(count);
+    const int staged = __shfl_sync(all_lanes, entry, warp_size - 1);
+    if (staged - here.held > stretch_length) return too_full;
 #pragma unroll 1
-    for (int i = static_cast<int>(lane_words) - 1; i >= 0; --i) {
+    for (; __any_sync(all_lanes, filled != 0 ? 1 : 0) != 0; filled &= filled - 1) {
+      const int i = static_cast<int>(lane_words) - __ffsll(static_cast<long long>(filled));
       const int first_offset = here.warp_steps + 32 * (static_cast<int>(lane_words) * lane_index() + i);
-      std::uint32_t word = own[i];
+      std::uint32_t word = filled != 0 ? own[i] : 0;
       if (has_full_words) stage_full_words(word, first_offset, entry, offsets);
       while (word != 0) {
         const int bit = 31 - __clz(static_cast<int>(word));
@@ -111,7 +116,7 @@ struct writer<coordinate_sink> {
         word ^= 1U << bit;
       }
     }
-    return __shfl_sync(all_lanes, end, warp_size - 1);
+    return staged;
   }
 
   TENWELD_DEVICE void flush(const stretch& here, std::int64_t first, int count, const std::byte* staging) const {

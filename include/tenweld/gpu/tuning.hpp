@@ -21,6 +21,7 @@ inline constexpr int cheap_condition = 8;    ///< a cost up to which it has twic
 inline constexpr int compaction_large_tiles = 3;  ///< that fill a multiprocessor's shared memory
 inline constexpr int most_words_per_thread = 43;
 inline constexpr int most_words_in_lone_tile = 4;
+inline constexpr int joined_results = 900;           ///< that a warp aims to stage at once, of the 1024 that fit
 inline constexpr int full_word_bits = 12;            ///< a word with more is staged by its whole warp,
 inline constexpr int most_full_words = 8;            ///< if no more lanes than this have one
 inline constexpr int polls_before_waiting = 50'000;  ///< for a count that the host needs
