@@ -67,6 +67,16 @@ tw::tensor<T, 3, test::device> line(const reals& values) {
 
 std::vector<half> halves(const reals& values) { return test::rounded<half>(values); }
 
+struct count_others {
+  float expected;
+  tw::accessor_t<int, 1, test::device> count;
+
+  TENWELD_HOST_DEVICE float operator()(float sum) const {
+    if (sum != expected) tw::atomic_add(&count(0), 1);
+    return sum;
+  }
+};
+
 }  // namespace
 
 TEMPLATE_TEST_CASE("conv_transpose equals the reference", "[conv]", tw::float16, tw::bfloat16, float, double) {
@@ -190,6 +200,25 @@ TEST_CASE("an expression may name the result several times, cast it, and fill tw
   CHECK_ELEMENTS(wide, {0.5, 1, -0.75, -2, 1, 3, 0.75});
   const auto stored = tw::eval(y);
   CHECK_ELEMENTS(gated, tw::to_vector(stored * tw::sigmoid(stored)));
+}
+
+// A kernel's tiles have rows and columns past the result, and a functor may index with what it is given.
+TEST_CASE("a fused functor sees only sums that exist", "[conv]") {
+  const tw::conv_layout layout = GENERATE(tw::channels_first, tw::channels_last);
+  const auto check = [&](std::int64_t groups, std::int64_t out_channels) {
+    const tw::conv_options<2> options{.stride = 2, .groups = groups, .layout = layout};
+    const auto x = tw::ones<half>(
+        layout == tw::channels_last ? tw::shape_t<4>{3, 13, 14, 64} : tw::shape_t<4>{3, 64, 13, 14}, device);
+    const auto w = tw::ones<half>({64, out_channels, 2, 2}, device);
+    auto others = tw::zeros<int>({1}, device);
+    const float sum = 64.0F / static_cast<float>(groups);
+    const auto y = tw::eval(tw::map(count_others{sum, tw::accessor(others)}, tw::conv_transpose(x, w, options)));
+    CHECK_ELEMENTS(y, std::vector<float>(static_cast<std::size_t>(y.size()), sum));
+    CHECK_ELEMENTS(others, {0});
+  };
+  check(1, 70);
+  check(1, 3);
+  check(64, 1);
 }
 
 TEST_CASE("the result serves where it cannot be fused", "[conv]") {

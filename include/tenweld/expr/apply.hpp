@@ -85,7 +85,7 @@ auto apply(const char* op, Xs&&... xs) {
 template <class F, element Result, element... Args>
 struct mapped_op {
   using result = Result;
-  static constexpr int cost = 50;
+  static constexpr int cost = functor_cost;
 
   F f;
 

@@ -32,6 +32,9 @@ TENWELD_HOST_DEVICE constexpr int first_slot() {
 // are void but for those of expr/pending.hpp; the bytes of the `widest` value within it; and its `cost` in simple
 // instructions.
 
+/// The cost of a caller's functor, which must see only elements that exist. A cheaper program has none.
+inline constexpr int functor_cost = 50;
+
 template <element T>
 struct input {
   using value_type = T;

@@ -87,7 +87,7 @@ struct finisher<Sum, Epilogue, type_list<Outputs...>, type_list<Inputs...>, indi
     finish_runs<computes>(sums, live, axis, offset_in, kept_at);
   }
 
-  /// Likewise, where the runs that are not `live` may have any offsets.
+  /// Likewise, where the runs that are not `live` may have any offsets and sums.
   template <int Length, int Batch, class OffsetIn>
   TENWELD_DEVICE void finish_live(const run<sizeof(Sum), Length> (&sums)[Batch], const bool (&live)[Batch], int axis,
                                   const OffsetIn& offset_in) const {
@@ -109,6 +109,7 @@ struct finisher<Sum, Epilogue, type_list<Outputs...>, type_list<Inputs...>, indi
     result_runs<Length> results[Batch];
 #pragma unroll
     for (int i = 0; i < Batch; ++i) {
+      if (!WritesAll && program_type::cost >= functor_cost && !live[i]) continue;
       const decoded_runs<Length> given{{item_at<Slots>(inputs).runs[i]}...};
 #pragma unroll
       for (int at = 0; at < Length; ++at) {
