@@ -19,6 +19,11 @@ detail::conv_axis transposed_axis(test::random_engine& random, std::int64_t long
   return axis;
 }
 
+detail::conv_streaming streamed(const detail::conv_problem& problem, bool channels_inner, bool gathers = false) {
+  return detail::conv_streaming::fastest(problem, 2, channels_inner, {132, 32, 64, 12, 100, 600}, gathers,
+                                         [](const detail::conv_streaming& plan) { return plan.cycles; });
+}
+
 }  // namespace
 
 TEST_CASE("streamed tiles have every channel of every phase", "[plan]") {
@@ -28,7 +33,7 @@ TEST_CASE("streamed tiles have every channel of every phase", "[plan]") {
                                        .out_channels = 16 + test::random_below(random, 300),
                                        .axes = {transposed_axis(random, 70), transposed_axis(random, 70), {}}};
     const bool channels_inner = round % 2 == 0;
-    const auto plan = detail::conv_streaming::fastest(problem, 2, channels_inner, {132, 32, 64, 12, 100, 600});
+    const auto plan = streamed(problem, channels_inner);
     std::int64_t positions = 0;
     for (const detail::streamed_product& product : plan.products) {
       const detail::column_bits& bits = product.bits;
@@ -37,6 +42,9 @@ TEST_CASE("streamed tiles have every channel of every phase", "[plan]") {
       const std::int64_t phases = std::int64_t{product.axes[0].phases} * product.axes[1].phases;
       CHECK(phases % (1 << (bits.wide + bits.high)) == 0);
       CHECK(std::int64_t{product.column_tiles} * plan.form.columns >= phases * problem.out_channels);
+      const int row_tiles = detail::divide_up(product.rows, plan.form.rows);
+      CHECK((product.tile_rows % 4 == 0 && product.tile_rows <= plan.form.rows));
+      CHECK((row_tiles * product.tile_rows >= product.rows && row_tiles * (product.tile_rows - 4) < product.rows));
       positions += phases * product.rows;
     }
     CHECK(positions >= problem.batch * problem.axes[0].out * problem.axes[1].out);
@@ -46,7 +54,7 @@ TEST_CASE("streamed tiles have every channel of every phase", "[plan]") {
 TEST_CASE("a layer is not streamed if the copy engine cannot walk it", "[plan]") {
   const auto products = [](const detail::conv_axis& axis, bool gathers = false) {
     const detail::conv_problem problem{.transposed = false, .out_channels = 64, .axes = {axis, {}, {}}};
-    return detail::conv_streaming::fastest(problem, 1, true, {132, 32, 64, 12, 100, 600}, gathers).products.size();
+    return streamed(problem, true, gathers).products.size();
   };
   CHECK(products({.in = 100, .out = 100, .kernel = 3, .dilation = 15, .pad = 15}) == 1);
   CHECK(products({.in = 100, .out = 100, .kernel = 3, .dilation = 17, .pad = 17}) == 0);
@@ -60,7 +68,7 @@ TEST_CASE("a layer is not streamed if its rows do not fit an int", "[plan]") {
   const detail::conv_axis cropped{.kernel = 2, .stride = 2, .dilation = 15};
   const auto products = [&](std::int64_t batch) {
     const detail::conv_problem problem{.batch = batch, .out_channels = 16, .axes = {cropped, cropped, cropped}};
-    return detail::conv_streaming::fastest(problem, 1, true, {132, 32, 64, 12, 100, 600}).products.size();
+    return streamed(problem, true).products.size();
   };
   CHECK(products(1 << 10) == 1);
   CHECK(products(1 << 22) == 0);

@@ -100,7 +100,7 @@ struct compaction_tile {
                          .first_word = number * word_count + word,
                          .held = held};
       int count = 0;
-      for (;; lane_words = lane_words / 2 | 1) {
+      for (;; lane_words = lane_words / 2 | 1) {  // one always fits
         count = results.stage(here, bits + word + lane_index() * lane_words, lane_words, staging);
         if (!Writer::joins_stretches || count != too_full) break;
       }

@@ -79,9 +79,10 @@ inline constexpr int stream_launch_cycles = 5000;
 inline constexpr int stream_stage_cycles = 100;
 inline constexpr int stream_fma_stage_cycles = 1000;
 inline constexpr int stream_tile_cycles = 600;
+inline constexpr int stream_joining_cycles = 5000;  ///< for the parts of each of a warp's blocks
 // Tiles are summed in parts:
-inline constexpr int stream_parted_cycles = 8000;    ///< if they are few, and take this long
-inline constexpr int stream_uneven_cycles = 50000;   ///< if they are uneven, and take this long
+inline constexpr int stream_parted_cycles = 8000;   ///< if they are few, and take this long for each of a warp's blocks
+inline constexpr int stream_uneven_cycles = 50000;  ///< if they are uneven, and take this long
 inline constexpr int stream_clustered_percent = 80;  ///< on this share of the device, which any size of cluster fills
 // Past these limits the portable kernels are faster. Waste is the tiles' work over the layer's.
 inline constexpr int stream_least_channels = 16;

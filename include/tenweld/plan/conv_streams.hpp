@@ -1,8 +1,9 @@
 // A convolution as matrix products whose operands a copy engine streams, one tap and one 128-byte *line* of input
 // channels at a time. Products are those of conv_tiles.hpp, but a tile's rows are consecutive positions of the whole
-// batch, and each of its extents is a power of two.
+// batch, and it has room for a power of two of them, and of columns.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <vector>
 
@@ -19,6 +20,10 @@ struct tile_form {
   int columns;
 
   [[nodiscard]] TENWELD_HOST_DEVICE constexpr int stage_bytes() const { return (rows + columns) * line_bytes; }
+  /// The eight summing warps together hold blocks of 128 rows.
+  [[nodiscard]] TENWELD_HOST_DEVICE constexpr int blocks_per_warp() const {
+    return rows * columns / (128 * block_columns);
+  }
 };
 
 inline constexpr tile_form tile_forms[] = {{128, 256}, {256, 128}, {256, 64}, {128, 64}};
@@ -40,6 +45,7 @@ struct streamed_product {
   divider phase_tiles[spatial_axes];
   column_bits bits;
   int rows;
+  int tile_rows;  ///< that a tile uses, a multiple of four
   int taps;
   int column_tiles;
   int first_column_tile;
@@ -55,7 +61,7 @@ inline bool can_stream(const band& axis, std::int64_t in) {
 
 /// Takes the columns that need the fewest tiles. Where positions are inner, a block has every phase that it can on
 /// axis 0, since those are neighbours in memory.
-inline streamed_product stream(const conv_product& product, const conv_problem& problem, int columns,
+inline streamed_product stream(const conv_product& product, const conv_problem& problem, const tile_form& form,
                                bool channels_inner) {
   streamed_product result{};
   result.rows = static_cast<int>(problem.batch);
@@ -69,12 +75,14 @@ inline streamed_product stream(const conv_product& product, const conv_problem& 
     result.taps *= axis.taps;
     phases *= axis.phases;
   }
+  // The engine takes three times as long over a row past the last as over one that exists, so tiles share them evenly.
+  result.tile_rows = 4 * evened(divide_up(result.rows, 4), form.rows / 4);
   const auto twos_in = [](int count) { return __builtin_ctz(static_cast<unsigned>(count)); };
   const int most_wide = lesser(twos_in(result.axes[0].phases), 3);
   const int most_high = lesser(twos_in(result.axes[1].phases), 3);
   for (int wide = channels_inner ? 0 : most_wide; wide <= most_wide; ++wide) {
     for (int high = 0; high <= most_high; ++high) {
-      const int channel = twos_in(columns) - wide - high;
+      const int channel = twos_in(form.columns) - wide - high;
       const int near = lesser(channel, twos_in(block_columns) - (channels_inner ? 0 : wide));
       if (near < 3 || (!channels_inner && near + wide < twos_in(block_columns))) continue;
       const int tiles = divide_up(static_cast<int>(problem.out_channels), 1 << channel) * (phases >> (wide + high));
@@ -103,14 +111,16 @@ struct conv_streaming {
   std::vector<streamed_product> products;
   tile_form form{};
   std::int64_t tiles = 0;
-  std::int64_t stages = 0;  ///< of all tiles
-  std::int64_t cycles = highest<std::int64_t>;
+  std::int64_t numbered_tiles = 0;  ///< with the empty ones that give each product the rows of the longest
+  std::int64_t stages = 0;          ///< of all tiles
+  std::int64_t cycles = 0;
   std::int64_t summing_cycles = 0;  ///< of all tiles, without their writing
 
   /// Has no products if the convolution cannot be streamed. Each tap takes so many `lines`. A kernel that
-  /// `gathers` its input is free of the engine's limits.
+  /// `gathers` its input is free of the engine's limits. Plans are compared by `cycles_of(plan)`.
+  template <std::invocable<const conv_streaming&> CyclesOf>
   static conv_streaming fastest(const conv_problem& problem, int lines, bool channels_inner, const stream_rates& rates,
-                                bool gathers = false) {
+                                bool gathers, const CyclesOf& cycles_of) {
     conv_streaming best;
     for (const bool may_separate : {false, true}) {
       const std::vector<conv_product> whole = products_of(problem, may_separate);
@@ -126,10 +136,10 @@ struct conv_streaming {
       for (const tile_form& form : tile_forms) {
         conv_streaming own{{}, form};
         for (const conv_product& product : whole)
-          own.products.push_back(stream(product, problem, form.columns, channels_inner));
+          own.products.push_back(stream(product, problem, form, channels_inner));
         own.estimate(problem.groups, lines, rates);
         if (own.tiles > max_kernel_steps) continue;
-        if (own.cycles < best.cycles) best = std::move(own);
+        if (best.products.empty() || cycles_of(own) < cycles_of(best)) best = std::move(own);
       }
     }
     return best;
@@ -157,7 +167,10 @@ struct conv_streaming {
     const int area = form.rows * form.columns;
     const std::int64_t stage =
         greater(area / rates.line_products, form.stage_bytes() / rates.staged_bytes) + rates.stage_cycles;
+    int most_rows = 0;
+    for (const streamed_product& product : products) most_rows = greater(most_rows, product.rows);
     for (const streamed_product& product : products) {
+      numbered_tiles += groups * divide_up(most_rows, form.rows) * product.column_tiles;
       const std::int64_t own = groups * divide_up(product.rows, form.rows) * product.column_tiles;
       tiles += own;
       stages += own * product.taps * lines;

@@ -54,12 +54,15 @@ std::int64_t gathering_cycles(const conv_streaming& plan) {
 }
 
 /// How many parts to cut the sums of a launch of so many `tiles` into.
-template <class T>
+template <class Kind>
 int parts_for(const conv_streaming& plan, std::int64_t tiles, int multiprocessors, bool gathers) {
   constexpr int largest_cluster = 8;
-  const bool is_smallest = plan.form.rows == 128 && plan.form.columns == block_columns;
-  const std::int64_t cycles = gathers ? greater(plan.cycles, gathering_cycles<T>(plan) / plan.tiles) : plan.cycles;
-  if (!is_smallest || cycles < gpu_tuning::stream_parted_cycles || tiles > multiprocessors) return 1;
+  // Larger tiles take longer to join. FMA is so much faster on them that this pays, and wgmma is not.
+  const int blocks = plan.form.blocks_per_warp();
+  if (tiles > multiprocessors || (uses_wgmma<Kind> && blocks > 1)) return 1;
+  const std::int64_t gathering = gathers ? gathering_cycles<typename Kind::element>(plan) / plan.tiles : 0;
+  const std::int64_t cycles = greater(plan.cycles, gathering);
+  if (cycles < blocks * gpu_tuning::stream_parted_cycles) return 1;
   // Pairs of blocks fit everywhere. Where tiles are uneven, the second round of pairs fills the gaps of the first.
   const bool pairs = 2 * tiles <= multiprocessors || (plan.is_uneven() && cycles >= gpu_tuning::stream_uneven_cycles);
   const auto filling = static_cast<int>(multiprocessors * gpu_tuning::stream_clustered_percent / 100 / tiles);
@@ -67,24 +70,34 @@ int parts_for(const conv_streaming& plan, std::int64_t tiles, int multiprocessor
   return lesser(greater(filling, pairs ? 2 : 1), static_cast<int>(most));
 }
 
-/// Whether a layer has so few tiles that the portable kernel, which cannot cut its sums into parts, is no choice.
-template <class T>
-bool needs_parts(const conv_streaming& plan, int multiprocessors, bool gathers) {
-  return parts_for<T>(plan, plan.tiles, multiprocessors, gathers) > 2;
+/// What a plan takes once its sums are cut into parts.
+template <class Kind>
+std::int64_t cycles_in_parts(const conv_streaming& plan, int multiprocessors, bool gathers) {
+  const int parts = parts_for<Kind>(plan, plan.numbered_tiles, multiprocessors, gathers);
+  if (parts == 1) return plan.cycles;
+  const std::int64_t rounds = divide_up(plan.tiles * parts, multiprocessors);
+  return rounds * plan.cycles / parts + plan.form.blocks_per_warp() * gpu_tuning::stream_joining_cycles;
 }
 
-template <class T>
+/// Whether a layer has so few tiles that the portable kernel, which cannot cut its sums into parts, is no choice.
+template <class Kind>
+bool needs_parts(const conv_streaming& plan, int multiprocessors, bool gathers) {
+  return parts_for<Kind>(plan, plan.tiles, multiprocessors, gathers) > 2;
+}
+
+template <class Kind>
 bool repays_input_copy(const conv_problem& problem, const conv_streaming& plan, int multiprocessors) {
-  return needs_parts<T>(plan, multiprocessors, false) || repays_copy(problem, element_count(problem.input_shape()));
+  return needs_parts<Kind>(plan, multiprocessors, false) || repays_copy(problem, element_count(problem.input_shape()));
 }
 
 /// Whether gathering the input for each tile, beside its products, beats copying it into whole cells before them.
-template <class T>
+template <class Kind>
 bool repays_gathering(const conv_problem& problem, const cell_source& x, const conv_streaming& plan,
                       int multiprocessors, bool can_use_copy) {
-  const bool could_copy = repays_input_copy<T>(problem, plan, multiprocessors);
+  using T = typename Kind::element;
+  const bool could_copy = repays_input_copy<Kind>(problem, plan, multiprocessors);
   const bool would_copy = could_copy && can_use_copy;
-  if (!would_copy && needs_parts<T>(plan, multiprocessors, true)) return true;
+  if (!would_copy && needs_parts<Kind>(plan, multiprocessors, true)) return true;
   const std::int64_t lane_step = magnitude(x.strides[0]) * (problem.transposed ? 1 : problem.axes[0].stride);
   if (lane_step > gpu_tuning::stream_gathered_step) return false;
   const bool strides_far = !problem.transposed && problem.axes[0].stride >= gpu_tuning::stream_gathered_stride;

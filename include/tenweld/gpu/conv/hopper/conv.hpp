@@ -76,7 +76,7 @@ class streamed_conv_launcher {
       return true;
     }
     if (!lines_keep_to_groups()) return false;
-    const bool copies = !has_map(x_) && repays_input_copy<T>(problem_, plan_, multiprocessors_);
+    const bool copies = !has_map(x_) && repays_input_copy<Kind>(problem_, plan_, multiprocessors_);
     const storage_ptr<gpu> copy =
         copies ? copy_into_cells<T>(op_, device_, x_, problem_.input_shape(), spare_bytes_) : nullptr;
     if (has_map(x_)) launch_all(problem_, {}, weights);
@@ -107,8 +107,9 @@ class streamed_conv_launcher {
   bool plan_for(const conv_problem& summed, bool gathers) {
     if (!may_stream(summed) || !runs_on_hopper(op_, &streamed_conv_kernel<Kind, Finisher>)) return false;
     multiprocessors_ = multiprocessor_count(op_, device_);
-    plan_ = conv_streaming::fastest(summed, lines_of<T>(summed), channels_inner_, rates_of<Kind>(multiprocessors_),
-                                    gathers);
+    plan_ = conv_streaming::fastest(
+        summed, lines_of<T>(summed), channels_inner_, rates_of<Kind>(multiprocessors_), gathers,
+        [&](const conv_streaming& plan) { return cycles_in_parts<Kind>(plan, multiprocessors_, gathers); });
     // Tiles that all run at once may as well be nearly empty.
     if (plan_.tiles <= multiprocessors_) return !plan_.products.empty();
     // Results that straddle sectors are written faster in the portable kernel's longer lines.
@@ -131,7 +132,7 @@ class streamed_conv_launcher {
   }
 
   [[nodiscard]] bool gathers_faster() const {
-    return repays_gathering<T>(problem_, x_, plan_, multiprocessors_, can_use_copy());
+    return repays_gathering<Kind>(problem_, x_, plan_, multiprocessors_, can_use_copy());
   }
 
   void launch_all(const conv_problem& summed, const window_shape& window, const void* weights) const {
@@ -160,7 +161,7 @@ class streamed_conv_launcher {
         rows = greater(rows, product.rows);
         conv.weights[i] = map_of_weights(summed, weights, product.bits);
         if (window.size != 0) continue;
-        conv.inputs[i] = tensor_map::of_pixels<Kind>(op_, x_, summed.input_shape(), product.axes, conv.form.rows);
+        conv.inputs[i] = tensor_map::of_pixels<Kind>(op_, x_, summed.input_shape(), product.axes, product.tile_rows);
       }
       conv.column_tiles = divider(column_tiles);
       conv.row_tiles = divider(divide_up(rows, conv.form.rows));
@@ -169,7 +170,7 @@ class streamed_conv_launcher {
   }
 
   void launch_in_parts(streamed_conv& conv, std::int64_t tiles) const {
-    const int parts = parts_for<T>(plan_, tiles, multiprocessors_, conv.window.size != 0);
+    const int parts = parts_for<Kind>(plan_, tiles, multiprocessors_, conv.window.size != 0);
     conv.parts = divider(parts);
     conv.tiles = static_cast<std::uint32_t>(tiles * parts);
     // Blocks that start early land in any order. Narrow tiles that share their rows need to be neighbours.

@@ -33,7 +33,7 @@ class stage_gatherer {
       const copy_target stage = ring.claim();
       if (thread == 0) tile_.copy_weights(stage, {}, line);
 #pragma unroll 1
-      for (int row = thread; row < conv.form.rows; row += filling_warps * warp_size) {
+      for (int row = thread; tile_.has_row(row); row += filling_warps * warp_size) {
         const window_pixel pixel = locate(row);
 #pragma unroll 1
         for (int first = 0; first < line_length; first += batch) {
@@ -54,7 +54,7 @@ class stage_gatherer {
   [[nodiscard]] TENWELD_DEVICE window_pixel locate(int row) const {
     const streamed_conv& conv = tile_.conv;
     int at[conv_rank];
-    tile_.locate_input(lesser(tile_.first_row + row, tile_.product().rows - 1), at);
+    tile_.locate_input(tile_.first_row + row, at);
     const std::byte* first =
         conv.x.data + tile_.group * conv.x.group_stride + at[batch_axis] * conv.x.strides[batch_axis];
 #pragma unroll

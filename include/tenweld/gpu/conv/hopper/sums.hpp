@@ -16,9 +16,7 @@ namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
 
 inline constexpr int block_rows = 16;
 
-TENWELD_DEVICE int blocks_per_warp(const tile_form& form) {
-  return form.rows * form.columns / (summing_warps * block_rows * block_columns);
-}
+static_assert(tile_form{summing_warps * block_rows, block_columns}.blocks_per_warp() == 1);
 
 /// Within the tile.
 struct block_place {
@@ -76,12 +74,12 @@ struct fma_sums {
 
   TENWELD_DEVICE static block_place place_of(int block, const tile_form& form) {
     const int first = warp_index() * block_columns;
-    return {((first >> log2_above(form.columns)) * blocks_per_warp(form) + block) * block_rows,
+    return {((first >> log2_above(form.columns)) * form.blocks_per_warp() + block) * block_rows,
             first & (form.columns - 1)};
   }
 
   TENWELD_DEVICE void compute(stage_ring& ring, const streamed_tile& tile) {
-    const int count = blocks_per_warp(tile.conv.form);
+    const int count = tile.conv.form.blocks_per_warp();
     if (count == 4) return compute<4>(ring, tile);
     if (count == 2) return compute<2>(ring, tile);
     compute<1>(ring, tile);
@@ -95,7 +93,7 @@ struct fma_sums {
     const int own_rows = (first.row + lane_index() / 4) * line_bytes + lane_index() / 4 * cell_bytes;
     const int own_columns = form.rows * line_bytes + (first.column + lane_index() % 4 * 2) * cell_bytes;
     // A warp with no rows leaves shared memory to the others.
-    const bool has_rows = tile.first_row + first.row < tile.product().rows;
+    const bool has_rows = tile.has_row(first.row);
     const int all_units = has_rows ? divide_up(tile.conv.in_channels, cell_length<float>) : 0;
     int units_left = has_rows ? all_units - tile.first_line() * line_units : 0;
 #pragma unroll 1

@@ -25,8 +25,8 @@ struct streamed_conv {
   divider column_tiles;  ///< of all the products
   divider row_tiles;     ///< of the longest
   divider blocks;
-  /// If even the smallest tiles are too few for the device, a cluster of blocks sums each in parts, each of some of the
-  /// stages. A block then has only one tile.
+  /// If the tiles are too few for the device, a cluster of blocks sums each in parts, each of some of the stages. A
+  /// block then has only one tile.
   divider parts;
   divider lines;  ///< of a tap
   std::uint32_t tiles;
@@ -53,11 +53,14 @@ struct streamed_tile {
 #pragma unroll 1
     for (std::uint32_t index = blockIdx.x; index < conv.tiles; index += gridDim.x) {
       const streamed_tile tile(conv, index);
-      if (tile.first_row < tile.product().rows) visit(tile);
+      if (tile.has_row(0)) visit(tile);
     }
   }
 
   [[nodiscard]] TENWELD_DEVICE const streamed_product& product() const { return conv.products[product_index]; }
+  [[nodiscard]] TENWELD_DEVICE bool has_row(int row) const {
+    return row < lesser(product().tile_rows, product().rows - first_row);
+  }
   [[nodiscard]] TENWELD_DEVICE int first_line() const {
     std::uint32_t stage = first_stage;
     return static_cast<int>(conv.lines.split(stage));
@@ -104,7 +107,7 @@ struct streamed_tile {
 #pragma unroll 1
       for (int line = greater(static_cast<int>(first_stage) - before, 0); line < end_line; ++line) {
         const copy_target stage = ring.claim();
-        stage_ring::hand_over(stage, conv.form.stage_bytes());
+        stage_ring::hand_over(stage, (own.tile_rows + conv.form.columns) * line_bytes);
         at[channel_axis] = group * conv.in_channels + line * line_units * cell_length<T>;
         conv.inputs[product_index].copy_pixels(stage, at, offsets);
         copy_weights(stage, taps, line);
@@ -124,10 +127,11 @@ struct streamed_tile {
     std::uint32_t rest = conv.column_tiles.quotient(index);
     std::uint32_t shifted_index = index + conv.blocks.quotient(rest * conv.column_tiles.divisor());
     std::uint32_t column_tile = conv.column_tiles.split(shifted_index);
-    first_row = static_cast<int>(conv.row_tiles.split(rest)) * conv.form.rows;
+    const std::uint32_t row_tile = conv.row_tiles.split(rest);
     group = static_cast<int>(rest);
     product_index = conv.product_count - 1;
     while (static_cast<int>(column_tile) < product().first_column_tile) --product_index;
+    first_row = static_cast<int>(row_tile) * product().tile_rows;
     column_tile -= static_cast<std::uint32_t>(product().first_column_tile);
 #pragma unroll
     for (int i = 0; i < spatial_axes; ++i) {

@@ -28,14 +28,14 @@ class block_writer {
     const tile_form& form = tile_.conv.form;
     int located = -1;
 #pragma unroll 1
-    for (int block = 0; block < blocks_per_warp(form); ++block) {
+    for (int block = 0; block < form.blocks_per_warp(); ++block) {
       __syncwarp();
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         if (i == block) put(sums.blocks[i]);
       }
       __syncwarp();
-      if (tile_.conv.parts.divisor() > 1 && !join_parts()) return;
+      if (tile_.conv.parts.divisor() > 1 && !join_parts()) continue;
       const block_place place = Sums::place_of(block, form);
       if (place.row != located) locate_rows(located = place.row);
       const bool vectors = tile_.product().vectors;
@@ -114,8 +114,9 @@ class block_writer {
   /// A lane keeps one row, at the tile's first column.
   TENWELD_DEVICE void locate_rows(int first) {
     const streamed_product& product = tile_.product();
-    auto rest = static_cast<std::uint32_t>(tile_.first_row + first + lane_index() % block_rows);
-    mask_ = static_cast<int>(rest) < product.rows ? 0 : ~0U;
+    const int row = first + lane_index() % block_rows;
+    auto rest = static_cast<std::uint32_t>(tile_.first_row + row);
+    mask_ = tile_.has_row(row) ? 0 : ~0U;
     int at[conv_rank];
 #pragma unroll
     for (int i = 0; i < spatial_axes; ++i) {
