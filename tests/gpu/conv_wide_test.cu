@@ -2,9 +2,11 @@
 // batches until they do.
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
+#include <limits>
 #include <thread>
 #include <vector>
 
@@ -15,6 +17,12 @@ namespace {
 
 using test::reals;
 using test::role;
+
+#ifdef TENWELD_TEST_WGMMA
+constexpr bool is_streamed = true;
+#else
+constexpr bool is_streamed = false;
+#endif
 
 constexpr std::int64_t wide_outputs = 128 * 128 * 128;
 constexpr std::int64_t tall_positions = 256 * 256;
@@ -30,6 +38,7 @@ struct trial {
   test::conv_case c;
   bool transposed;
   std::int64_t times;
+  bool scatters_input = false;  ///< though the other operands are dense
 };
 
 /// Those that need no more than a few million inputs to reach `outputs_wanted(columns)`, unless that is 0.
@@ -77,7 +86,7 @@ std::vector<test::conv_case> restated_cases() {
 template <class T>
 void check(const std::vector<trial>& all) {
   test::random_engine random(sizeof(T));
-  for (const auto& [small, transposed, times] : all) {
+  for (const auto& [small, transposed, times, scatters_input] : all) {
     test::conv_case c = small;
     c.batch *= times;
     INFO(describe(c) << (transposed ? "" : ", adjoint"));
@@ -86,7 +95,10 @@ void check(const std::vector<trial>& all) {
     const reals expected = repeated(
         transposed ? test::reference_forward(small, given, weights) : test::reference_grad_input(small, given, weights),
         times);
-    test::placed<T> in(random, c, role::activations, transposed ? c.x_shape() : c.y_shape(), repeated(given, times));
+    test::conv_case input_case = c;
+    input_case.dense = c.dense && !scatters_input;
+    test::placed<T> in(random, input_case, role::activations, transposed ? c.x_shape() : c.y_shape(),
+                       repeated(given, times));
     test::placed<T> w(random, c, role::weights, c.w_shape(), weights);
     for (const tw::conv_precision precision : test::precisions_for<T>()) {
       test::with_options(c, precision, [&, forward = transposed](const auto& options) {
@@ -209,6 +221,58 @@ TEMPLATE_TEST_CASE("layers with few positions equal the reference", "[conv][laye
     }
   }
   check<TestType>(all);
+}
+
+// With exact floats, these batches take each form of tile in parts. No count of rows is a multiple of a tile's.
+TEST_CASE("large tiles that are summed in parts equal the reference", "[conv][layers]") {
+  const test::conv_case layers[] = {{2, 1, 1, 256, 256, square({7, 3, 1, 1, 1})},
+                                    {2, 1, 1, 300, 120, square({6, 3, 1, 1, 1})},
+                                    {2, 1, 1, 200, 60, square({5, 3, 2, 1, 1})}};
+  std::vector<trial> all;
+  for (test::conv_case c : layers) {
+    for (const tw::conv_layout layout : {tw::channels_first, tw::channels_last}) {
+      c.layout = layout;
+      for (const std::int64_t times : {11, 37, 63, 150}) all.insert(all.end(), {{c, true, times}, {c, false, times}});
+    }
+  }
+  check<float>(all);
+}
+
+TEMPLATE_TEST_CASE("layers whose weights swap roles with the input equal the reference", "[conv][layers]", tw::float16,
+                   tw::bfloat16, float) {
+  const test::conv_case layers[] = {
+      {1, 1, 1, 34000, 256, {}},  // so many tiles that the tiled kernel takes them
+      {2, 1, 1, 1000, 936, square({3, 3, 2, 1, 1})},
+      {2, 1, 1, 1030, 920, square({2, 3, 1, 2, 1, 0, 2})},
+      {1, 1, 1, 2050, 4104, {test::case_axis{}, test::case_axis{}, {1, 1, 1}}},
+      {3, 1, 1, 700, 1000, {test::case_axis{2, 2, 2}, {1, 3, 1, 1, 0}, {3, 2, 3, 0, 1, 1}}}};
+  std::vector<trial> all;
+  for (test::conv_case c : layers) {
+    all.insert(all.end(), {{c, false, 1}, {c, false, 2, true}});
+    c.layout = tw::channels_last;
+    all.push_back({c, false, 9});
+  }
+  check<TestType>(all);
+}
+
+TEST_CASE("swapped weights are read in place, fused, and keep a NaN to its own results", "[conv][layers]") {
+  test::counting_allocator memory;
+  const tw::gpu counted{.allocator = &memory};
+  const tw::float16 nan(std::numeric_limits<float>::quiet_NaN());
+  auto x = tw::full<tw::float16>({1, 2048, 6}, tw::float16(0.25F), counted);
+  tw::assign(tw::slice(x, 0, 2047, 5), nan);
+  auto padded = tw::full<tw::float16>({2048, 2052, 2}, nan, counted);
+  const auto w = tw::slice(padded, tw::range{}, tw::range{0, 2048});
+  tw::assign(w, tw::float16(1.0F));
+  auto y = tw::ones<tw::float16>({1, 2048, 3}, counted);
+  const std::size_t before = memory.most_held = memory.held;
+  y += tw::conv(x, w, tw::conv_options<1>{.stride = 2});
+  const std::int64_t workspace = is_streamed ? w.size() / 8 : x.size() + w.size() + y.size();
+  CHECK(memory.most_held - before < static_cast<std::size_t>(workspace) * sizeof(tw::float16));
+  CHECK_ELEMENTS(tw::slice(y, 0, tw::range{}, tw::range{0, 2}),
+                 std::vector<tw::float16>(2 * 2048, tw::float16(1025.0F)));
+  const auto is_nan = [](tw::float16 sum) { return std::isnan(static_cast<float>(sum)); };
+  CHECK(std::ranges::all_of(tw::to_vector(tw::slice(y, 0, tw::range{}, 2)), is_nan));
 }
 
 // A block takes one tile, or several of a column and then some of the next.

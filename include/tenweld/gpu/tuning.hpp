@@ -53,6 +53,9 @@ inline constexpr int conv_finished_runs = 4;    ///< that a thread has in flight
 inline constexpr std::int64_t conv_least_restated_input = 1 << 21;  ///< elements, to repay its further launches
 inline constexpr std::int64_t conv_input_per_weight = 16;
 inline constexpr std::int64_t conv_input_per_share = 4;  ///< in bytes
+// One whose weights and input swap roles has at least:
+inline constexpr std::int64_t conv_least_swapped_weights = 1 << 23;
+inline constexpr std::int64_t conv_channels_per_swapped_position = 8;
 
 inline constexpr int conv_strips_per_thread = 4;
 inline constexpr std::int64_t conv_strip_outputs_to_fill_device = 1 << 23;

@@ -6,6 +6,7 @@
 #include "tenweld/gpu/conv/hopper/conv.hpp"
 #include "tenweld/gpu/conv/restated.hpp"
 #include "tenweld/gpu/conv/spread.hpp"
+#include "tenweld/gpu/conv/swapped.hpp"
 #include "tenweld/gpu/conv/tiled.hpp"
 #include "tenweld/gpu/conv/upsampling.hpp"
 #include "tenweld/gpu/conv/weights.hpp"
@@ -80,6 +81,10 @@ void run_conv(const char* op, const gpu& device, const conv_problem& problem, co
   const auto queue = [&](const conv_piece& piece, const conv_tensor<T>& input, const conv_weights<T>& weights,
                          const auto& finish) { simt::queue_conv(op, device, piece, input, weights, finish); };
   if (simt::try_restated(op, device, problem, x, w, epilogue, queue)) return;
+  const auto swapped = [&]<class Kind>(Kind /*kind*/) {
+    return simt::try_swapped<Kind>(op, device, problem, x, w, epilogue, queue);
+  };
+  if (simt::try_with_float_sums<T>(problem, swapped)) return;
   if (simt::try_in_halves(op, device, problem, x, w, epilogue, queue)) return;
   queue({problem}, x, w, epilogue);
 }

@@ -48,6 +48,15 @@ struct repacking_extents {
   std::uint32_t size;
 };
 
+/// A weight as it is packed. Only floats are rounded.
+template <class Bits>
+TENWELD_DEVICE Bits packed_bits(Bits bits, bool rounds_for_tf32) {
+  if constexpr (sizeof(Bits) == 4) {
+    if (rounds_for_tf32 && rounded_for_tf32(bits) != bits) return rounded_for_tf32(bits) & ~0x1fffU;
+  }
+  return bits;
+}
+
 template <class Bits, int Length>
 __global__ void __launch_bounds__(gpu_tuning::block_threads)
     repack_kernel(const Bits* source, std::byte* target, const __grid_constant__ repacking order,
@@ -68,11 +77,7 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads)
   run<sizeof(Bits), Length> item;
 #pragma unroll
   for (int i = 0; i < Length; ++i) {
-    Bits bits = i < present ? source[i * order.channel_stride] : 0;
-    if constexpr (sizeof(Bits) == 4) {
-      if (order.rounds_for_tf32 && rounded_for_tf32(bits) != bits) bits = rounded_for_tf32(bits) & ~0x1fffU;
-    }
-    item.put(i, bits);
+    item.put(i, packed_bits<Bits>(i < present ? source[i * order.channel_stride] : 0, order.rounds_for_tf32));
   }
   item.write(target + std::size_t{place} * sizeof(item));
 }
