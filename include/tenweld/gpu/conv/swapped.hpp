@@ -3,6 +3,7 @@
 // each position's window is packed as the weights of an output channel.
 #pragma once
 
+#include "tenweld/gpu/conv/gradient_parts.hpp"
 #include "tenweld/gpu/conv/hopper/conv.hpp"
 #include "tenweld/gpu/conv/shares.hpp"
 #include "tenweld/gpu/conv/weights.hpp"
@@ -20,11 +21,8 @@ struct window_packing {
   window_shape window;
   std::byte* cells;
   divider units;
-  divider outputs[spatial_axes];
-  int steps[spatial_axes];
-  int pads[spatial_axes];
-  std::uint32_t positions;
-  std::uint32_t columns;  ///< those past the last position repeat it
+  gradient_geometry shape;  ///< whose pixels are the positions
+  std::uint32_t columns;    ///< those past the last position repeat it
   bool rounds_for_tf32;
 };
 
@@ -37,15 +35,9 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads)
   const std::uint32_t unit = job.units.split(rest);
   if (rest >= job.columns) return;
   std::byte* const target = job.cells + std::size_t{unit * job.columns + rest} * cell_bytes;
-  rest = lesser(rest, job.positions - 1);
-  const std::byte* first = job.x.data;
-  int at[spatial_axes];
-#pragma unroll
-  for (int i = 0; i < spatial_axes; ++i) {
-    at[i] = static_cast<int>(job.outputs[i].split(rest)) * job.steps[i] - job.pads[i];
-    first += at[i] * job.x.strides[i];
-  }
-  const window_pixel pixel{first + rest * job.x.strides[batch_axis], job.window.places_outside(at)};
+  const int position = lesser(static_cast<int>(rest), job.shape.pixels - 1);
+  const gradient_pixel own = job.shape.locate_pixel(position, job.shape.pixels, job.x.strides, job.x.strides);
+  const window_pixel pixel{job.x.data + own.in_offset, job.window.places_outside(own.at)};
   run<sizeof(Bits), length> cell;
 #pragma unroll
   for (int i = 0; i < length; ++i) {
@@ -67,12 +59,7 @@ storage_ptr<gpu> pack_windows(const char* op, const gpu& device, const conv_prob
   job.window = window_shape::of(problem, job.x);
   job.cells = static_cast<std::byte*>(memory->data());
   job.units = divider(units);
-  for (int i = 0; i < spatial_axes; ++i) {
-    job.outputs[i] = divider(problem.axes[i].out);
-    job.steps[i] = static_cast<int>(problem.axes[i].stride);
-    job.pads[i] = static_cast<int>(problem.axes[i].pad);
-  }
-  job.positions = static_cast<std::uint32_t>(problem.positions());
+  job.shape = gradient_geometry(problem, 1);
   job.columns = static_cast<std::uint32_t>(swapped.out_channels);
   job.rounds_for_tf32 = problem.tf32;
   launch(op, device, &pack_windows_kernel<unsigned_of_size<sizeof(T)>>,
