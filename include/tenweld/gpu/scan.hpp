@@ -18,11 +18,11 @@ TENWELD_DEVICE State sum_below(State running, State before_all) {
   return lane_index() == 0 ? before_all : below;
 }
 
-template <class Reducer, class Program>
-TENWELD_DEVICE void store_totals(const evaluator<Program>& values, const location& at,
-                                 const typename Reducer::state* totals) {
+/// nvcc cannot deduce a program of several inputs from `evaluator<Program>`, so this takes the whole type.
+template <class Reducer, class Evaluator>
+TENWELD_DEVICE void store_totals(const Evaluator& values, const location& at, const typename Reducer::state* totals) {
   using result = typename Reducer::result;
-  run<sizeof(result), evaluator<Program>::length> packed;
+  run<sizeof(result), Evaluator::length> packed;
 #pragma unroll
   for (int j = 0; j < values.length; ++j) packed.put(j, to_bits<result>(static_cast<compute_t<result>>(totals[j])));
   store<access::strided>(values.operands[0], values.shape, at, packed);
