@@ -54,7 +54,7 @@ void add_maps(std::int64_t rows, std::int64_t length) {
     wait_for_device();
     return output{.data = out, .size = size};
   };
-  const auto mapped = [x](auto f) { return kept_and_awaited([x, f] { return tw::map_fn(f, *x); }); };
+  const auto mapped = [x](auto f) { return kept_and_awaited([x, f] { return tw::map_fn(tw::pure, f, *x); }); };
   const std::string shape = std::to_string(rows) + "x" + std::to_string(length);
   add_array_row<float>("map_" + shape, size,
                        {{"tenweld", mapped([](auto row) { return tw::tanh(row) * 2; })},

@@ -1,5 +1,5 @@
 // ROI pooling by nested map_fn. The boxes stay on the host, where they choose slices; all else stays on the device. The
-// bins of one box run as one launch.
+// bins of one box are pure, and run as one launch. The gradient writes to an array, so its boxes run as a plain loop.
 #pragma once
 
 #include <cstdint>
@@ -42,9 +42,9 @@ tw::tensor<float, 4, Device> forward(const tw::tensor<float, 4, Device>& feature
       if (own.is_empty) return tw::zeros<float>({channels}, features.device());
       return tw::max(tw::slice(features, box(image), tw::range{}, own.rows, own.columns), {1, 2});
     };
-    return tw::map_fn(pool_bin, bins);
+    return tw::map_fn(tw::pure, pool_bin, bins);
   };
-  return as_grids(tw::map_fn(pool_box, boxes), channels);
+  return as_grids(tw::map_fn(tw::pure, pool_box, boxes), channels);
 }
 
 template <class Device>
@@ -76,7 +76,7 @@ gradients<Device> backward(const tw::tensor<float, 4, Device>& features, const t
       const auto is_maximum = tw::slice(planes, tw::range{}, own.rows, own.columns) == maximum;
       return tw::min(tw::where(is_maximum, tw::slice(pixels, own.rows, own.columns), pixels.size()), {1, 2});
     };
-    auto winners = tw::map_fn(find_winner, bins, by_bin(maxima));
+    auto winners = tw::map_fn(tw::pure, find_winner, bins, by_bin(maxima));
     const auto has_won = tw::reshape(winners, {grid * grid, channels, 1, 1}) == pixels;
     images.grad().write(box(image), tw::sum(tw::where(has_won, by_bin(amounts), 0), 0));
     return winners;

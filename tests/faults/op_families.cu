@@ -121,8 +121,8 @@ gpu_vector array(const op_inputs& in) {
 }
 
 gpu_vector map_rows(const op_inputs& in) {
-  const auto sums = tw::map_fn([](auto row) { return tw::sum(row); }, matrix(in));
-  return flat(tw::map_fn([](auto row, auto total) { return row + total; }, matrix(in), sums));
+  const auto sums = tw::map_fn(tw::pure, [](auto row) { return tw::sum(row); }, matrix(in));
+  return flat(tw::map_fn(tw::pure, [](auto row, auto total) { return row + total; }, matrix(in), sums));
 }
 
 }  // namespace
@@ -132,7 +132,7 @@ op_inputs::op_inputs(const tw::gpu& device, const tw::gpu& second)
       indices(tw::generate<int>({5000}, pattern{1}, device)),
       other(second) {}
 
-void op_inputs::reseed(int seed) { x = tw::generate<float>({side * side}, pattern{seed}, x.device()); }
+void op_inputs::reseed(int seed) { tw::assign(x, tw::generate<float>({side * side}, pattern{seed}, x.device())); }
 
 std::span<const op_family> op_families() {
   static constexpr op_family all[] = {{"elementwise", elementwise},

@@ -22,15 +22,15 @@ int kernels_of(const tw::gpu& device, const Queue& queue) {
 
 }  // namespace
 
-TEST_CASE("map_fn is one launch, although each row slices differently", "[map_fn][graph]") {
+TEST_CASE("a pure map_fn is one launch, although each row slices differently", "[map_fn][graph]") {
   const test::stream own;
   const auto x = tw::arange<int>(5000, own.device());
   const auto scaled = [&](const index_view& i) { return tw::slice(x, range{i(), i() + 9}) * tw::item(i); };
   const auto summed = [&](const index_view& i) { return tw::sum(tw::slice(x, range{i() / 2, i() + 1})); };
   for (const int rows : {3, 4000}) {
     const auto starts = tw::arange<int>(rows);
-    const int scaling = kernels_of(own.device(), [&] { static_cast<void>(tw::map_fn(scaled, starts)); });
-    const int summing = kernels_of(own.device(), [&] { static_cast<void>(tw::map_fn(summed, starts)); });
+    const int scaling = kernels_of(own.device(), [&] { static_cast<void>(tw::map_fn(tw::pure, scaled, starts)); });
+    const int summing = kernels_of(own.device(), [&] { static_cast<void>(tw::map_fn(tw::pure, summed, starts)); });
     CHECK(scaling == 1);
     CHECK(summing == 1);
   }
@@ -56,7 +56,7 @@ TEST_CASE("a ragged array splits, scatters, gathers and concats in one launch ea
 TEST_CASE("a map of many rows does not wait for the stream", "[map_fn][streams]") {
   const test::stream own;
   const auto x = tw::ones<int>({4096, 2}, own.device());
-  const auto doubled = [&] { return tw::map_fn([](auto row) { return row * 2; }, x); };
+  const auto doubled = [&] { return tw::map_fn(tw::pure, [](auto row) { return row * 2; }, x); };
   static_cast<void>(doubled());
   std::atomic<bool> released = false;
   const auto hold = [](void* flag) {
@@ -78,7 +78,7 @@ TEST_CASE("nested maps and their gradient array stay on the device", "[map_fn][a
   const auto train = [&](auto pool) {
     tw::tensor_array<int, 2, tw::gpu> images(2, {}, own.device());
     images.unstack(x);
-    const auto best = tw::map_fn([&](auto image) { return tw::map_fn(pool, image); }, images.stack());
+    const auto best = tw::map_fn([&](auto image) { return tw::map_fn(tw::pure, pool, image); }, images.stack());
     images.grad().unstack(x == tw::expand_dims(best, -1));
     gradient = images.grad().stack();
   };

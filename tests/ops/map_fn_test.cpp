@@ -38,7 +38,7 @@ auto one_by_one(std::int64_t count, const F& f) {
 
 template <class F>
 void check_like_a_loop(std::int64_t count, const F& f) {
-  const auto mapped = tw::map_fn([&](auto i) { return f(tw::item(i)); }, tw::arange<std::int64_t>(count));
+  const auto mapped = tw::map_fn(tw::pure, [&](auto i) { return f(tw::item(i)); }, tw::arange<std::int64_t>(count));
   CHECK(mapped.shape()[0] == count);
   CHECK_ELEMENTS(mapped, one_by_one(count, f));
 }
@@ -53,7 +53,7 @@ TEST_CASE("map_fn promotes across its tensors", "[map_fn]") {
 
 TEST_CASE("map_fn nests", "[map_fn]") {
   const auto x = make({1, 2, 3});
-  const auto products = tw::map_fn([&](auto a) { return tw::map_fn([&](auto b) { return a * b; }, x); }, x);
+  const auto products = tw::map_fn([&](auto a) { return tw::map_fn(tw::pure, [&](auto b) { return a * b; }, x); }, x);
   CHECK(test::shape_of(products) == longs{3, 3});
   CHECK(tw::item(tw::sum(products)) == 36);
 }
@@ -98,7 +98,7 @@ TEST_CASE("rows may be views, tensors, numbers, gathers and empty reductions", "
 
   const auto bad = make({33});
   CHECK_FAILS(tw::index_error, "index 33",
-              tw::to_vector(tw::map_fn([&](auto row) { return tw::gather(row, bad); }, x)));
+              tw::to_vector(tw::map_fn(tw::pure, [&](auto row) { return tw::gather(row, bad); }, x)));
 }
 
 TEST_CASE("a reduction that the functor uses, keeps or overwrites the source of is still right", "[map_fn]") {
@@ -131,9 +131,6 @@ TEST_CASE("a reduction is right although its source dies, or the functor throws"
   };
   CHECK_ELEMENTS(tw::map_fn(through_own_memory, x * 2), {6, 14, 22});
 
-  const auto is_deferred = [](vector_view row) { return tw::sum(row).owner()->data() == nullptr; };
-  CHECK_ELEMENTS(tw::map_fn(is_deferred, tw::wrap(x.data(), {3, 2}, device)), {true, true, true});
-
   tw::tensor<std::int64_t, 0, test::device> kept;
   const auto keep_and_refuse = [&](vector_view row) {
     kept = tw::sum(row);
@@ -144,17 +141,43 @@ TEST_CASE("a reduction is right although its source dies, or the functor throws"
   CHECK(tw::item(kept) == 3);
 }
 
-#if !defined(TENWELD_TEST_ON_GPU)
-TEST_CASE("a reduction does not see a later write to one element", "[map_fn]") {
+TEST_CASE("only a pure map_fn puts work off", "[map_fn]") {
+  const auto x = tw::ones<int>({2, 1, 3}, device);
+  const auto is_deferred = [](auto row) { return tw::sum(row).owner()->data() == nullptr; };
+  CHECK_ELEMENTS(tw::map_fn(is_deferred, x), {false, false});
+  CHECK_ELEMENTS(tw::map_fn(tw::pure, is_deferred, x), {true, true});
+  CHECK_ELEMENTS(tw::map_fn(tw::pure, is_deferred, tw::wrap(x.data(), {2, 3}, device)), {true, true});
+  CHECK_ELEMENTS(tw::map_fn(tw::pure, [&](auto rows) { return tw::map_fn(is_deferred, rows); }, x), {false, false});
+}
+
+TEST_CASE("a pure functor may write to the tensors that it makes", "[map_fn]") {
   const auto sum_then_write = [](vector_view row) {
     auto local = tw::eval(row);
-    auto total = tw::sum(local);
-    local(0) = 100;
-    return total;
+    auto before = tw::sum(local);
+    local *= 10;
+    return before;
   };
-  CHECK_ELEMENTS(tw::map_fn(sum_then_write, tw::ones<int>({2, 4})), {4, 4});
+  CHECK_ELEMENTS(tw::map_fn(tw::pure, sum_then_write, tw::ones<int>({2, 4}, device)), {4, 4});
 }
-#endif
+
+TEST_CASE("map_fn takes each row before it calls the functor again", "[map_fn]") {
+  const auto rows = tw::arange<int>(3);
+  int buffer = 0;
+  const auto refilled = [&](const tw::view<const int, 0>& i) {
+    buffer = 10 * i();
+    return tw::wrap(&buffer, {1}, tw::cpu{});
+  };
+  CHECK_ELEMENTS(tw::map_fn(refilled, rows), {0, 10, 20});
+  CHECK_ELEMENTS(tw::map_fn([&](auto i) { return refilled(i) + 1; }, rows), {1, 11, 21});
+  CHECK_ELEMENTS(tw::map_fn([&](auto i) { return tw::sum(refilled(i)); }, rows), {0, 10, 20});
+
+  auto scratch = make({0});
+  const auto through_scratch = [&](const tw::view<const int, 0>& i) {
+    scratch = i();
+    return scratch * 2;
+  };
+  CHECK_ELEMENTS(tw::map_fn(through_scratch, rows), {0, 2, 4});
+}
 
 TEST_CASE("map_fn does not hoard its functor's temporaries", "[map_fn][big]") {
   test::counting_allocator memory;
@@ -163,7 +186,7 @@ TEST_CASE("map_fn does not hoard its functor's temporaries", "[map_fn][big]") {
     const auto from_temporary = [&](auto) {
       return pick(tw::reshape(tw::ones<int>({1 << 22}, counted), {1 << 22, 1}));
     };
-    CHECK_ELEMENTS(tw::cast<int>(tw::map_fn(from_temporary, tw::arange<int>(40))), std::vector<int>(40, 1));
+    CHECK_ELEMENTS(tw::cast<int>(tw::map_fn(tw::pure, from_temporary, tw::arange<int>(40))), std::vector<int>(40, 1));
     CHECK(memory.most_held < std::size_t{300} << 20);
   };
   check_mapping([](auto many) { return tw::slice(many, 0); });
@@ -181,7 +204,7 @@ TEST_CASE("map_fn of no rows, of rows that differ, and of a functor that throws"
   const auto refusing = [&](vector_view row) {
     return ++calls < 4 ? tw::sum(row) : throw std::domain_error("refused");
   };
-  CHECK_FAILS(std::domain_error, "refused", tw::map_fn(refusing, x));
+  CHECK_FAILS(std::domain_error, "refused", tw::map_fn(tw::pure, refusing, x));
   CHECK(tw::sum(x).owner()->data() != nullptr);
 }
 

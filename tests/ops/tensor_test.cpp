@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "support/own_device.hpp"
 #include "support/tensors.hpp"
 #include "tenweld/math.hpp"
 
@@ -13,6 +14,19 @@ namespace {
 constexpr test::device device{};
 using vector = tw::tensor<float, 1, test::device>;
 using vector_view = tw::view<float, 1, test::device>;
+
+template <class X>
+constexpr int ways_to_write = int{std::is_assignable_v<X, int>} + int{std::is_assignable_v<X, vector>} +
+                              int{std::is_assignable_v<X, vector&>} + int{requires {tw::assign(std::declval<X>(), 0);
+}  // namespace
+}
++ int{requires {tw::outputs(std::declval<X>());
+}
+}
++ int{requires {tw::copy(std::declval<X>(), vector());
+}
+}
+;
 
 }  // namespace
 
@@ -69,7 +83,7 @@ TEST_CASE("= writes a tensor of the same shape in place", "[tensor]") {
   const vector b = test::make({3.0F, 4.0F});
   a = b;
   CHECK_ELEMENTS(seen, {3, 4});
-  a = test::make({5.0F, 6.0F});
+  tw::assign(a, test::make({5.0F, 6.0F}));
   CHECK_ELEMENTS(seen, {5, 6});
   a = a + 1;
   CHECK_ELEMENTS(seen, {6, 7});
@@ -77,6 +91,42 @@ TEST_CASE("= writes a tensor of the same shape in place", "[tensor]") {
   CHECK_ELEMENTS(seen, {7, 6});
   a = 0;
   CHECK_ELEMENTS(seen, {0, 0});
+}
+
+TEST_CASE("a move takes the storage and the device, and old views keep the old elements", "[tensor]") {
+  STATIC_REQUIRE(std::is_nothrow_move_assignable_v<vector>);
+  vector a = test::make({1.0F, 2.0F});
+  const vector_view first = a;
+  const auto doubled = a * 2;
+  a = tw::eval(a + 1);
+  const vector_view second = a;
+  a = test::make({7, 8});  // of another type
+  CHECK_ELEMENTS(first, {1, 2});
+  CHECK_ELEMENTS(doubled, {2, 4});
+  CHECK_ELEMENTS(second, {2, 3});
+  CHECK_ELEMENTS(a, {7, 8});
+
+  const test::own_device other;
+  vector b = tw::zeros<float>({2}, other.device());
+  const float* data = b.data();
+  a = std::move(b);
+  CHECK(a.data() == data);
+  CHECK(a.device() == other.device());
+  CHECK(b.size() == 0);  // NOLINT(bugprone-use-after-move)
+
+  std::vector<vector> frames;
+  for (const float value : {1.0F, 2.0F, 3.0F}) frames.push_back(tw::full<float>({1}, value, device));
+  const vector_view middle = frames[1];
+  frames.erase(frames.begin());
+  CHECK(frames[0].data() == middle.data());
+  CHECK_ELEMENTS(middle, {2});
+}
+
+TEST_CASE("a temporary tensor cannot be written to, and a temporary view can", "[tensor]") {
+  STATIC_REQUIRE(ways_to_write<vector> == 0);
+  STATIC_REQUIRE(ways_to_write<vector&> == 6);
+  STATIC_REQUIRE(ways_to_write<vector_view> == 6);
+  STATIC_REQUIRE(!std::is_assignable_v<decltype(tw::zeros<float>({1})(0)), float>);
 }
 
 TEST_CASE("= with another shape takes new storage, and old views keep the old elements", "[tensor]") {

@@ -1,7 +1,6 @@
 // Runs the caller's own CUB calls safely. Needs nvcc.
 #pragma once
 
-#include "tenweld/core/backlog.hpp"
 #include "tenweld/gpu/cub_gateway.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -15,7 +14,6 @@ namespace tenweld::inline v1::inline TENWELD_CONFIG {
 /// Throws out_of_memory or device_error. An error left behind by unrelated code does not fail it.
 template <detail::two_phase_call F>
 void with_temp_storage(const gpu& device, F&& f) {  // NOLINT(cppcoreguidelines-missing-std-forward): called twice
-  detail::backlog::catch_up();
   detail::run_two_phase("with_temp_storage", device, f);
 }
 

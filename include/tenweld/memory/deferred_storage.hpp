@@ -1,10 +1,9 @@
-// The storage of a result that a map_fn has put off. Whoever asks for its address has it computed.
+// The storage of a result that a pure map_fn has put off. Whoever asks for its address has it computed.
 #pragma once
 
 #include <atomic>
 #include <cstddef>
 
-#include "tenweld/core/backlog.hpp"
 #include "tenweld/core/mutex.hpp"
 #include "tenweld/core/shared.hpp"
 #include "tenweld/memory/storage.hpp"
@@ -12,7 +11,7 @@
 namespace tenweld::inline v1::detail {
 
 template <device_tag Device>
-class deferred_storage : public storage<Device>, public deferred {
+class deferred_storage : public storage<Device> {
  public:
   /// A result that is wanted in row-major memory at `target`, and not in storage of its own.
   struct request {
@@ -23,9 +22,6 @@ class deferred_storage : public storage<Device>, public deferred {
 
   /// Computes, as one, requests whose results all give this same function.
   [[nodiscard]] virtual batch_function batch_kind() const = 0;
-
-  /// What stays in memory for this result's sake alone.
-  [[nodiscard]] virtual std::size_t bytes_kept_alive() const = 0;
 
   [[nodiscard]] void* data() const noexcept final { return address_; }
 

@@ -1,9 +1,10 @@
 // A block of memory that tensors, views and expressions share.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
+#include <cstdint>
 
+#include "tenweld/core/deferral.hpp"
 #include "tenweld/core/device.hpp"
 #include "tenweld/core/shared.hpp"
 
@@ -18,7 +19,7 @@ class storage {
   storage& operator=(const storage&) = delete;
   virtual ~storage() = default;
 
-  /// Null while the elements are deferred: see core/backlog.hpp.
+  /// Null while the elements are deferred: see memory/deferred_storage.hpp.
   [[nodiscard]] virtual void* data() const noexcept = 0;
 
   /// `data()`, once any deferred elements are computed.
@@ -36,8 +37,11 @@ class storage {
   /// Promises that the memory is not reused before `device` is done with it.
   virtual void share_with(const Device& device) = 0;
 
-  /// Set once deferred work has read it. A write to one of its elements must then catch up.
-  mutable std::atomic<bool> is_read_late = false;
+  /// Whether nothing can write it before the work that this thread puts off has run.
+  [[nodiscard]] bool can_be_read_late() const { return deferral::covers(made_); }
+
+ private:
+  std::uint64_t made_ = deferral::now();
 };
 
 /// Null for the caller's own memory, and where there are no elements.

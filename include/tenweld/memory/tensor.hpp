@@ -1,11 +1,11 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
 #include <utility>
 
-#include "tenweld/core/backlog.hpp"
 #include "tenweld/memory/concepts.hpp"
 #include "tenweld/memory/storage.hpp"
 #include "tenweld/memory/view.hpp"
@@ -15,8 +15,8 @@ namespace tenweld::inline v1 {
 
 /// Owns row-major elements. A value, as std::vector is: a copy is deep.
 ///
-/// After `a = b` the elements of `a` equal those of `b`. With the same shape they are written in place, even by a move,
-/// so views of `a` see them. Otherwise `a` takes new storage on the device of `b`, and old views keep the old elements.
+/// A move takes the storage and the device, and old views keep the old elements. Any other `a = b` writes in place if
+/// the shapes are equal, so that views of `a` see it, and otherwise takes new storage on the device of `b`.
 template <class T, int Rank, device_tag Device = cpu>
 class tensor : public detail::stored_base {
   static_assert(!std::is_const_v<T>, "tenweld: a tensor owns its elements. Use const tensor<T> or view<const T>.");
@@ -51,29 +51,31 @@ class tensor : public detail::stored_base {
 
   ~tensor() = default;
 
-  tensor& operator=(const tensor& other) {
+  // NOLINTBEGIN(misc-unconventional-assign-operator): those for a temporary are deleted
+  tensor& operator=(const tensor& other) & {
     if (this == &other) return *this;
     if (other.owner() && fits(other)) {
-      detail::backlog::catch_up();
       copy_elements(other);
     } else {
-      elements_.rebind(tensor(other).elements_);
+      *this = tensor(other);
     }
     return *this;
   }
 
-  // NOLINTNEXTLINE(performance-noexcept-move-constructor): writing in place can fail
-  tensor& operator=(tensor&& other) {
-    if (this == &other || (other.owner() && fits(other))) {
-      *this = std::as_const(other);
-    } else {
-      elements_.rebind(tensor(std::move(other)).elements_);
-    }
+  tensor& operator=(tensor&& other) & noexcept {
+    elements_.rebind(tensor(std::move(other)).elements_);
     return *this;
+  }
+
+  /// A result of another type is converted into new storage, so that the type does not decide what old views see.
+  template <class Other, class = impl::configuration>
+    requires(!std::same_as<Other, T>)
+  tensor& operator=(tensor<Other, Rank, Device>&& other) & {
+    return *this = eval_as(std::type_identity<T>{}, other);
   }
 
   template <tensor_like Source, class = impl::configuration>
-  tensor& operator=(const Source& source) {
+  tensor& operator=(const Source& source) & {
     constexpr bool same_rank = Source::rank == Rank;
     constexpr bool same_device = std::same_as<device_t<Source>, Device>;
     static_assert(same_rank,
@@ -84,7 +86,7 @@ class tensor : public detail::stored_base {
       if (fits(source)) {
         assign(*this, source);
       } else {
-        elements_.rebind(eval_as(std::type_identity<T>{}, source).elements_);
+        *this = eval_as(std::type_identity<T>{}, source);
       }
     }
     return *this;
@@ -92,10 +94,14 @@ class tensor : public detail::stored_base {
 
   /// Fills the tensor.
   template <number Number, class = impl::configuration>
-  tensor& operator=(Number value) {
+  tensor& operator=(Number value) & {
     assign(*this, value);
     return *this;
   }
+
+  template <operand_like Source>
+  void operator=(Source&&) && = delete;  // a new tensor would take the write: for a mask, say x = where(m, 0, x)
+  // NOLINTEND(misc-unconventional-assign-operator)
 
   [[nodiscard]] const shape_t<Rank>& shape() const noexcept { return elements_.shape(); }
   [[nodiscard]] const shape_t<Rank>& strides() const noexcept { return elements_.strides(); }
@@ -110,13 +116,12 @@ class tensor : public detail::stored_base {
 
   /// Negative indices count from the end. Throws index_error.
   template <detail::integer... Indices>
-  T& operator()(Indices... indices) {
+  T& operator()(Indices... indices) & {
     check_has_elements("operator()");
-    elements_.prepare_for_host_write();
     return first()[elements_.offset_of(indices...)];
   }
   template <detail::integer... Indices>
-  const T& operator()(Indices... indices) const {
+  const T& operator()(Indices... indices) const& {
     check_has_elements("operator()");
     return first()[elements_.offset_of(indices...)];
   }
@@ -125,7 +130,7 @@ class tensor : public detail::stored_base {
   operator view<const T, Rank, Device>() const { return {first(), shape(), strides(), device(), owner()}; }
 
  private:
-  /// Inside a map_fn, the result of a reduction has no address until one is asked for.
+  /// Inside a pure map_fn, the result of a reduction has no address until one is asked for.
   [[nodiscard]] T* first() const {
     return elements_.data() != nullptr || !owner() ? elements_.data() : static_cast<T*>(owner()->settle());
   }
@@ -148,6 +153,23 @@ class tensor : public detail::stored_base {
 
 template <tensor_like Source>
 tensor(const Source&) -> tensor<value_t<Source>, Source::rank, device_t<Source>>;
+
+namespace detail {
+
+template <class X>
+inline constexpr bool is_tensor = false;
+template <class T, int Rank, class Device>
+inline constexpr bool is_tensor<tensor<T, Rank, Device>> = true;
+
+/// An `X&&` that owns its elements and is about to die, so that a write to it would be lost.
+template <class X>
+concept temporary_tensor = is_tensor<X>;
+
+}  // namespace detail
+
+/// An `X&&` that an op may write to: a view, or a tensor that has a name.
+template <class X>
+concept write_target = stored<X> && !detail::temporary_tensor<X>;
 
 /// The view that a tensor or view of this type gives: read-only for a const tensor.
 template <stored X>

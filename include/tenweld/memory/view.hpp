@@ -1,11 +1,9 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <type_traits>
 #include <utility>
 
-#include "tenweld/core/backlog.hpp"
 #include "tenweld/core/device.hpp"
 #include "tenweld/core/shape.hpp"
 #include "tenweld/memory/concepts.hpp"
@@ -83,12 +81,7 @@ class view : public detail::stored_base {
   template <detail::integer... Indices>
   T& operator()(Indices... indices) const {
     check_has_elements("operator()");
-    if constexpr (!std::is_const_v<T>) prepare_for_host_write();
     return data_[offset_of(indices...)];
-  }
-
-  void prepare_for_host_write() const {
-    if (owner_ && owner_->is_read_late.load(std::memory_order_relaxed)) detail::backlog::catch_up();
   }
 
   /// From `data()` to the element that `operator()` gives.

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "tenweld/core/backlog.hpp"
 #include "tenweld/core/tracing.hpp"
 #include "tenweld/cpu/elementwise.hpp"
 #include "tenweld/cpu/memory.hpp"
@@ -129,7 +128,6 @@ struct region {
   region(const char* op, const X& x)
       : only(make_operand(x.data(), sizeof(value_t<X>), x.shape(), x.strides())), nest(x.shape(), &only, 1, 1) {
     x.check_has_elements(op);
-    backlog::catch_up();
     if (nest.size() != 0) check_outputs_distinct(op, nest, x.shape());
   }
   region(const region&) = delete;
@@ -157,8 +155,8 @@ constexpr bool can_assign() {
 
 /// `sources` has one entry for each of `destinations`.
 template <int... Ks, class... Destinations, class... Sources>
-void evaluate_each(const char* op, const indexed_tuple<indices<Ks...>, Destinations...>& destinations,
-                   const Sources&... sources) {
+void assign_each(const char* op, const indexed_tuple<indices<Ks...>, Destinations...>& destinations,
+                 const Sources&... sources) {
   if constexpr ((can_assign<Destinations, Sources>() && ...) && on_one_device<Destinations..., Sources...>()) {
     const auto device = device_for(op, item_at<Ks>(destinations)..., sources...);
     if constexpr (can_compute<std::remove_const_t<decltype(device)>>()) {
@@ -188,17 +186,10 @@ void evaluate_each(const char* op, const indexed_tuple<indices<Ks...>, Destinati
   }
 }
 
-/// For elements that the caller can reach, and that deferred work may therefore read.
-template <class Destinations, class... Sources>
-void assign_each(const char* op, const Destinations& destinations, const Sources&... sources) {
-  backlog::catch_up();
-  evaluate_each(op, destinations, sources...);
-}
-
-/// For elements that nothing has read yet.
+/// `assign` under the name of the op whose result it fills.
 template <stored Destination, operand_like Source>
 void initialize(const char* op, Destination&& destination, const Source& source) {
-  evaluate_each(op, tuple<Destination&>{{destination}}, source);
+  assign_each(op, tuple<Destination&>{{destination}}, source);
 }
 
 }  // namespace impl
@@ -206,13 +197,16 @@ void initialize(const char* op, Destination&& destination, const Source& source)
 /// Writes `source`, broadcast and converted as by `cast`, into the elements of `destination`. If the two overlap, the
 /// result is as if `source` were read first; otherwise nothing is allocated.
 /// Throws shape_error if `source` does not broadcast, or if `destination` overlaps itself.
-template <stored Destination, operand_like Source>
+template <write_target Destination, operand_like Source>
 void assign(Destination&& destination, const Source& source) {
   impl::assign_each("assign", detail::tuple<Destination&>{{destination}}, source);
 }
 
+template <detail::temporary_tensor Result, class... Rest>
+void assign(Result&&, const Rest&...) = delete;  // a new tensor would take the write: for a mask, say where(m, 0, x)
+
 /// Names several destinations of one shape for `assign`.
-template <stored... Destinations>
+template <write_target... Destinations>
   requires(sizeof...(Destinations) > 0)
 output_set<view_t<Destinations>...> outputs(Destinations&&... destinations) {
   return {{{destinations}...}};

@@ -28,7 +28,6 @@ void call_at_each_index(const char* op, const std::array<std::int64_t, Rank>& sh
   static_assert(takes_indices, "tenweld: the functor needs a const call operator that takes one index for each axis.");
   static_assert(Rank <= max_rank, "tenweld: the rank must be 0 to 8.");
   if constexpr (takes_indices && can_compute<Device>()) {
-    backlog::catch_up();
     const traced_op trace(op);
     if (element_count(shape) != 0) run_indexed(op, device, shape, results, f, indices_below<Rank>{});
   }

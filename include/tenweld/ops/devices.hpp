@@ -3,7 +3,6 @@
 
 #include <concepts>
 
-#include "tenweld/core/backlog.hpp"
 #include "tenweld/core/device.hpp"
 #include "tenweld/core/tracing.hpp"
 #include "tenweld/cpu/memory.hpp"
@@ -18,7 +17,6 @@ inline int gpu_count() { return detail::gpu_counter != nullptr ? detail::gpu_cou
 /// Waits for the work queued on the device's stream, and throws any error that it met.
 template <device_tag Device>
 void synchronize(const Device& device) {
-  detail::backlog::catch_up();
   const detail::traced_op trace("synchronize");
   if constexpr (impl::can_compute<Device>()) detail::wait_for("synchronize", device);
 }
@@ -38,7 +36,6 @@ view_t<X> on(X&& x, const Device& device) {
   if constexpr (same_memory && impl::can_compute<Device>()) {
     if constexpr (std::same_as<Device, gpu>) {
       detail::common_device("on", x.device(), gpu{device.ordinal, x.device().stream});
-      if (device.stream != x.device().stream) detail::backlog::catch_up();
     }
     detail::order_after("on", device, x.device());
     if (x.owner()) x.owner()->share_with(device);

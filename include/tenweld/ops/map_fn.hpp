@@ -1,3 +1,4 @@
+// Mapping a functor over rows: as a plain loop, or for a pure one, with all rows in one launch.
 #pragma once
 
 #include <concepts>
@@ -7,37 +8,80 @@
 #include <utility>
 #include <vector>
 
-#include "tenweld/core/backlog.hpp"
+#include "tenweld/core/deferral.hpp"
 #include "tenweld/memory/deferred_storage.hpp"
 #include "tenweld/ops/assignment_batch.hpp"
 #include "tenweld/ops/rows.hpp"
 #include "tenweld/ops/transfer.hpp"
 
-namespace tenweld::inline v1::inline TENWELD_CONFIG {
+namespace tenweld::inline v1 {
+
+struct pure_t {
+  explicit pure_t() = default;
+};
+/// The caller's word that a functor has no effect but its result, and that all it reads outlives the call.
+inline constexpr pure_t pure{};
+
+inline namespace TENWELD_CONFIG {
 namespace impl {
 
-/// Stacks rows of type Row, and computes them as late as it may.
+/// Stacks rows of type Row, and computes each as it is added.
 template <tensor_like Row>
-class row_stack final : backlog {
+class row_stack {
+ public:
   using T = value_t<Row>;
   using Device = device_t<Row>;
-  using request = typename deferred_storage<Device>::request;
+  static constexpr const char* op = "map_fn";
 
- public:
-  row_stack(std::int64_t count, std::vector<byte_span> mapped)
-      : count_(count), mapped_(std::move(mapped)), assignments_(op) {}
+  explicit row_stack(std::int64_t count) : count_(count) {}
 
-  /// Throws shape_error or state_error unless the row's shape and stream are those of the first.
   void add(const Row& row) {
     T* const target = place_for(row);
-    if constexpr (has_pending_inputs<Row>) {
-      initialize(op, view<T, Row::rank, Device>(target, shape_, row_major_strides(shape_), stacked_.device()), row);
-    } else {
-      const auto& x = as_expression(op, row);
-      const std::size_t temporaries = temporary_bytes(x, stored<Row> ? 1 : 0);
-      assignments_.add(target, x);
-      hold(temporaries);
+    initialize(op, view<T, Row::rank, Device>(target, shape_, row_major_strides(shape_), device()), row);
+  }
+
+  /// Where the next row belongs. Throws shape_error or state_error unless its shape and stream are those of the first.
+  T* place_for(const Row& row) {
+    if (added_ == 0) {
+      shape_ = row.shape();
+      stacked_ = uninitialized<T, Row::rank + 1>(op, with_first(count_, shape_), row.device());
     }
+    if (!same_values(row.shape(), shape_)) {
+      fail<shape_error>(op, "row ", added_, " gave shape ", row.shape(), " and row 0 gave ", shape_,
+                        "; return one shape, or write the rows to a ragged tensor_array");
+    }
+    common_device(op, device(), row.device());
+    return stacked_.data() + added_++ * element_count(shape_);
+  }
+
+  [[nodiscard]] const Device& device() const { return stacked_.device(); }
+
+  tensor<T, Row::rank + 1, Device> finish() { return std::move(stacked_); }
+
+ private:
+  std::int64_t count_;
+  std::int64_t added_ = 0;
+  shape_t<Row::rank> shape_{};
+  tensor<T, Row::rank + 1, Device> stacked_;
+};
+
+/// Stacks rows of type Row, which have no pending inputs, and computes them together, as late as it may.
+template <tensor_like Row>
+class batched_row_stack {
+  using T = value_t<Row>;
+  using Device = device_t<Row>;
+
+ public:
+  explicit batched_row_stack(std::int64_t count) : rows_(count), assignments_(op) {
+    if constexpr (!is_tensor<Row>) assignments_.reserve(static_cast<std::size_t>(lesser<std::int64_t>(count, 1 << 16)));
+  }
+
+  void add(const Row& row) {
+    T* const target = rows_.place_for(row);
+    const auto& x = as_expression(op, row);
+    const std::size_t temporaries = temporary_bytes(x, stored<Row> ? 1 : 0);
+    assignments_.add(target, x);
+    hold(temporaries);
   }
 
   /// A tensor that nothing else can reach may be a reduction that has yet to run.
@@ -45,34 +89,18 @@ class row_stack final : backlog {
     requires is_tensor<Row>
   {
     if (!row.owner() || row.owner()->data() != nullptr) return add(row);
-    reductions_.push_back({row.owner().template as<deferred_storage<Device>>(), place_for(row)});
+    reductions_.push_back({row.owner().template as<deferred_storage<Device>>(), rows_.place_for(row)});
     row = Row();
-    hold(reductions_.back().result->bytes_kept_alive());
   }
 
   tensor<T, Row::rank + 1, Device> finish() {
     run();
-    return std::move(stacked_);
+    return rows_.finish();
   }
 
  private:
-  static constexpr const char* op = "map_fn";
+  static constexpr const char* op = row_stack<Row>::op;
   static constexpr std::size_t most_held_bytes = std::size_t{256} << 20;
-
-  T* place_for(const Row& row) {
-    if (added_ == 0) {
-      shape_ = row.shape();
-      stacked_ = uninitialized<T, Row::rank + 1>(op, with_first(count_, shape_), row.device());
-      if constexpr (!is_tensor<Row>)
-        assignments_.reserve(static_cast<std::size_t>(lesser<std::int64_t>(count_, 1 << 16)));
-    }
-    if (!same_values(row.shape(), shape_)) {
-      fail<shape_error>(op, "row ", added_, " gave shape ", row.shape(), " and row 0 gave ", shape_,
-                        "; return one shape, or write the rows to a ragged tensor_array");
-    }
-    common_device(op, stacked_.device(), row.device());
-    return stacked_.data() + added_++ * element_count(shape_);
-  }
 
   /// Rows that wait keep the functor's temporaries alive, so they do not wait for ever.
   void hold(std::size_t bytes) {
@@ -80,32 +108,21 @@ class row_stack final : backlog {
     if (held_bytes_ > most_held_bytes) run();
   }
 
-  [[nodiscard]] bool is_mapped(const void* address) const override {
-    const auto place = reinterpret_cast<std::intptr_t>(address);
-    bool found = false;
-    for (const byte_span& span : mapped_) found = found || (place >= span.begin && place < span.end);
-    return found;
-  }
-
-  void run_rows() override {
-    if constexpr (!has_pending_inputs<Row>) assignments_.run(stacked_.device());
+  void run() {
+    assignments_.run(rows_.device());
     for (std::size_t begin = 0, end = 0; begin < reductions_.size(); begin = end) {
       const auto kind = reductions_[begin].result->batch_kind();
       while (end < reductions_.size() && reductions_[end].result->batch_kind() == kind) ++end;
-      kind(stacked_.device(), &reductions_[begin], end - begin);
+      kind(rows_.device(), &reductions_[begin], end - begin);
     }
     reductions_.clear();
     held_bytes_ = 0;
   }
 
-  std::int64_t count_;
-  std::vector<byte_span> mapped_;
-  std::int64_t added_ = 0;
+  row_stack<Row> rows_;
   std::size_t held_bytes_ = 0;
-  shape_t<Row::rank> shape_{};
-  tensor<T, Row::rank + 1, Device> stacked_;
   assignment_batch<T, std::remove_cvref_t<decltype(as_expression(op, std::declval<Row>()))>> assignments_;
-  std::vector<request> reductions_;
+  std::vector<typename deferred_storage<Device>::request> reductions_;
 };
 
 /// The first of `devices` that has this type, or else the default.
@@ -119,7 +136,7 @@ Device first_of_type(const Devices&... devices) {
   return found;
 }
 
-template <class F, class... Views>
+template <bool Pure, class F, stored... Views>
 auto map_rows(F& f, const Views&... xs) {
   const std::int64_t counts[] = {xs.shape()[0]...};
   for (const std::int64_t count : counts) {
@@ -140,7 +157,8 @@ auto map_rows(F& f, const Views&... xs) {
         if (counts[0] == 0) {
           return uninitialized<value_t<Row>, Row::rank + 1>("map_fn", {}, first_of_type<Device>(xs.device()...));
         }
-        row_stack<Row> stack(counts[0], {rows.span()...});
+        const deferral reductions(Pure);
+        std::conditional_t<Pure && !has_pending_inputs<Row>, batched_row_stack<Row>, row_stack<Row>> stack(counts[0]);
         for (std::int64_t i = 0; i < counts[0]; ++i) stack.add(as_tensor_like(f(rows[i]...), home));
         return stack.finish();
       }
@@ -150,15 +168,21 @@ auto map_rows(F& f, const Views&... xs) {
 
 }  // namespace impl
 
-/// Calls `f` on the host with a view of each `xs[i]`, in order, and stacks what it returns. The tensors may be on
-/// different devices; the result is where `f`'s are. With no rows, every extent of it is 0.
-///
-/// Expressions, views and reductions that `f` returns are evaluated together, in one launch, so `f` must not change
-/// what they read. Throws shape_error unless the tensors have equally many rows and the results have one shape.
+/// A plain loop: calls `f` on the host with a view of each `xs[i]`, in order, and stacks each result before the next
+/// call. The tensors may be on different devices; the result is where `f`'s are. With no rows, every extent of it is 0.
+/// Throws shape_error unless the tensors have equally many rows and the results have one shape. Does not wait.
 template <class F, tensor_like... Xs>
-  requires(sizeof...(Xs) > 0)
+  requires(sizeof...(Xs) > 0 && !std::same_as<std::remove_cvref_t<F>, pure_t>)
 auto map_fn(F&& f, Xs&&... xs) {
-  if constexpr (impl::have_rows<Xs...>()) return impl::map_rows(f, impl::in_storage(xs)...);
+  if constexpr (impl::have_rows<Xs...>()) return impl::map_rows<false>(f, impl::in_storage(xs)...);
 }
 
-}  // namespace tenweld::inline v1::inline TENWELD_CONFIG
+/// The same for a pure `f`. The expressions, views and reductions that it returns run together, in one launch.
+template <class F, tensor_like... Xs>
+  requires(sizeof...(Xs) > 0)
+auto map_fn(pure_t /*promise*/, F&& f, Xs&&... xs) {
+  if constexpr (impl::have_rows<Xs...>()) return impl::map_rows<true>(f, impl::in_storage(xs)...);
+}
+
+}  // namespace TENWELD_CONFIG
+}  // namespace tenweld::inline v1

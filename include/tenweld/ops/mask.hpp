@@ -126,7 +126,7 @@ template <tensor_like X, tensor_like Mask>
 
 /// `boolean_mask` on axis 0 that never waits. `count` gets the true total; what does not fit in `out` is dropped, and
 /// the rest of `out` is left alone.
-template <stored Out, stored Count, tensor_like X, tensor_like Mask>
+template <write_target Out, stored Count, tensor_like X, tensor_like Mask>
 void boolean_mask_into(Out&& out, Count&& count, const X& x, const Mask& mask) {
   constexpr const char* op = "boolean_mask_into";
   constexpr int rank = X::rank - Mask::rank + 1;

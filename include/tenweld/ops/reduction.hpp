@@ -1,4 +1,4 @@
-// Running a reduction: at once, or inside a map_fn together with those of the other rows.
+// Running a reduction: at once, or inside a pure map_fn together with those of the other rows.
 #pragma once
 
 #include <concepts>
@@ -93,8 +93,6 @@ class deferred_reduction final : public deferred_storage<device_t<X>> {
 
   [[nodiscard]] typename deferred_storage<Device>::batch_function batch_kind() const override { return &run_together; }
 
-  [[nodiscard]] std::size_t bytes_kept_alive() const override { return work_ ? temporary_bytes(work_->x) : 0; }
-
  private:
   storage_ptr<Device> compute() override {
     auto values = work_.value().compute();  // NOLINT(bugprone-unchecked-optional-access): it lasts until this succeeds
@@ -137,26 +135,18 @@ class deferred_reduction final : public deferred_storage<device_t<X>> {
   std::optional<reduction<Reducer, Rank, X>> work_;  // dropped once settled, to free its operands
 };
 
-/// Memory that the library does not own may be gone when the functor returns, unless it is being mapped.
 template <lazy X>
-bool can_read_late(const X& x, const backlog& later) {
-  bool lasts = true;
-  for (const auto& own : x.leaves()) {
-    if (own.owner) storage_of(own)->is_read_late.store(true, std::memory_order_relaxed);
-    lasts = lasts && (own.owner || later.can_count_on(own.data));
-  }
+bool can_read_late(const X& x) {
+  bool lasts = deferral::covers(0);
+  for (const auto& own : x.leaves()) lasts = lasts && (!own.owner || storage_of(own)->can_be_read_late());
   return lasts;
 }
 
-/// The storage of the result. Inside a map_fn it is deferred.
+/// The storage of the result. Inside a pure map_fn it is deferred.
 template <class Reducer, int Rank, lazy X>
 storage_ptr<device_t<X>> start_reduction(reduction<Reducer, Rank, X>&& work) {
   if constexpr (X::rank > Rank && !has_pending_inputs<X>) {
-    if (backlog* const later = backlog::current(); later != nullptr && can_read_late(work.x, *later)) {
-      auto result = shared_pointer<deferred_reduction<Reducer, Rank, X>>::make(std::move(work));
-      later->remember(result);
-      return result;
-    }
+    if (can_read_late(work.x)) return shared_pointer<deferred_reduction<Reducer, Rank, X>>::make(std::move(work));
   }
   return work.compute();
 }

@@ -41,11 +41,6 @@ class rows_of {
 
   [[nodiscard]] std::int64_t count() const { return all_.shape()[0]; }
 
-  [[nodiscard]] byte_span span() const {
-    operand whole = make_operand(all_.data(), sizeof(value_t<View>), all_.shape(), all_.strides());
-    return all_.size() == 0 ? byte_span{} : span_of(whole, loop(all_.shape(), &whole, 1, 0));
-  }
-
   // NOLINTNEXTLINE(readability-const-return-type): a functor's `auto&` binds only to a const temporary
   const row operator[](std::int64_t i) const {
     return {all_.data() + i * step_, shape_, strides_, all_.device(), all_.owner()};

@@ -156,13 +156,13 @@ void add_at(Destination& destination, const Indices& indices, const Values& valu
 
 /// The adjoint of `gather`: adds each of `values`, which broadcast to the shape of `gather(destination, indices,
 /// axis)`, to the element that it would read there. Each sum runs in the order of the indices, on both devices.
-template <stored Destination, tensor_like Indices, operand_like Values>
+template <write_target Destination, tensor_like Indices, operand_like Values>
 void scatter_add(Destination&& destination, const Indices& indices, const Values& values, detail::list_entry axis = 0) {
   impl::add_at<impl::scatters::sums>(destination, indices, values, axis.value);
 }
 
 /// Faster on a gpu, where it adds atomically: a float sum's last bits may differ from run to run.
-template <stored Destination, tensor_like Indices, operand_like Values>
+template <write_target Destination, tensor_like Indices, operand_like Values>
 void scatter_add(Destination&& destination, const Indices& indices, const Values& values, detail::list_entry axis,
                  unordered_t /*order*/) {
   impl::add_at<impl::scatters::unordered_sums>(destination, indices, values, axis.value);
@@ -170,7 +170,7 @@ void scatter_add(Destination&& destination, const Indices& indices, const Values
 
 /// `destination[i, indices[i, j, k], k] = values[i, j, k]` for axis 1. Of equal indices in a line, the last wins.
 /// The indices have the destination's rank, and broadcast to it on the other axes.
-template <stored Destination, tensor_like Indices, operand_like Values>
+template <write_target Destination, tensor_like Indices, operand_like Values>
 void put_along_axis(Destination&& destination, const Indices& indices, const Values& values, detail::list_entry axis) {
   constexpr const char* op = "put_along_axis";
   constexpr int rank = rank_of<Destination>;

@@ -17,11 +17,6 @@
 namespace tenweld::inline v1::inline TENWELD_CONFIG {
 namespace impl {
 
-template <class X>
-inline constexpr bool is_tensor = false;
-template <class T, int Rank, class Device>
-inline constexpr bool is_tensor<tensor<T, Rank, Device>> = true;
-
 /// The elements in row-major memory: those of `x` if they are so already, else a copy.
 template <tensor_like X>
 view<const value_t<X>, rank_of<X>, device_t<X>> row_major(const char* op, const X& x) {
@@ -64,7 +59,7 @@ bool same_place([[maybe_unused]] const A& a, [[maybe_unused]] const B& b) {
   }
 }
 
-/// Fills row-major memory that nothing has read yet, on any device.
+/// Fills new row-major memory on any device.
 template <stored Destination, tensor_like Source>
 void initialize_from(const char* op, Destination&& destination, const Source& source) {
   if constexpr (located_on<Destination, cpu> && located_on<Source, cpu>) {
@@ -85,13 +80,12 @@ auto to(const Source& source, const Device& device) {
 }
 
 /// `assign` across devices, ordinals and streams.
-template <stored Destination, tensor_like Source>
+template <write_target Destination, tensor_like Source>
 void copy(Destination&& destination, const Source& source) {
   using Device = device_t<Destination>;
   if constexpr (impl::can_assign<Destination, Source>()) {
     detail::check_broadcasts_to("copy", source.shape(), destination.shape());
     destination.check_has_elements("copy");
-    detail::backlog::catch_up();
     if constexpr (std::same_as<Device, device_t<Source>>) {
       if (impl::same_place(destination.device(), source.device())) return assign(destination, source);
     }

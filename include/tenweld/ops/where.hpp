@@ -61,7 +61,7 @@ template <tensor_like Condition>
 }
 
 /// `out` is [capacity, rank].
-template <stored Out, stored Count, tensor_like Condition>
+template <write_target Out, stored Count, tensor_like Condition>
 void where_into(Out&& out, Count&& count, const Condition& condition) {
   constexpr const char* op = "where_into";
   if constexpr (impl::can_compact_into<Out, 2, Count, 0, Condition>()) {
@@ -78,7 +78,7 @@ void where_into(Out&& out, Count&& count, const Condition& condition) {
 }
 
 /// `out` is [capacity].
-template <stored Out, stored Count, tensor_like Condition>
+template <write_target Out, stored Count, tensor_like Condition>
 void flatnonzero_into(Out&& out, Count&& count, const Condition& condition) {
   constexpr const char* op = "flatnonzero_into";
   if constexpr (impl::can_compact_into<Out, 1, Count, 0, Condition>()) {
@@ -90,7 +90,7 @@ void flatnonzero_into(Out&& out, Count&& count, const Condition& condition) {
 }
 
 /// For each row of a rank-2 condition: its true columns go to that row of `out`, and their total to `counts[row]`.
-template <stored Out, stored Counts, tensor_like Condition>
+template <write_target Out, stored Counts, tensor_like Condition>
 void where_rows_into(Out&& out, Counts&& counts, const Condition& condition) {
   constexpr const char* op = "where_rows_into";
   constexpr bool has_rows = Condition::rank == 2;

@@ -1,0 +1,6 @@
+// error: where\(m, 0, x\)
+#include "tenweld/where.hpp"
+
+namespace tw = tenweld;
+
+void clear_negatives(tw::tensor<float, 1>& x) { tw::boolean_mask(x, x < 0) = 0; }
