@@ -1,6 +1,7 @@
 // Random sequences of operations on a tensor array, against plain vectors.
 #include <cstddef>
 #include <cstdint>
+#include <list>
 #include <optional>
 #include <string>
 #include <utility>
@@ -85,10 +86,12 @@ class trial {
   explicit trial(test::random_engine& random)
       : random_(random),
         usual_length_(test::one_of(random, {0, 1, 3, 4, 9})),
+        forgetfulness_(test::one_of(random, {0, 1, 8})),
         model_(random_model()),
         array_(model_.slots.size(), model_.options) {}
 
   void step() {
+    if (random_below(random_, 8) < forgetfulness_) forget_snapshots();
     const std::int64_t size = std::ssize(model_.slots);
     const longs some = random_indices();
     switch (random_below(random_, 9)) {
@@ -120,6 +123,13 @@ class trial {
   }
 
  private:
+  /// Memory that no snapshot shares is written again. The newest may stay, which has two slabs take turns.
+  void forget_snapshots() {
+    check_snapshots();
+    const std::size_t kept = random_() % 2;
+    while (snapshots_.size() > kept) snapshots_.pop_front();
+  }
+
   model random_model() {
     model result{{.dynamic_size = random_() % 2 == 0,
                   .clear_after_read = random_() % 4 == 0,
@@ -177,9 +187,10 @@ class trial {
 
   test::random_engine& random_;
   std::int64_t usual_length_;
+  std::int64_t forgetfulness_;
   model model_;
   vectors array_;
-  std::vector<std::pair<vectors::element_view, element>> snapshots_;
+  std::list<std::pair<vectors::element_view, element>> snapshots_;
 };
 
 }  // namespace

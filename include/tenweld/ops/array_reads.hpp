@@ -1,7 +1,6 @@
 // The snapshots that a tensor array hands out. The caller holds its lock.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <utility>
 
@@ -16,20 +15,24 @@ view<const T, Rank, Device> read_slot(const char* op, array_state<T, Rank, Devic
   const shape_t<Rank> shape = array.shape_at(op, slot);
   const auto* own = array.piece_at(slot);
   view<const T, Rank, Device> element;
-  if (array.ledger[slot] == slot_state::written) {
-    element.rebind({array.address_at(slot, element_count(shape)), shape, row_major_strides(shape), array.device,
-                    own != nullptr ? own->owner : array.slab});
+  const bool is_written = array.ledger[slot] == slot_state::written;
+  const T* const address = is_written ? array.address_at(slot, element_count(shape)) : nullptr;
+  // Where views have stood in a stack's way, a copy of one element spares the next stack a copy of all.
+  if (is_written && (own != nullptr || !array.is_contested)) {
+    element.rebind({address, shape, row_major_strides(shape), array.device, own != nullptr ? own->owner : array.slab});
   } else {
-    auto nothing = uninitialized<T, Rank>(op, shape, array.device);
+    auto copy = uninitialized<T, Rank>(op, shape, array.device);
     stretch_mover<T, Device> mover(op, array.device);
-    mover.add(nothing.data(), nullptr, nothing.size());
+    mover.add(copy.data(), address, copy.size());
     mover.run();
-    element.rebind(std::as_const(nothing));
+    element.rebind(std::as_const(copy));
   }
   if (array.options.clear_after_read) {
-    array.ledger.cover(op, slot + 1);
+    array.ledger.cover(op, slot, slot + 1);
     array.ledger.set(slot, slot_state::cleared);
-    if (own != nullptr) array.pieces[static_cast<std::size_t>(slot)].owner = nullptr;
+    array.ledger.forget_cleared_prefix();
+    free_sparse_bundle(op, array, array.drop_piece(slot));
+    free_sparse_slab(op, array);
   }
   return element;
 }
@@ -76,7 +79,8 @@ view<const T, Rank + 1, Device> stack_slots(const char* op, array_state<T, Rank,
   const shape_t<Rank> shape = array.shape_at(op, 0);
   const shape_t<Rank + 1> whole = with_first(size, shape);
   check_shape(op, whole, sizeof(T));
-  prepare_slab(op, array, size, shape, true);
+  grow_slab(op, array, size, shape);
+  absorb_pieces(op, array, shape);
   if (const std::int64_t elements = element_count(shape);
       elements != 0 && array.ledger.count(slot_state::written) != size) {
     stretch_mover<T, Device> gaps(op, array.device);

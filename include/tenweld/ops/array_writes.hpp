@@ -5,6 +5,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -51,10 +52,12 @@ class array_write {
     into_slab ? evaluate_in_slab(here) : evaluate(first, here);
     order_after(op_, source.device(), device);
     if (plan_.rewrites && array_.options.on_rewrite == rewrite::accumulate) add_old_values(first, device);
-    commit(into_slab, apart, source.size());
+    into_slab ? commit() : commit_pieces(apart);
   }
 
  private:
+  using state = array_state<T, Rank, Device>;
+
   [[nodiscard]] shape_t<Rank> shape_of(std::int64_t k) const {
     shape_t<Rank> shape = shape_;
     if constexpr (Rank > 0) shape[0] = lengths_ != nullptr ? lengths_[k] : shape[0];
@@ -74,7 +77,7 @@ class array_write {
     } else if (array_.options.on_rewrite == rewrite::accumulate) {
       for (std::int64_t k = 0; k < slots_.count; ++k) {
         // A gradient takes its shapes from its array, so it has no first write that may choose one.
-        if (!array_.primary && array_.piece_at(slots_[k]) == nullptr) continue;
+        if (!array_.primary && !array_.has_own_shape(slots_[k])) continue;
         expect(k, array_.shape_at(op_, slots_[k]), "it has ", "; only equal shapes add up");
       }
     }
@@ -82,16 +85,15 @@ class array_write {
 
   /// Returns whether the elements go straight into the slab. It may move, which no reader can tell.
   bool make_room(bool only_in_one_stretch) {
-    const bool has_slab = !array_.options.ragged && slots_.count != 0;
-    if (has_slab) {
-      // One piece keeps all that was allocated with it, so those must not pile up.
-      prepare_slab(op_, array_, size_, shape_of(0), array_.elements_in_pieces > array_.slab_elements);
-    }
+    const bool is_uniform = !array_.options.ragged && slots_.count != 0;
+    const bool has_slab = is_uniform && !array_.root.options.clear_after_read;
+    if (has_slab) grow_slab(op_, array_, size_, shape_of(0));
+    const std::int64_t never_shown = greater(array_.stacked_slots, array_.spare.stacked_slots);
     const bool into_slab =
-        has_slab && (element_count(shape_of(0)) == 0 || (!plan_.rewrites && plan_.lowest >= array_.stacked_slots &&
-                                                         (plan_.consecutive || !only_in_one_stretch)));
-    if (!into_slab) cover_slots(op_, array_.pieces, plan_.end);
-    array_.ledger.cover(op_, plan_.end);
+        (is_uniform && element_count(shape_of(0)) == 0) ||
+        (has_slab && !plan_.rewrites && plan_.lowest >= never_shown && (plan_.consecutive || !only_in_one_stretch));
+    if (array_.options.ragged) cover_slots(op_, array_.shapes, plan_.end);
+    array_.ledger.cover(op_, plan_.lowest, plan_.end);
     return into_slab;
   }
 
@@ -135,15 +137,24 @@ class array_write {
     for (auto& round : rounds) round.run(device);
   }
 
-  void commit(bool into_slab, const storage_ptr<Device>& apart, std::int64_t elements) noexcept {
-    const T* next = apart ? static_cast<const T*>(apart->data()) : nullptr;
-    for (std::int64_t k = 0; k < slots_.count; ++k) {
-      array_.ledger.set(slots_[k], slot_state::written);
-      if (into_slab) continue;
-      array_.pieces[static_cast<std::size_t>(slots_[k])] = {apart, next, shape_of(k)};
-      next += element_count(shape_of(k));
+  void commit_pieces(const storage_ptr<Device>& apart) {
+    auto fresh = cut_pieces<state>(apart, slots_, [this](std::int64_t k) { return element_count(shape_of(k)); });
+    std::vector<std::shared_ptr<typename state::bundle>> thinned;
+    for (const auto& [slot, own] : fresh) {
+      const auto* old = array_.piece_at(slot);
+      if (old != nullptr && old->allocated_with) thinned.push_back(old->allocated_with);
     }
-    if (!into_slab && slots_.count > 1) array_.elements_in_pieces += elements;
+    if (!plan_.earlier.empty()) thinned.push_back(fresh.begin()->second.allocated_with);  // slots may repeat
+    array_.take_pieces(fresh);
+    for (std::int64_t k = 0; array_.options.ragged && k < slots_.count; ++k) {
+      array_.shapes[static_cast<std::size_t>(slots_[k])] = shape_of(k);
+    }
+    commit();
+    for (const auto& bundle : thinned) free_sparse_bundle(op_, array_, bundle);
+  }
+
+  void commit() noexcept {
+    for (std::int64_t k = 0; k < slots_.count; ++k) array_.ledger.set(slots_[k], slot_state::written);
     if (!array_.options.ragged && (lengths_ == nullptr || slots_.count != 0)) array_.element_shape() = shape_of(0);
     array_.root.size = size_;
   }

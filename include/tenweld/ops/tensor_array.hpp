@@ -107,7 +107,8 @@ class tensor_array {
 
   // These never clear, and throw as `read` does for any of their slots.
 
-  /// All elements, along a new first axis. It copies nothing unless the array is ragged or has been rewritten.
+  /// All elements, along a new first axis. Unless the array is ragged, it copies at most what was written since
+  /// the last stack, or everything if older snapshots still share its memory.
   template <class = impl::configuration>
   [[nodiscard]] stacked_view stack() const {
     return locked("tensor_array::stack", [](auto& array, const char* op) { return impl::stack_slots(op, array); });

@@ -26,6 +26,15 @@ inline slot_list listed_slots(const std::vector<std::int64_t>& indices) {
   return {std::ssize(indices), 0, indices.data()};
 }
 
+/// Sorts `slots` and removes repeats.
+inline const std::vector<std::int64_t>& sorted_once(std::vector<std::int64_t>& slots) {
+  // NOLINTBEGIN(modernize-use-ranges): those cost more to compile
+  std::sort(slots.begin(), slots.end());
+  slots.erase(std::unique(slots.begin(), slots.end()), slots.end());
+  // NOLINTEND(modernize-use-ranges)
+  return slots;
+}
+
 /// Lengthens a table with an entry for each slot. Throws out_of_memory.
 template <class Entry>
 void cover_slots(const char* op, std::vector<Entry>& table, std::int64_t slots) {
@@ -73,21 +82,38 @@ struct write_plan {
 class slot_ledger {
  public:
   slot_state operator[](std::int64_t slot) const {
-    return slot < covered() ? states_[static_cast<std::size_t>(slot)] : slot_state::unwritten;
+    if (slot < first_) return slot_state::cleared;
+    return slot < covered() ? states_[static_cast<std::size_t>(slot - first_)] : slot_state::unwritten;
   }
 
   /// Slots from here on are unwritten.
-  [[nodiscard]] std::int64_t covered() const { return std::ssize(states_); }
+  [[nodiscard]] std::int64_t covered() const { return first_ + std::ssize(states_); }
 
   [[nodiscard]] std::int64_t count(slot_state state) const { return counts_[static_cast<int>(state)]; }
 
-  /// Throws out_of_memory.
-  void cover(const char* op, std::int64_t slots) { cover_slots(op, states_, slots); }
+  /// Prepares to set slots in [lowest, end). Throws out_of_memory.
+  void cover(const char* op, std::int64_t lowest, std::int64_t end) {
+    if (lowest < cleared_prefix_) {
+      if (first_ != 0) recall_prefix(op);
+      cleared_prefix_ = 0;
+      reuses_slots_ = true;
+    }
+    cover_slots(op, states_, end - first_);
+  }
 
   /// `slot` is covered.
   void set(std::int64_t slot, slot_state state) {
-    --counts_[static_cast<int>(std::exchange(states_[static_cast<std::size_t>(slot)], state))];
+    --counts_[static_cast<int>(std::exchange(states_[static_cast<std::size_t>(slot - first_)], state))];
     ++counts_[static_cast<int>(state)];
+  }
+
+  /// Keeps the ledger of a queue in proportion to what is in it.
+  void forget_cleared_prefix() noexcept {
+    if (reuses_slots_) return;
+    while ((*this)[cleared_prefix_] == slot_state::cleared) ++cleared_prefix_;
+    if (2 * (cleared_prefix_ - first_) < std::ssize(states_)) return;
+    states_.erase(states_.begin(), states_.begin() + (cleared_prefix_ - first_));
+    first_ = cleared_prefix_;
   }
 
   /// Throws index_error outside [0, size), and state_error for a cleared slot.
@@ -124,6 +150,14 @@ class slot_ledger {
   }
 
  private:
+  [[gnu::cold]] void recall_prefix(const char* op) {
+    std::vector<slot_state> all;
+    cover_slots(op, all, covered());
+    for (std::int64_t slot = 0; slot < covered(); ++slot) all[static_cast<std::size_t>(slot)] = (*this)[slot];
+    states_ = std::move(all);
+    first_ = 0;
+  }
+
   static void check_not_negative(const char* op, std::int64_t slot) {
     if (slot < 0)
       fail<index_error>(op, "index ", slot, " is negative; slots count from 0, so use size() - 1 for the last");
@@ -154,7 +188,10 @@ class slot_ledger {
     }
   }
 
-  std::vector<slot_state> states_;
+  std::vector<slot_state> states_;  // from `first_` on
+  std::int64_t first_ = 0;
+  std::int64_t cleared_prefix_ = 0;  // the slots below are cleared; it is at least `first_`
+  bool reuses_slots_ = false;
   std::int64_t counts_[3] = {};  // by state; that of the unwritten means nothing
 };
 
