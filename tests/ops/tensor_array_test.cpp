@@ -1,5 +1,6 @@
 #include "tenweld/tensor_array.hpp"
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <utility>
@@ -80,6 +81,7 @@ TEST_CASE("scattered rewrites do not pile up memory", "[array]") {
 TEST_CASE("an array of no slots stacks if its shape is known", "[array]") {
   CHECK(test::shape_of(matrices(0, {.element_shape = {4, 2}}).stack()) == longs{0, 4, 2});
   CHECK(test::shape_of(matrices(0, {.element_shape = tw::shape_t<2>{4, 2}}).concat()) == longs{0, 2});
+  CHECK(test::shape_of(matrices(0, {.element_shape = std::array{4, 2}}).concat()) == longs{0, 2});
   CHECK(test::shape_of(vectors(0, {.ragged = true, .element_shape = {4}}).stack()) == longs{0, 4});
   CHECK_FAILS(tw::state_error, "set element_shape", matrices(0, {.element_shape = tw::none}).stack());
   CHECK_FAILS(tw::state_error, "set element_shape", matrices(3).gather({}));

@@ -1,4 +1,6 @@
 // The ops that change only shapes and strides, on tensors and on expressions.
+#include <array>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 
@@ -40,6 +42,9 @@ TEST_CASE("views of a matrix", "[views]") {
   CHECK_ELEMENTS(tw::transpose(x), {0, 3, 1, 4, 2, 5});
   CHECK_ELEMENTS(tw::flip(x, -1), {2, 1, 0, 5, 4, 3});
   CHECK(test::shape_of(tw::permute(tw::expand_dims(x, 0), {2, 0, -2})) == test::longs{3, 1, 2});
+  CHECK(test::shape_of(tw::permute(x, std::array{-1, 0})) == test::longs{3, 2});
+  CHECK(test::shape_of(tw::permute(x + 1, std::array<std::size_t, 2>{1, 0})) == test::longs{3, 2});
+  CHECK_FAILS(tw::shape_error, "axis", tw::permute(x, std::array<std::uint64_t, 2>{~std::uint64_t{0}, 0}));
   CHECK(test::shape_of(tw::squeeze(tw::expand_dims(x, -1), 2)) == test::longs{2, 3});
   CHECK_ELEMENTS(tw::broadcast_to(tw::slice(x, range{}, range{0, 1}), {2, 2}), {0, 0, 3, 3});
   CHECK(test::shape_of(tw::reshape(tw::slice(x, 0, 0), {1, -1})) == test::longs{1, 1});

@@ -22,6 +22,9 @@ struct optional_shape {
   constexpr optional_shape(none_t /*unknown*/) {}
   constexpr optional_shape(std::nullopt_t /*unknown*/) {}
   constexpr optional_shape(const shape_t<Rank>& shape) : value(shape) {}
+  template <detail::integer Integer>
+  constexpr optional_shape(const std::array<Integer, static_cast<std::size_t>(Rank)>& shape)
+      : value(detail::exact_list<static_cast<std::size_t>(Rank)>(shape).values) {}
   template <detail::integer... Integers>
     requires(sizeof...(Integers) > 0)
   constexpr optional_shape(Integers... extents)

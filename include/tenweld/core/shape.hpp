@@ -46,12 +46,16 @@ constexpr std::array<std::int64_t, Size> to_array(const list_entry (&list)[Size]
   return values;
 }
 
-/// A parameter that takes exactly Size integers, in braces or as an array.
+/// A parameter that takes exactly Size integers, in braces or as an array of any integer type.
 template <std::size_t Size>
 struct exact_list {
   std::array<std::int64_t, Size> values;
 
   constexpr exact_list(const std::array<std::int64_t, Size>& array) : values(array) {}
+  template <integer Integer>
+  constexpr exact_list(const std::array<Integer, Size>& array) : values{} {
+    for (std::size_t i = 0; i != Size; ++i) values[i] = list_entry(array[i]).value;
+  }
   template <integer... Integers>
   constexpr exact_list(Integers... numbers) : values{} {
     constexpr bool one_for_each_axis = sizeof...(Integers) == Size;

@@ -1,6 +1,7 @@
 // DLPack, both ways. This includes no dlpack.h: bring your own, of version 0.6 or later, before or after it.
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -61,6 +62,22 @@ inline void check_device(const char* op, int kind, int ordinal, const gpu& devic
   if (kind == cuda_memory && ordinal != device.ordinal) {
     fail<state_error>(op, "the tensor is on gpu ", ordinal, ", not gpu ", device.ordinal, "; name that ordinal");
   }
+}
+
+/// Strides that every consumer takes: a negative one aborts PyTorch. Throws shape_error where one matters.
+template <std::size_t Rank>
+std::array<std::int64_t, Rank> exported_strides(const std::array<std::int64_t, Rank>& shape,
+                                                std::array<std::int64_t, Rank> strides) {
+  for (std::size_t axis = 0; axis != Rank; ++axis) {
+    if (strides[axis] >= 0) continue;
+    if (shape[axis] > 1 && element_count(shape) != 0) {
+      fail<shape_error>("to_dlpack", "axis ", axis, " of shape ", shape, " has the stride ", strides[axis],
+                        ", and consumers such as PyTorch take no negative one; export the copy eval(x), or share ",
+                        "flip(x, ", axis, ") and flip it there");
+    }
+    strides[axis] = 1;
+  }
+  return strides;
 }
 
 /// What keeps an exported tensor alive. Its `managed` points into it.
@@ -200,6 +217,7 @@ view<T, Rank, Device> from_dlpack(Managed* managed, const Device& device = {}) {
 
 /// Shares the elements with a consumer, who must call the deleter once. Until then the library's storage stays alive.
 /// Does not wait: for a consumer on another stream, pass `on(x, gpu{.stream = theirs})`.
+/// Never copies, since the consumer's writes would be lost: a flipped view throws shape_error.
 template <detail::dlpack::managed_tensor Managed = DLManagedTensor, stored X>
 [[nodiscard]] Managed* to_dlpack(X&& x) {
   namespace dlpack = detail::dlpack;
@@ -210,7 +228,8 @@ template <detail::dlpack::managed_tensor Managed = DLManagedTensor, stored X>
   static_assert(keeps_constness, "tenweld: DLManagedTensor cannot say read-only. Use to_dlpack_versioned(x).");
   x.check_has_elements("to_dlpack");
 
-  auto* const held = new holder{{}, x.shape(), x.strides(), x.owner()};
+  const auto strides = dlpack::exported_strides(x.shape(), x.strides());
+  auto* const held = new holder{{}, x.shape(), strides, x.owner()};
   Managed& managed = held->managed;
   managed.manager_ctx = held;
   managed.deleter = [](Managed* self) { delete static_cast<holder*>(self->manager_ctx); };

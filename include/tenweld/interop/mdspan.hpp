@@ -1,6 +1,7 @@
 // Views of mdspans, and mdspans of tensors. Any implementation with the standard's interface will do.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -41,12 +42,42 @@ void check_mdspan_extents(int_list shape, int_list strides) {
       fail<shape_error>("as_mdspan", "an mdspan's strides are positive, but these are ", strides, "; eval it first");
     }
     span += (shape[axis] - 1) * strides[axis];
-    largest_number = greater(largest_number, shape[axis]);
+    largest_number = greater(largest_number, greater(shape[axis], strides[axis]));
   }
   if (std::cmp_greater(greater(span, largest_number), most)) {
     fail<shape_error>("as_mdspan", "shape ", shape, " with strides ", strides, " needs indices past ", most,
                       "; use a wider index type");
   }
+}
+
+/// Throws shape_error unless each axis steps over the whole of those with smaller strides, as layout_stride requires.
+/// That is more than that no two indices meet. Axes of extent 1 have the stride 1, and so come first.
+inline void check_strides_nest(int_list shape, int_list strides) {
+  for (int inner = 0; inner < shape.size(); ++inner) {
+    for (int outer = 0; outer < shape.size(); ++outer) {
+      if (inner == outer || shape[inner] < 2 || shape[outer] < 2 || strides[outer] < strides[inner]) continue;
+      if (strides[outer] / shape[inner] >= strides[inner]) continue;
+      fail<shape_error>("as_mdspan", "shape ", shape, " has strides ", strides,
+                        ", but layout_stride needs that of axis ", outer, " to be at least the extent of axis ", inner,
+                        " times its stride; eval it first");
+    }
+  }
+}
+
+/// The strides of a view, with those that are never multiplied chosen to suit layout_stride.
+template <std::size_t Rank>
+std::array<std::int64_t, Rank> mdspan_strides(const std::array<std::int64_t, Rank>& shape,
+                                              std::array<std::int64_t, Rank> strides) {
+  const bool is_empty = element_count(shape) == 0;
+  std::int64_t packed = 1;
+  for (std::size_t axis = Rank; axis-- != 0;) {
+    if (shape[axis] < 2) {
+      strides[axis] = 1;
+    } else if (is_empty) {
+      strides[axis] = std::exchange(packed, packed * shape[axis]);
+    }
+  }
+  return strides;
 }
 
 /// Throws shape_error if the layout of `M` cannot have these strides.
@@ -59,6 +90,7 @@ typename M::mapping_type mdspan_mapping([[maybe_unused]] int_list shape, [[maybe
   if constexpr (sizeof...(Axes) == 0) {
     return mapping{};
   } else if constexpr (!std::is_constructible_v<mapping, decltype(extents)>) {
+    check_strides_nest(shape, strides);
     return mapping(extents, decltype(std::declval<mapping>().strides()){static_cast<index>(strides[Axes])...});
   } else {
     const mapping implied(extents);
@@ -92,17 +124,15 @@ template <detail::strided_mdspan M>
 void wrap(const M&) = delete;  // say whose memory it is: wrap(m, cpu{})
 
 /// The elements as an mdspan of type `M`. It keeps nothing alive.
-/// Throws shape_error for a flipped or broadcast view, and where the extents, index type or layout of `M` do not fit.
+/// Throws shape_error where the extents, index type or layout of `M` do not fit. No standard layout has a flipped or
+/// broadcast axis, or a step that does not divide its row, as in `x[:, ::2]` of the shape [4, 5].
 template <detail::strided_mdspan M, stored X>
 M as_mdspan(X&& x) {
   constexpr bool same_rank = M::rank() == rank_of<X>;
   static_assert(same_rank, "tenweld: the mdspan and the tensor differ in rank.");
   static_assert(detail::can_lend<X>());
   x.check_has_elements("as_mdspan");
-  auto strides = x.strides();
-  for (std::size_t axis = 0; axis != strides.size(); ++axis) {
-    if (x.shape()[axis] == 1 || x.size() == 0) strides[axis] = 1;  // it is never multiplied, but must be positive
-  }
+  const auto strides = detail::mdspan_strides(x.shape(), x.strides());
   detail::check_mdspan_extents<M>(x.shape(), strides);
   return M(x.data(), detail::mdspan_mapping<M>(x.shape(), strides, std::make_index_sequence<M::rank()>{}));
 }

@@ -129,3 +129,16 @@ TEST_CASE("an export has DLPack's codes, and says when it is read-only", "[dlpac
   CHECK(tw::from_dlpack<int, 0>(tw::to_dlpack_versioned(x)).data() == x.data());
   CHECK(tw::from_dlpack<int, 2>(tw::to_dlpack(tw::empty<int>({0, 3}))).shape() == tw::shape_t<2>{0, 3});
 }
+
+TEST_CASE("an export has no negative stride", "[dlpack]") {
+  auto x = tw::arange<int>(6);
+  const auto flipped = tw::flip(tw::reshape(x, {2, 3}), 1);
+  CHECK_FAILS(tw::shape_error, "axis 1 of shape [2, 3] has the stride -1", tw::to_dlpack(flipped));
+  CHECK_FAILS(tw::shape_error, "eval(x)", tw::to_dlpack_versioned(tw::flip(std::as_const(x), 0)));
+  CHECK_ELEMENTS((tw::from_dlpack<int, 2>(tw::to_dlpack(tw::eval(flipped)))), {2, 1, 0, 5, 4, 3});
+
+  const auto column = tw::from_dlpack<int, 2>(tw::to_dlpack(tw::slice(flipped, tw::range{}, tw::range{0, 1})));
+  CHECK(column.strides()[1] >= 0);
+  CHECK(&column(1, 0) == &x(5));
+  CHECK(tw::from_dlpack<int, 2>(tw::to_dlpack(tw::slice(flipped, tw::range{0, 0}))).strides()[1] >= 0);
+}

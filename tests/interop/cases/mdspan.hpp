@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstdint>
 
 #include "support/tensors.hpp"
@@ -43,4 +45,36 @@ TEST_CASE("an mdspan that cannot hold the view is refused", "[mdspan]") {
   CHECK_FAILS(tw::shape_error, "indices past 127", tw::as_mdspan<tiny>(matrix));
   CHECK_FAILS(tw::shape_error, "strides are positive", tw::as_cuda_mdspan(tw::flip(x, 0)));
   CHECK_FAILS(tw::shape_error, "strides are positive", tw::as_cuda_mdspan(tw::broadcast_to(x, {2, 300})));
+}
+
+TEST_CASE("a layout_stride is made exactly where its precondition can hold", "[mdspan]") {
+  // As the standard words it: in some order of the axes, each stride is at least the one before times its extent.
+  const auto is_allowed = [](const tw::shape_t<3>& shape, const tw::shape_t<3>& strides) {
+    std::array<std::size_t, 3> order{0, 1, 2};
+    bool found = false;
+    do {
+      found = found || (strides[order[1]] >= strides[order[0]] * shape[order[0]] &&
+                        strides[order[2]] >= strides[order[1]] * shape[order[1]]);
+    } while (std::ranges::next_permutation(order).found);
+    return found && std::ranges::min(strides) > 0;
+  };
+  std::array<int, 200> memory{};
+  test::random_engine random(1);
+  for (int round = 0; round < 2000; ++round) {
+    tw::shape_t<3> shape{};
+    tw::shape_t<3> strides{};
+    for (std::int64_t& extent : shape) extent = test::random_below(random, 5);
+    for (std::int64_t& stride : strides) stride = test::random_below(random, 14);
+    CAPTURE(shape, strides);
+    const auto x = tw::wrap(memory.data(), shape, strides, tw::cpu{});
+    try {
+      const auto back = tw::wrap(tw::as_cuda_mdspan(x), tw::cpu{});
+      REQUIRE(is_allowed(shape, back.strides()));
+      if (x.size() != 0) REQUIRE(&back(-1, -1, -1) == &x(-1, -1, -1));
+    } catch (const tw::shape_error&) {
+      REQUIRE((x.size() != 0 && !is_allowed(shape, strides)));
+    }
+  }
+  auto matrix = tw::zeros<int>({4, 5});
+  CHECK_FAILS(tw::shape_error, "eval it first", tw::as_cuda_mdspan(tw::slice(matrix, tw::range{}, tw::range{0, 5, 2})));
 }
