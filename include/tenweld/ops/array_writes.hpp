@@ -45,7 +45,7 @@ class array_write {
     }
     const Source here(source.term(), typename Source::leaf_table(source.leaves()), source.shape(), device);
     const bool into_slab = make_room(has_pending_inputs<Source>);
-    const auto apart = array_memory<T, 1>(op_, {into_slab ? 0 : source.size()}, array_.device).owner();
+    const auto apart = into_slab ? nullptr : array_memory<T, 1>(op_, {source.size()}, array_.device).owner();
     T* const first = apart ? static_cast<T*>(apart->data()) : nullptr;
 
     order_after(op_, device, source.device());
