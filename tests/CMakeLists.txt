@@ -27,6 +27,11 @@ if(tenweld_has_cuda)
   add_gpu_test(gpu gpu_tests support/needs_gpu.cu gpu/plain_file.cpp)
   add_test_files(gpu_tests cu ${gpu_tests} ${generic_tests})
   target_link_libraries(gpu_tests PRIVATE tenweld_gpu_test)
+  if(TENWELD_OPTIMISE_GPU_TESTS)
+    # These watch the whole GPU's memory, so nothing may run beside them.
+    add_test(NAME gpu/memory_use COMMAND gpu_tests [memory_use])
+    set_tests_properties(gpu/memory_use PROPERTIES LABELS gpu SKIP_RETURN_CODE ${skipped} RUN_SERIAL ON)
+  endif()
 
   # On Hopper, a build for sm_90a has other convolution kernels than the portable one above.
   if(CMAKE_CUDA_ARCHITECTURES STREQUAL 90)

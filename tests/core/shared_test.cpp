@@ -8,7 +8,6 @@
 namespace {
 
 using tenweld::detail::shared_pointer;
-using tenweld::detail::weak_pointer;
 
 struct first_base {
   long padding = 0;
@@ -39,16 +38,6 @@ TEST_CASE("a shared value dies once, with its last owner of any type", "[shared]
   CHECK(deaths == 0);
   erased = nullptr;
   CHECK(deaths == 1);
-}
-
-TEST_CASE("a weak pointer keeps nothing alive", "[shared]") {
-  int deaths = 0;
-  auto owner = shared_pointer<mortal>::make(deaths);
-  const weak_pointer<second_base> watcher(owner);
-  CHECK(watcher.lock()->number == 7);
-  owner = nullptr;
-  CHECK(deaths == 1);
-  CHECK(watcher.lock().get() == nullptr);
 }
 
 TEST_CASE("threads may copy one shared pointer at once", "[shared][concurrent]") {

@@ -206,7 +206,8 @@ TEST_CASE("a failure while opening the device throws, and is not remembered", "[
   }
   CHECK_NOTHROW(open());
   CHECK(shim::resources_held() == 1);  // the pool, with no memory out
-  CHECK(shim::attributes_asked() == std::set{cudaDevAttrMultiProcessorCount, cudaDevAttrMaxSharedMemoryPerBlockOptin});
+  CHECK(shim::attributes_asked() == std::set{cudaDevAttrMemoryPoolsSupported, cudaDevAttrMultiProcessorCount,
+                                             cudaDevAttrMaxSharedMemoryPerBlockOptin});
 }
 
 TEST_CASE("using only GPU 1 makes no context on GPU 0", "[.][alone][second_gpu]") {

@@ -12,3 +12,5 @@ struct nothing {
 }  // namespace
 
 void test::launch_for_other_architecture() { tenweld::for_each_index({}, nothing{}, tenweld::gpu{}); }
+
+test::evaluator test::eval_for_other_architecture() { return &tenweld::eval<gpu_vector>; }

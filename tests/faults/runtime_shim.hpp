@@ -38,7 +38,19 @@ class fault {
   std::string victim_;
 };
 
-/// Blocks of pool memory, events and pools that exist.
+/// What the stand-in pretends.
+struct machine {
+  bool has_pools = true;
+  bool reuses_streams = false;  ///< gives a destroyed stream's handle to the next
+  bool is_busy = false;         ///< so a copy from the host reads its source only at the next wait
+  int largest_cluster = 8;
+};
+machine& pretend();
+
+/// Calls of the stand-in on destroyed streams, and sources that changed before they were copied.
+int contracts_broken();
+
+/// Blocks of device memory, events and pools that exist.
 int resources_held();
 int trims();
 std::set<cudaDeviceAttr> attributes_asked();

@@ -104,8 +104,8 @@ TEST_CASE("convolutions and their gradients replay on changing data", "[conv][gr
   const test::graph graph(device, [&] { step(replayed); });
 
   for (const int shift : {1, 2}) {
-    x = tw::generate<float>(x.shape(), periodic{shift}, device);
-    w = tw::generate<float>(w.shape(), periodic{2 * shift}, device);
+    tw::assign(x, tw::generate<float>(x.shape(), periodic{shift}, device));
+    tw::assign(w, tw::generate<float>(w.shape(), periodic{2 * shift}, device));
     graph.replay();
     results direct;
     step(direct);

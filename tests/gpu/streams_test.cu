@@ -15,14 +15,8 @@
 
 namespace {
 
+using test::delay;
 using vector = tw::tensor<float, 1, tw::gpu>;
-
-__global__ void spin(long long cycles) {
-  for (const long long start = clock64(); clock64() - start < cycles;) {
-  }
-}
-
-void delay(const tw::gpu& device) { spin<<<1, 1, 0, device.stream>>>(50'000'000); }
 
 }  // namespace
 

@@ -2,7 +2,9 @@
 
 #include <cuda_runtime.h>
 
+#include <chrono>
 #include <cstddef>
+#include <thread>
 #include <vector>
 
 #include "support/tensors.hpp"
@@ -23,6 +25,23 @@ class stream {
  private:
   cudaStream_t handle_ = nullptr;
 };
+
+template <long long Cycles>
+__global__ void spin() {
+  for (const long long start = clock64(); clock64() - start < Cycles;) {
+  }
+}
+
+/// Keeps the stream busy for some tens of milliseconds.
+inline void delay(const tw::gpu& device) { spin<50'000'000><<<1, 1, 0, device.stream>>>(); }
+
+/// Checks that the condition comes true within a few seconds.
+template <class Condition>
+void eventually(const Condition& is_met) {
+  for (int attempt = 0; attempt < 500 && !is_met(); ++attempt)
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  CHECK(is_met());
+}
 
 /// The work that `queue` puts on a device's stream.
 class graph {

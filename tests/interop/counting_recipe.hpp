@@ -5,7 +5,7 @@
 
 namespace test {
 
-struct counting_recipe {
+struct counting_recipe : tw::detail::recipe_node {
   template <std::uint64_t Slots, class Program>
   static constexpr bool may_fuse = false;
 
@@ -18,7 +18,7 @@ struct counting_recipe {
 
 /// 0, 1, ..., count - 1, not yet computed.
 inline auto pending_arange(std::int64_t count) {
-  const auto recipe = tw::detail::shared_pointer<const counting_recipe>::make(counting_recipe{count});
+  const auto recipe = tw::detail::shared_pointer<const counting_recipe>::make(counting_recipe{{}, count});
   return tw::impl::make_pending<int, 1>(recipe, {count}, device{});
 }
 

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <string>
 #include <vector>
 
 #include "support/conv_operands.hpp"
@@ -239,6 +240,25 @@ TEST_CASE("the result serves where it cannot be fused", "[conv]") {
   CHECK_ELEMENTS(z + z, {2, 20, 204, 40, 400});
   CHECK_ELEMENTS(z + tw::flip(z, 2), {201, 30, 204, 30, 201});
   CHECK_ELEMENTS(z + tw::conv_transpose(line<double>({1, 0, 3}), taps), {2, 20, 205, 50, 500});
+}
+
+TEST_CASE("each convolution of a chain of residual blocks runs once", "[conv]") {
+  static int convolutions = 0;
+  static constexpr tw::detail::tracer counter{[](const char* op) { convolutions += std::string(op) == "conv" ? 1 : 0; },
+                                              [] {}};
+  const auto w = tw::full<double>({1, 1, 1}, 2, device);
+  const auto block = [&](const auto& h) { return tw::conv(h, w) + h; };
+  auto x = tw::ones<double>({1, 1, 2}, device);
+  const auto three = block(block(block(x)));
+  for (const double start : {1.0, 2.0}) {  // nothing is kept from one evaluation to the next
+    x = start;
+    convolutions = 0;
+    tw::detail::active_tracer = &counter;
+    const auto result = tw::eval(three);
+    tw::detail::active_tracer = nullptr;
+    CHECK(convolutions == 3);
+    CHECK_ELEMENTS(result, {27 * start, 27 * start});
+  }
 }
 
 TEST_CASE("a convolution reads its operands when it is evaluated, and before it writes", "[conv]") {

@@ -43,7 +43,7 @@ TEST_CASE("gather is lazy, and fuses with what is around and inside it", "[gathe
   const auto x = two_rows();
   auto indices = test::make({0, 0});
   const auto e = tw::gather(x * tw::slice(x, 0), indices, 1) + 1;
-  indices = test::make({2, 1});
+  tw::assign(indices, test::make({2, 1}));
   CHECK_ELEMENTS(e, {10, 5, 19, 11});
   CHECK_ELEMENTS(tw::slice(tw::transpose(e), -1), {5, 11});
   CHECK_ELEMENTS(tw::gather(tw::gather(x, indices, 1), test::make({1, 7}), 0, tw::fill{-1}), {6, 5, -1, -1});

@@ -43,8 +43,16 @@
 
 // One program may mix compilers and flags. Data types live in `v1` and depend on no macro. Code that computes lives in
 // a namespace named for the configuration, so that the linker never merges copies that differ.
-#if TENWELD_HAS_CUDA
-#define TENWELD_CONFIG_COMPILER cuda
+#if defined(CUDA_API_PER_THREAD_DEFAULT_STREAM) && TENWELD_HAS_CUDA
+#define TENWELD_CONFIG_STREAM per_thread_stream
+#else
+#define TENWELD_CONFIG_STREAM legacy_stream
+#endif
+
+#if defined(__CUDA_ARCH_LIST__)
+#define TENWELD_CONFIG_COMPILER TENWELD_JOIN(cuda, __CUDA_ARCH_LIST__, _, TENWELD_CONFIG_STREAM)
+#elif TENWELD_HAS_CUDA
+#define TENWELD_CONFIG_COMPILER TENWELD_JOIN(cuda_, TENWELD_CONFIG_STREAM)
 #else
 #define TENWELD_CONFIG_COMPILER host
 #endif
@@ -67,9 +75,11 @@
 #define TENWELD_CONFIG_MATH _exact
 #endif
 
-#define TENWELD_JOIN_TOKENS(a, b) a##b
-#define TENWELD_JOIN(a, b) TENWELD_JOIN_TOKENS(a, b)
-#define TENWELD_CONFIG TENWELD_JOIN(TENWELD_JOIN(TENWELD_CONFIG_COMPILER, TENWELD_CONFIG_ISA), TENWELD_CONFIG_MATH)
+// Pastes up to 24 tokens.
+#define TENWELD_JOIN(...) TENWELD_JOIN_PADDED(__VA_ARGS__, , , , , , , , , , , , , , , , , , , , , , , , )
+#define TENWELD_JOIN_PADDED(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w, x, ...) \
+  a##b##c##d##e##f##g##h##i##j##k##l##m##n##o##p##q##r##s##t##u##v##w##x
+#define TENWELD_CONFIG TENWELD_JOIN(TENWELD_CONFIG_COMPILER, TENWELD_CONFIG_ISA, TENWELD_CONFIG_MATH)
 
 // tenweld::detail holds plain data and logic; tenweld::impl, which sees it, holds what depends on the configuration.
 namespace tenweld::inline v1 {

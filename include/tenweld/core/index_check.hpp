@@ -1,14 +1,14 @@
 // Checks indices that come from a tensor, inside a kernel of either device.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 
-#include "tenweld/core/device.hpp"
 #include "tenweld/core/errors.hpp"
 
 namespace tenweld::inline v1::detail {
 
-/// A bad index that a GPU kernel met. It lives in pinned memory, where the next wait on the stream finds it.
+/// A bad index that a GPU kernel met. It lives in pinned memory, where the host finds it after a wait.
 struct index_fault {
   const char* op;  ///< null while there is none
   std::int64_t index;
@@ -21,14 +21,14 @@ struct index_fault {
                     "; the result is unspecified; ", fault.advice);
 }
 
-/// The indices of one axis. `make_index_check(op, device, extent)` makes one.
+/// The indices of one axis.
 struct index_check {
   const char* op;
   std::int64_t extent;
-  index_fault* fault;  ///< null on the cpu
+  index_fault* fault = nullptr;  ///< on a gpu, the launch's `footprint` sets it
   const char* advice = "keep indices in [-extent, extent)";
 
-  /// Throws index_error on the cpu, and on a gpu has the next wait throw it.
+  /// Throws index_error on the cpu, and on a gpu has a read of the result throw it.
   TENWELD_HOST_DEVICE void report(std::int64_t index) const {
 #if defined(__CUDA_ARCH__)
     *fault = {op, index, extent, advice};
@@ -44,10 +44,6 @@ struct index_check {
     return -1;
   }
 };
-
-inline index_check make_index_check(const char* op, const cpu& /*device*/, std::int64_t extent) {
-  return {op, extent, nullptr};
-}
 
 template <class T>
 concept index_element = std::signed_integral<T> && sizeof(T) >= 4;

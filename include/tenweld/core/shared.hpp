@@ -13,7 +13,7 @@
 
 namespace tenweld::inline v1::detail {
 
-/// Counts who holds a value. The value dies with its last owner, and this with its last watcher.
+/// Counts who holds a value, and dies with it.
 class holders {
  public:
   holders() = default;
@@ -21,42 +21,25 @@ class holders {
   holders& operator=(const holders&) = delete;
   virtual ~holders() = default;
 
-  [[nodiscard]] int owners() const noexcept { return __atomic_load_n(&owners_, __ATOMIC_RELAXED); }
+  /// What owners did before they let go is visible afterwards.
+  [[nodiscard]] int owners() const noexcept { return __atomic_load_n(&owners_, __ATOMIC_ACQUIRE); }
 
-  void add_owner() noexcept { add(owners_, 1); }
-  void add_watcher() noexcept { add(watchers_, 1); }
-
-  /// False if the value has died.
-  [[nodiscard]] bool try_add_owner() noexcept {
-    for (int seen = owners(); seen != 0;) {
-      if (__atomic_compare_exchange_n(&owners_, &seen, seen + 1, true, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED)) return true;
-    }
-    return false;
-  }
+  void add_owner() noexcept { add(1); }
 
   [[gnu::noinline]] void drop_owner() noexcept {
-    if (add(owners_, -1) != 0) return;
-    destroy_value();
-    drop_watcher();
-  }
-
-  [[gnu::noinline]] void drop_watcher() noexcept {
-    if (add(watchers_, -1) == 0) delete this;
+    if (add(-1) == 0) delete this;
   }
 
  private:
   /// Returns the sum. A process with one thread is spared the locked instruction.
-  static int add(int& count, int change) noexcept {
+  int add(int change) noexcept {
 #if __has_include(<sys/single_threaded.h>)
-    if (__libc_single_threaded != 0) return count += change;
+    if (__libc_single_threaded != 0) return owners_ += change;
 #endif
-    return __atomic_add_fetch(&count, change, __ATOMIC_ACQ_REL);
+    return __atomic_add_fetch(&owners_, change, __ATOMIC_ACQ_REL);
   }
 
-  virtual void destroy_value() noexcept = 0;
-
   int owners_ = 1;
-  int watchers_ = 1;  // the owners together count as one
 };
 
 template <class T>
@@ -64,14 +47,8 @@ class held_value final : public holders {
  public:
   template <class... Arguments>
   explicit held_value(Arguments&&... arguments) : value(TENWELD_FORWARD(arguments)...) {}
-  ~held_value() override {}  // NOLINT(modernize-use-equals-default): the union would delete that
 
-  union {
-    T value;
-  };
-
- private:
-  void destroy_value() noexcept override { value.~T(); }
+  T value;
 };
 
 /// As std::shared_ptr.
@@ -126,8 +103,6 @@ class shared_pointer {
  private:
   template <class>
   friend class shared_pointer;
-  template <class>
-  friend class weak_pointer;
 
   /// Takes over an owner that has been counted.
   shared_pointer(T* value, holders* counted) noexcept : value_(value), holders_(counted) {}
@@ -146,30 +121,6 @@ class shared_pointer {
 
   T* value_ = nullptr;
   holders* holders_ = nullptr;
-};
-
-/// As std::weak_ptr, for a value that exists when this is made.
-template <class T>
-class weak_pointer {
- public:
-  template <class From>
-  explicit weak_pointer(const shared_pointer<From>& owner) noexcept : value_(owner.value_), holders_(owner.holders_) {
-    holders_->add_watcher();
-  }
-  weak_pointer(const weak_pointer& other) noexcept : value_(other.value_), holders_(other.holders_) {
-    holders_->add_watcher();
-  }
-  weak_pointer& operator=(const weak_pointer&) = delete;
-  ~weak_pointer() { holders_->drop_watcher(); }
-
-  /// Null if the value has died.
-  [[nodiscard]] shared_pointer<T> lock() const noexcept {
-    return holders_->try_add_owner() ? shared_pointer<T>(value_, holders_) : nullptr;
-  }
-
- private:
-  T* value_;
-  holders* holders_;
 };
 
 }  // namespace tenweld::inline v1::detail

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -15,9 +16,12 @@ namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
 template <class Program, int Rank>
   requires(Rank > 0)
 struct batch_row {
+  static constexpr bool is_indirect = gathers(typename Program::inputs{});
+
   struct input {
     const std::byte* data;
     std::int64_t strides[Rank];  ///< in bytes
+    [[no_unique_address]] std::conditional_t<is_indirect, indirection, type_list<>> reach;
   };
 
   Program code;
@@ -35,6 +39,7 @@ struct batch_row {
     input* next = inputs;
     for (const auto& leaf : x.leaves()) {
       next->data = leaf.data;
+      if constexpr (is_indirect) next->reach = leaf.reach;
       for (int axis = 0; axis < shape.size(); ++axis) {
         next->strides[axis] = int_list(leaf.strides)[axis] * leaf.element_size;
       }
@@ -47,6 +52,14 @@ struct batch_row {
     std::int64_t product = 1;
     for (int axis = begin; axis < end; ++axis) product *= extents[axis];
     return product;
+  }
+
+  /// Holds at least the first byte of each element that the input reads.
+  [[nodiscard]] byte_span bytes_read(int slot) const {
+    const input& x = inputs[slot];
+    byte_span bytes = span_of(x.data, 1, {extents, Rank}, {x.strides, Rank});
+    if constexpr (is_indirect) bytes = {bytes.begin - x.reach.below, bytes.end + x.reach.above};
+    return bytes;
   }
 
   /// Folds outer axes into the last for as long as every input walks them as one. The order of the steps stays.

@@ -111,6 +111,11 @@ int_list shape_of([[maybe_unused]] const X& x) {
   }
 }
 
+template <stored X>
+byte_span bytes_of(const X& x) {
+  return span_of(x.data(), sizeof(value_t<X>), x.shape(), x.strides());
+}
+
 template <class X, class Device>
 concept located_on = tensor_like<X> && std::same_as<device_t<X>, Device>;
 

@@ -1,7 +1,7 @@
 // Inputs that a whole-tensor op has yet to compute, such as the result of a convolution.
 //
 // The leaf of such an input is owned by the op's *recipe*, and addresses a row-major result as if that began at the
-// recipe. Views thus work as on any leaf. A recipe has:
+// recipe. Views thus work as on any leaf. A recipe is a `recipe_node`, and has:
 //   compute(op, device)                                  new storage that holds the result, in compute_t
 //   may_fuse<Slots, Program>                             whether `fuse` takes such a program
 //   fuse<Slots>(op, device, shape, operands, program)    runs the program inside the op, and says whether it could
@@ -10,8 +10,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
+#include <vector>
 
 #include "tenweld/core/shared.hpp"
+#include "tenweld/expr/evaluation.hpp"
 #include "tenweld/expr/expression.hpp"
 #include "tenweld/expr/terms.hpp"
 
@@ -48,16 +50,13 @@ inline constexpr bool has_pending_inputs = []<class... Recipes>(type_list<Recipe
   return (!std::is_void_v<Recipes> || ...);
 }(decltype(recipes_in<X>()){});
 
-template <class... Inputs>
-constexpr bool gathers(type_list<Inputs...> /*inputs*/) {
-  return (std::same_as<Inputs, address_input> || ...);
-}
-
 template <class Device, class Recipes>
 class pending_slots {
  public:
   template <class... Xs>
   explicit pending_slots(const Xs&... /*xs*/) {}
+
+  void add_recipes_to(std::vector<const recipe_node*>& /*all*/) const {}
 
   void compute(const char* /*op*/, const Device& /*device*/, operand* /*inputs*/) {}
 
@@ -86,8 +85,15 @@ class pending_slots<Device, type_list<Recipes...>> {
     (collect(xs), ...);
   }
 
+  /// Adds each distinct one.
+  void add_recipes_to(std::vector<const recipe_node*>& all) const {
+    int slot = 0;
+    (add_recipe<Recipes>(all, slot++), ...);
+  }
+
   /// Computes each result into memory that this object holds, and points `inputs` at it.
   void compute(const char* op, const Device& device, operand* inputs) {
+    const evaluation once(recipes());
     int slot = 0;
     (compute_slot<Recipes>(op, device, inputs, slot++), ...);
   }
@@ -95,6 +101,7 @@ class pending_slots<Device, type_list<Recipes...>> {
   /// Runs the program inside the op, if there is just one and the program takes its result whole and in place.
   template <class Program>
   bool fuse(const char* op, const Device& device, int_list shape, operand* table, const Program& code) const {
+    const evaluation once(recipes());
     return fuse_first(op, device, shape, table, code, type_list<Recipes...>{});
   }
 
@@ -106,13 +113,34 @@ class pending_slots<Device, type_list<Recipes...>> {
     return mask;
   }();
 
+  [[nodiscard]] int first_like(int slot) const {
+    int first = 0;
+    while (owners_[first] != owners_[slot]) ++first;
+    return first;
+  }
+
+  [[nodiscard]] std::vector<const recipe_node*> recipes() const {
+    std::vector<const recipe_node*> all;
+    add_recipes_to(all);
+    return all;
+  }
+
+  template <class Recipe>
+  void add_recipe([[maybe_unused]] std::vector<const recipe_node*>& all, [[maybe_unused]] int slot) const {
+    if constexpr (!std::is_void_v<Recipe>) {
+      if (first_like(slot) == slot) all.push_back(static_cast<const Recipe*>(owners_[slot]));
+    }
+  }
+
   template <class Recipe>
   void compute_slot([[maybe_unused]] const char* op, [[maybe_unused]] const Device& device,
                     [[maybe_unused]] operand* inputs, [[maybe_unused]] int slot) {
     if constexpr (!std::is_void_v<Recipe>) {
-      int first = 0;
-      while (owners_[first] != owners_[slot]) ++first;
-      if (first == slot) results_[slot] = static_cast<const Recipe*>(owners_[slot])->compute(op, device);
+      const int first = first_like(slot);
+      const auto* recipe = static_cast<const Recipe*>(owners_[slot]);
+      if (first == slot) {
+        results_[slot] = evaluation::result_of<storage<Device>>(recipe, [&] { return recipe->compute(op, device); });
+      }
       const std::ptrdiff_t offset = inputs[slot].data - static_cast<const std::byte*>(owners_[slot]);
       if (results_[first]) inputs[slot].data = static_cast<std::byte*>(results_[first]->data()) + offset;
     }
@@ -133,7 +161,8 @@ class pending_slots<Device, type_list<Recipes...>> {
           return false;
         }
       }
-      return static_cast<const Recipe*>(recipe)->template fuse<slots>(op, device, shape, table, code);
+      const auto* only = static_cast<const Recipe*>(recipe);
+      return !evaluation::is_shared(only) && only->template fuse<slots>(op, device, shape, table, code);
     } else {
       return false;
     }

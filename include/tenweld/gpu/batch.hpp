@@ -69,9 +69,12 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads) batch_kernel(const 
 
 }  // namespace simt
 
-/// There is at least one row. Does not wait.
+/// There is at least one row. It may take them. Does not wait.
 template <class Program, int Rank>
 void run_batch(const char* op, const gpu& device, batch<Program, Rank>& rows) {
+  footprint<gpu> used(op, device);
+  simt::declare_rows(used, rows,
+                     [](const auto& row) { return row.size() * element_sizes<typename Program::outputs>::values[0]; });
   simt::batch_table table;
   const auto memory = table.fill(
       op, device, rows, [](const auto& row) { return divide_up(row.size(), simt::evaluator<Program>::length); });

@@ -59,6 +59,9 @@ bool reduce_batch(const char* op, const gpu& device, batch<Program, Rank>& rows)
                                  ? gpu_tuning::block_threads
                                  : lesser<std::int64_t>(simt::power_of_two_from(wanted), simt::warp_size);
 
+  footprint<gpu> used(op, device);
+  simt::declare_rows(
+      used, rows, [](const auto& row) { return row.size(0, Kept) * std::int64_t{sizeof(typename Reducer::result)}; });
   simt::batch_table table;
   const auto memory = table.fill(op, device, rows, [](const auto& row) { return row.size(0, Kept); });
   launch(op, device, &simt::batch_reduce_kernel<Reducer, Kept, Program, Rank>,

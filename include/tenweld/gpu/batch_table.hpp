@@ -25,7 +25,8 @@ struct batch_table {
   std::int64_t tasks_per_row = 0;  ///< 0 where the rows differ
   alignas(16) std::byte enclosed[gpu_tuning::batch_parameter_bytes];
 
-  /// Numbers the tasks, of which a row has `tasks_of(row)`. Keep what it returns until the kernel is queued.
+  /// Numbers the tasks, of which a row has `tasks_of(row)`. It may take the rows. Keep what it returns until the kernel
+  /// is queued.
   template <class Row, class TasksOf>
   [[nodiscard]] storage_ptr<gpu> fill(const char* op, const gpu& device, std::vector<Row>& all,
                                       const TasksOf& tasks_of) {
@@ -43,7 +44,8 @@ struct batch_table {
     }
     auto memory = allocate(device, bytes);
     uploaded = memory->data();
-    queue_upload(op, device, memory->data(), all.data(), bytes);
+    const auto kept = shared_pointer<const std::vector<Row>>::make(std::move(all));
+    queue_upload(op, device, memory->data(), kept->data(), bytes, kept);
     return memory;
   }
 
@@ -53,6 +55,18 @@ struct batch_table {
     return tasks_per_row != 0 ? first[task / tasks_per_row] : *row_with_task(first, rows, task);
   }
 };
+
+/// Binds each row's gathers, and declares its reads and the `bytes_written(row)` at its output.
+template <class Program, int Rank, class BytesWritten>
+void declare_rows(footprint<gpu>& used, batch<Program, Rank>& rows, const BytesWritten& bytes_written) {
+  for (auto& row : rows) {
+    used.bind_in_place(row.code);
+    if (!used.matters() && !row.is_indirect) return;
+    used.forget_reads();
+    for (int slot = 0; slot < Program::inputs::size; ++slot) used.reads(row.bytes_read(slot));
+    used.writes(span_at(row.output, static_cast<std::size_t>(bytes_written(row))), covers::whole);
+  }
+}
 
 /// The bits that a program is given for an input of type T at `address`.
 template <class T>

@@ -28,6 +28,8 @@ inline void set_aside_earlier_error(const char* op) {
   if (stale != cudaSuccess) earlier_error = stale;
 }
 
+inline namespace TENWELD_CONFIG_STREAM {
+
 template <two_phase_call F>
 void run_two_phase(const char* op, const gpu& device, F& f) {
   const device_scope scope(op, device);
@@ -39,10 +41,11 @@ void run_two_phase(const char* op, const gpu& device, F& f) {
   run_phase("the size query", nullptr, bytes);
   // Never null, which would make the second call another query that silently does nothing.
   bytes = greater<std::size_t>(bytes, 1);
-  const device_storage temporary(device, bytes);
-  run_phase("the call with its storage", temporary.data(), bytes);
+  const storage_ptr<gpu> temporary = allocate(device, bytes);
+  run_phase("the call with its storage", temporary->data(), bytes);
 }
 
+}  // namespace TENWELD_CONFIG_STREAM
 }  // namespace tenweld::inline v1::detail
 
 #endif

@@ -3,6 +3,7 @@
 
 #include "tenweld/expr/terms.hpp"
 #include "tenweld/gpu/evaluator.hpp"
+#include "tenweld/gpu/footprint.hpp"
 #include "tenweld/gpu/long_rows.hpp"
 #include "tenweld/gpu/runtime.hpp"
 #include "tenweld/gpu/tiled.hpp"
@@ -90,9 +91,13 @@ void launch_dense(const char* op, const gpu& device, const evaluator<Program>& v
 
 /// Queues the program for every step of a merged loop that is not empty, in any order. Allocates nothing.
 template <class Program>
-void run_elementwise(const char* op, const gpu& device, loop& nest, const Program& program) {
+void run_elementwise(const char* op, const gpu& device, loop& nest, const Program& code) {
   using simt::access;
   using evaluator = simt::evaluator<Program>;
+  footprint<gpu> used(op, device);
+  const Program& program = used.bind(code);
+  used.reads_inputs(nest);
+  used.writes_outputs(nest);
   constexpr std::int64_t least = gpu_tuning::least_tiled_extent;
   const bool tiled = nest.extents[0] >= least && pair_transposed_axis(nest, least);
   for_each_piece(nest, max_kernel_steps, [&](std::int64_t /*first_step*/) {
@@ -117,6 +122,9 @@ void run_elementwise(const char* op, const gpu& device, loop& nest, const Progra
 template <class T>
 void copy_from_dense(const char* op, const gpu& device, loop& nest) {
   using code = program<input<unsigned_of_size<sizeof(T)>>>;
+  footprint<gpu> used(op, device);
+  used.reads_inputs(nest);
+  used.writes_outputs(nest);
   for_each_piece(nest, max_kernel_steps, [&](std::int64_t /*first_step*/) {
     simt::launch_strided<code>(op, device, nest, simt::evaluator<code>({}, nest));
   });

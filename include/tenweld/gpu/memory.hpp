@@ -4,7 +4,6 @@
 #include "tenweld/core/mutex.hpp"
 #include "tenweld/core/shared.hpp"
 #include "tenweld/gpu/host_link.hpp"
-#include "tenweld/gpu/pool.hpp"
 #include "tenweld/gpu/streams.hpp"
 #include "tenweld/memory/storage.hpp"
 
@@ -12,67 +11,98 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <utility>
 #include <vector>
 
-namespace tenweld::inline v1::detail {
+#include "tenweld/gpu/index_ledger.hpp"
+#include "tenweld/gpu/pool.hpp"
 
-/// Memory that graphs may still use. It goes back to its pool when this dies.
-class loan {
+namespace tenweld::inline v1::detail::inline TENWELD_CONFIG_STREAM {
+
+inline storage_ptr<gpu> allocate(const gpu& device, std::size_t bytes);
+
+/// Destructors stay quiet: they may run after a fatal error, or after the runtime has unloaded.
+class device_storage : public storage<gpu> {
  public:
-  loan(device_pool& pool, void* data) : pool_(&pool), data_(data) {}
-  loan(loan&& other) noexcept : pool_(other.pool_), data_(std::exchange(other.data_, nullptr)) {}
-  ~loan() {
-    if (data_ != nullptr) pool_->retire(data_);
+  [[nodiscard]] void* data() const noexcept final { return data_; }
+  [[nodiscard]] std::size_t bytes() const noexcept final { return bytes_; }
+
+  [[nodiscard]] storage_ptr<gpu> allocate_another(const gpu& device, std::size_t bytes) const final {
+    return allocate(device, bytes);
+  }
+
+  void copy_from(const gpu& device, const void* source, std::size_t bytes) final {
+    queue_copy("copy", device, data_, device.ordinal, source, bytes);
+  }
+
+ protected:
+  void adopt(void* data, std::size_t bytes) {
+    data_ = data;
+    bytes_ = bytes;
+  }
+
+  /// Must come before the memory can be handed out again.
+  void clear_suspicion() const {
+    if (index_ledger::has_suspects()) index_ledger::instance().forget(span_at(data_, bytes_));
+  }
+
+ private:
+  void* data_ = nullptr;
+  std::size_t bytes_ = 0;
+};
+
+/// The library's own memory.
+class pooled_storage final : public device_storage {
+ public:
+  /// See device_pool::allocate.
+  [[gnu::noinline]] pooled_storage(const gpu& device, std::size_t bytes, bool exclusive) {
+    const device_scope scope("allocate", device);
+    pool_ = &device_pool::of(device.ordinal);
+    block_ = &pool_->allocate(bytes, stream_of(device), exclusive);
+    adopt(block_->data(), bytes);
+  }
+
+  [[gnu::noinline]] ~pooled_storage() override {
+    clear_suspicion();
+    pool_->release(*block_);
+  }
+
+  void share_with(const gpu& device) override {
+    const device_scope scope("on", device);
+    pool_->share(*block_, stream_of(device));
   }
 
  private:
   device_pool* pool_;
-  void* data_;
+  device_pool::block* block_;
 };
 
-class device_storage final : public storage<gpu> {
+/// Memory from the caller's allocator. That is handed a stream to free it on, so the streams must still exist then.
+class allocator_storage final : public device_storage {
  public:
   /// Throws out_of_memory or device_error.
-  [[gnu::noinline]] device_storage(const gpu& device, std::size_t bytes) : home_(device), bytes_(bytes) {
+  [[gnu::noinline]] allocator_storage(const gpu& device, std::size_t bytes) : home_(device) {
     const device_scope scope("allocate", device);
-    if (device.allocator != nullptr) {
-      data_ = device.allocator->allocate(bytes, device.stream);
-      if (data_ == nullptr) {
-        fail<out_of_memory>("allocate", "the caller's allocator returned null for ", bytes, " bytes");
-      }
-      return;
-    }
+    if (stream_of(device) == cudaStreamPerThread) home_.stream = cudaStreamPerThread;
+    adopt(device.allocator->allocate(bytes, home_.stream), bytes);
+    if (data() == nullptr)
+      fail<out_of_memory>("allocate", "the caller's allocator returned null for ", bytes, " bytes");
+  }
+
+  [[gnu::noinline]] ~allocator_storage() override {
+    clear_suspicion();
+    if (home_thread_ != thread_serial()) home_.stream = from_any_thread(home_.stream);
+    const device_scope scope(home_);
     const outside_capture allowed;
-    pool_ = &device_pool::of(device.ordinal);
-    const capture current = capture_of("allocate", device.stream);
-    data_ = current.under_way ? pool_->allocate_now(bytes) : pool_->allocate(bytes, device.stream);
-    if (current.under_way) check("capture", "lending memory to the graph", lend_to(current.graph));
-  }
-
-  /// Stays quiet: it may run after a fatal error, or after the runtime has unloaded.
-  [[gnu::noinline]] ~device_storage() override {
-    // The last resort would spoil a capture, so a passing failure gets a second try first.
-    for (int attempt = 0; attempt < 2; ++attempt) {
-      if (free_in_order()) return;
+    for (const cudaStream_t guest : guests_) {
+      // If even the wait fails, the context is gone, and nothing uses the memory.
+      if (scope.status() != cudaSuccess || !follow(guest)) static_cast<void>(await_all_streams());
     }
-    free_when_idle();
-  }
-
-  [[nodiscard]] void* data() const noexcept override { return data_; }
-  [[nodiscard]] std::size_t bytes() const noexcept override { return bytes_; }
-
-  [[nodiscard]] storage_ptr<gpu> allocate_another(const gpu& device, std::size_t bytes) const override {
-    return shared_pointer<device_storage>::make(device, bytes);
-  }
-
-  void copy_from(const gpu& device, const void* source, std::size_t bytes) override {
-    queue_copy("copy", device, data_, source, bytes);
+    home_.allocator->deallocate(data(), bytes(), home_.stream);
   }
 
   void share_with(const gpu& device) override {
     const lock_guard lock(guests_lock_);
-    const cudaStream_t stream = from_any_thread(device.stream);
+    const cudaStream_t stream = from_any_thread(stream_of(device));
     for (const cudaStream_t guest : guests_) {
       if (guest == stream) return;
     }
@@ -80,90 +110,42 @@ class device_storage final : public storage<gpu> {
   }
 
  private:
-  /// Puts off the free until `graph`, if any, and its executables are destroyed.
-  [[gnu::cold, gnu::noinline]] cudaError_t lend_to(cudaGraph_t graph) {
-    if (!loan_) loan_ = shared_pointer<loan>::make(loan(*pool_, data_));
-    return graph != nullptr ? keep_with_graph(graph, loan_) : cudaSuccess;
-  }
-
-  [[nodiscard]] cudaStream_t home_stream() const {
-    return home_thread_ == thread_serial() ? home_.stream : from_any_thread(home_.stream);
-  }
-
-  /// False if a call failed, and the memory is still held.
-  [[gnu::noinline]] bool free_in_order() {
-    const device_scope scope(home_);
-    const outside_capture allowed;
-    if (scope.status() != cudaSuccess || !order_free(home_stream())) return false;
-    if (pool_ == nullptr) home_.allocator->deallocate(data_, bytes_, home_stream());
-    return pool_ == nullptr || loan_ || succeeded(cudaFreeAsync(data_, home_stream()));
-  }
-
-  /// If even the wait fails, the context is gone, and nothing uses the memory.
-  [[gnu::cold]] void free_when_idle() {
-    const device_scope scope(home_);
-    handled(cudaDeviceSynchronize());
-    if (pool_ == nullptr) home_.allocator->deallocate(data_, bytes_, home_stream());
-    if (pool_ != nullptr && !loan_) pool_->retire(data_);
-  }
-
-  /// Has the stream that frees the memory follow all that used it. If one is being captured, its graph holds the memory
-  /// instead, and the legacy stream frees it later. False if a call failed.
-  bool order_free(cudaStream_t home) {
-    bool ordered = true;
-    const auto capture_on = [&](cudaStream_t stream) {
-      capture found;
-      ordered = succeeded(find_capture(stream, found)) && ordered;
-      return found;
-    };
-    const auto went_to_graph = [&](cudaStream_t stream) {
-      const capture found = pool_ != nullptr ? capture_on(stream) : capture{};
-      if (found.under_way) ordered = succeeded(lend_to(found.graph)) && ordered;
-      return found.under_way && ordered;
-    };
-    std::size_t live_guests = 0;
-    for (const cudaStream_t guest : guests_) {
-      if (!went_to_graph(guest)) guests_[live_guests++] = guest;
-    }
-    while (guests_.size() > live_guests) guests_.pop_back();
-    const bool home_is_live = !went_to_graph(home);
-    if (!ordered) return false;
-    if (home_is_live && loan_) guests_.push_back(from_any_thread(home));
-    const cudaStream_t freeing = loan_ ? cudaStreamLegacy : home;
-    for (const cudaStream_t guest : guests_) {
-      if (guest == freeing) continue;
-      const capture earlier = capture_on(guest);
-      if (may_follow(capture_on(freeing), earlier)) {
-        ordered = succeeded(link_streams({home_.ordinal, freeing}, {home_.ordinal, guest})) && ordered;
-      } else if (!earlier.under_way) {
-        ordered = succeeded(cudaStreamSynchronize(guest)) && ordered;
-      }
-    }
-    return ordered;
+  /// Has the stream that frees the memory follow one that used it. False if a call failed.
+  [[nodiscard]] bool follow(cudaStream_t guest) const {
+    const cudaStream_t home = stream_of(home_);
+    if (guest == home) return true;
+    capture earlier;
+    capture later;
+    if (find_capture(guest, earlier) != cudaSuccess || find_capture(home, later) != cudaSuccess) return false;
+    if (may_follow(later, earlier)) return link_streams({home_.ordinal, home}, {home_.ordinal, guest}) == cudaSuccess;
+    return earlier.under_way || succeeded(cudaStreamSynchronize(guest));
   }
 
   gpu home_;
-  std::size_t bytes_;
   std::uint64_t home_thread_ = thread_serial();
-  void* data_ = nullptr;
-  device_pool* pool_ = nullptr;  // null with the caller's allocator
-  shared_pointer<loan> loan_;    // shared with graphs
   mutex guests_lock_;
   std::vector<cudaStream_t> guests_;
 };
 
+/// Memory that keeps what is written to it between the replays of a graph that it is made in.
+[[gnu::noinline]] inline storage_ptr<gpu> allocate_exclusive(const gpu& device, std::size_t bytes) {
+  if (bytes == 0 || device.allocator != nullptr) return allocate(device, bytes);
+  return shared_pointer<pooled_storage>::make(device, bytes, true);
+}
+
 /// Null for no bytes. Throws out_of_memory or device_error.
 [[gnu::noinline]] inline storage_ptr<gpu> allocate(const gpu& device, std::size_t bytes) {
-  return bytes == 0 ? nullptr : shared_pointer<device_storage>::make(device, bytes);
+  if (bytes == 0) return nullptr;
+  if (device.allocator != nullptr) return shared_pointer<allocator_storage>::make(device, bytes);
+  return shared_pointer<pooled_storage>::make(device, bytes, false);
 }
 
 inline void release_cached_memory(const gpu& device) {
   const device_scope scope("trim", device);
-  refuse_capture("trim", device);
-  const outside_capture allowed;
-  device_pool::of(device.ordinal).trim(device.stream);
+  await_stream("trim", device);
+  device_pool::of(device.ordinal).trim(stream_of(device));
 }
 
-}  // namespace tenweld::inline v1::detail
+}  // namespace tenweld::inline v1::detail::inline TENWELD_CONFIG_STREAM
 
 #endif

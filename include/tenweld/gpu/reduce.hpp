@@ -224,7 +224,11 @@ void reduce_lines(const char* op, const gpu& device, loop& nest, lines shape, co
   using code = program<Term>;
   if (shape.length < evaluator<code>::length) shape.across = true;  // along such a line no run is whole
   const auto carry = allocate_states<state>(device, shape.length > max_kernel_steps ? 1 : 0);
-  for_each_line_piece(nest, shape, code{{{term}}}, [&](line_piece piece, const evaluator<code>& values) {
+  footprint<gpu> used(op, device);
+  const code bound{{{used.bind(term)}}};
+  used.reads_inputs(nest);
+  used.writes(span_at(results, static_cast<std::size_t>(shape.count) * sizeof(*results)), covers::whole);
+  for_each_line_piece(nest, shape, bound, [&](line_piece piece, const evaluator<code>& values) {
     storage_ptr<gpu> parts;
     const auto make_sink = [&] {
       const bool whole_lines = piece.parts.divisor() == 1 && !carry;

@@ -4,6 +4,7 @@
 
 #include "tenweld/core/device.hpp"
 #include "tenweld/core/errors.hpp"
+#include "tenweld/core/shape.hpp"
 
 namespace tenweld::inline v1::detail {
 
@@ -130,18 +131,24 @@ class device_scope {
   bool goes_back_ = false;
 };
 
-/// Asks the driver until it has answered once.
-template <cudaDeviceAttr Attribute>
-int device_attribute(const char* op, const gpu& device) {
-  static std::atomic<int> known[64];
+/// Calls `ask()`, which never gives 0, until it has answered once for this GPU.
+template <class Ask>
+int remembered(std::atomic<int> (&known)[64], const gpu& device, const Ask& ask) {
   std::atomic<int> unknown = 0;
   std::atomic<int>& kept = device.ordinal >= 0 && device.ordinal < 64 ? known[device.ordinal] : unknown;
   int value = kept;
-  if (value == 0) {
-    check(op, "cudaDeviceGetAttribute", cudaDeviceGetAttribute(&value, Attribute, device.ordinal));
-    kept = value;
-  }
+  if (value == 0) kept = value = ask();
   return value;
+}
+
+template <cudaDeviceAttr Attribute>
+int device_attribute(const char* op, const gpu& device) {
+  static std::atomic<int> known[64];
+  return remembered(known, device, [&] {
+    int value = 0;
+    check(op, "cudaDeviceGetAttribute", cudaDeviceGetAttribute(&value, Attribute, device.ordinal));
+    return value;
+  });
 }
 
 inline int multiprocessor_count(const char* op, const gpu& device) {
@@ -153,6 +160,29 @@ inline int shared_memory_limit(const char* op, const gpu& device) {
   return device_attribute<cudaDevAttrMaxSharedMemoryPerBlockOptin>(op, device);
 }
 
+/// Always the device's limit, so that no other thread's launch can lower it.
+inline void allow_shared_memory(const char* op, const gpu& device, const void* kernel) {
+  check(op, "cudaFuncSetAttribute",
+        cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_memory_limit(op, device)));
+}
+
+/// How many blocks of a kernel the GPU can run as one cluster, which is fewer on a small slice of it.
+template <class... Parameters>
+int largest_cluster(const char* op, const gpu& device, void (*kernel)(Parameters...), int threads,
+                    std::size_t shared_bytes) {
+  constexpr int portable = 8;
+  static std::atomic<int> known[64];
+  return remembered(known, device, [&] {
+    const auto* const erased = reinterpret_cast<const void*>(kernel);
+    allow_shared_memory(op, device, erased);
+    const cudaLaunchConfig_t config{
+        dim3(portable), dim3(static_cast<unsigned>(threads)), shared_bytes, nullptr, nullptr, 0};
+    int blocks = 0;
+    check(op, "cudaOccupancyMaxPotentialClusterSize", cudaOccupancyMaxPotentialClusterSize(&blocks, erased, &config));
+    return lesser(greater(blocks, 1), portable);
+  });
+}
+
 struct launch_shape {
   std::int64_t blocks;
   int threads;
@@ -162,6 +192,18 @@ struct launch_shape {
   int cluster_blocks = 1;  ///< neighbours that run together and can read each other's shared memory; needs sm_90
 };
 
+// What a null stream means depends on the file, so the linker must not merge code that reads one.
+inline namespace TENWELD_CONFIG_STREAM {
+
+/// The device's stream by a handle that means the same in every file.
+inline cudaStream_t stream_of(const gpu& device) {
+#if defined(CUDA_API_PER_THREAD_DEFAULT_STREAM)
+  return device.stream != nullptr ? device.stream : cudaStreamPerThread;
+#else
+  return device.stream != nullptr ? device.stream : cudaStreamLegacy;
+#endif
+}
+
 /// `launch` without the types, so that it is compiled once.
 [[gnu::noinline]] inline void launch_erased(const char* op, const gpu& device, const void* kernel,
                                             const launch_shape& shape, const void** arguments) {
@@ -169,11 +211,7 @@ struct launch_shape {
   if (shape.blocks > std::numeric_limits<int>::max()) {
     fail<shape_error>(op, "this needs ", shape.blocks, " blocks, which no gpu can launch; split it over several calls");
   }
-  if (shape.shared_bytes > 48 << 10) {
-    // Always the device's limit, so that no other thread's launch can lower it.
-    check(op, "cudaFuncSetAttribute",
-          cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_memory_limit(op, device)));
-  }
+  if (shape.shared_bytes > 48 << 10) allow_shared_memory(op, device, kernel);
   const dim3 grid(static_cast<unsigned>(shape.blocks));
   const dim3 block(static_cast<unsigned>(shape.threads));
   cudaLaunchAttribute attributes[2];
@@ -189,11 +227,11 @@ struct launch_shape {
     attributes[count++].val.clusterDim = {static_cast<unsigned>(shape.cluster_blocks), 1, 1};
   }
   if (count != 0) {
-    const cudaLaunchConfig_t config{grid, block, shape.shared_bytes, device.stream, attributes, count};
+    const cudaLaunchConfig_t config{grid, block, shape.shared_bytes, stream_of(device), attributes, count};
     return check(op, "launching a kernel", cudaLaunchKernelExC(&config, kernel, const_cast<void**>(arguments)));
   }
   check(op, "launching a kernel",
-        cudaLaunchKernel(kernel, grid, block, const_cast<void**>(arguments), shape.shared_bytes, device.stream));
+        cudaLaunchKernel(kernel, grid, block, const_cast<void**>(arguments), shape.shared_bytes, stream_of(device)));
 }
 
 /// Queues a kernel on the device's stream. One that asks for over 48 KiB of shared memory has no static shared memory.
@@ -204,6 +242,7 @@ void launch(const char* op, const gpu& device, void (*kernel)(Parameters...), co
   launch_erased(op, device, reinterpret_cast<const void*>(kernel), shape, pointers);
 }
 
+}  // namespace TENWELD_CONFIG_STREAM
 }  // namespace tenweld::inline v1::detail
 
 #endif

@@ -171,7 +171,11 @@ void scan_lines(const char* op, const gpu& device, loop& nest, const lines& shap
   using code = program<Term>;
   constexpr int threads = gpu_tuning::block_threads;
   const auto carry = allocate_states<state>(device, shape.length > max_kernel_steps ? 1 : 0);
-  for_each_line_piece(nest, shape, code{{{term}}}, [&](line_piece piece, const evaluator<code>& values) {
+  footprint<gpu> used(op, device);
+  const code bound{{{used.bind(term)}}};
+  used.reads_inputs(nest);
+  used.writes_outputs(nest);
+  for_each_line_piece(nest, shape, bound, [&](line_piece piece, const evaluator<code>& values) {
     const auto run_passes = [&](auto kernel, std::int64_t blocks, const auto& layout) {
       const std::int64_t part_count = piece.parts.divisor();
       const auto parts = allocate_states<state>(device, part_count > 1 || carry ? piece.count * part_count : 0);

@@ -118,7 +118,7 @@ void sort_batch(const char* op, const gpu& device, const key_rows<Key>& rows, st
   const auto sort_cells_by = [&](const Key* keys, int bits) {
     const auto call = [&](void* storage, std::size_t& bytes) {
       return cub::DeviceRadixSort::SortPairs(storage, bytes, keys, static_cast<Key*>(spent_keys->data()), cells,
-                                             spare_cells, static_cast<int>(size), 0, bits, device.stream);
+                                             spare_cells, static_cast<int>(size), 0, bits, stream_of(device));
     };
     run_two_phase(op, device, call);
     std::swap(cells, spare_cells);
@@ -139,6 +139,9 @@ void sort_batch(const char* op, const gpu& device, const key_rows<Key>& rows, st
 
 template <sort_key Key>
 void sort_rows(const char* op, const gpu& device, const key_rows<Key>& rows, const sorted_positions& out) {
+  footprint<gpu> used(op, device);
+  used.reads(span_at(rows.keys, static_cast<std::size_t>(rows.count * rows.length) * sizeof(Key)));
+  used.writes(span_at(out.data, static_cast<std::size_t>(rows.count * out.kept) * sizeof(*out.data)), covers::whole);
   if (rows.length <= gpu_tuning::longest_counted_row) {
     return simt::for_each_cell(op, device, rows.count, rows.length, simt::count_smaller<Key>{rows, out});
   }

@@ -1,6 +1,7 @@
 // Every number that trades speed on the GPU, measured on sm_90.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "tenweld/core/config.hpp"
@@ -8,6 +9,11 @@
 namespace tenweld::inline v1::detail::gpu_tuning {
 
 inline constexpr int block_threads = 256;
+
+// Memory that waits for streams which may be gone.
+inline constexpr std::size_t most_stranded_bytes = 256 << 20;  ///< more are worth a wait for the whole GPU
+inline constexpr std::size_t least_stranded_bytes = 64 << 10;  ///< that a block counts for
+inline constexpr std::size_t most_known_streams = 1024;        ///< past this, those with no memory are forgotten
 
 // Elementwise.
 inline constexpr int chunk_steps_per_lane = 16;         ///< in long rows, with up to four inputs

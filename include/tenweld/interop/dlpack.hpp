@@ -96,17 +96,22 @@ struct call_deleter {
   }
 };
 
-inline void finish_quietly(const cpu& /*device*/) {}
+inline namespace TENWELD_CONFIG_STREAM {
+
+inline void finish_quietly(const cpu& /*device*/, byte_span /*freed*/) {}
 
 #if TENWELD_HAS_CUDA
 /// Waits for the stream unless it is being captured. It reports nothing: a later op meets any error that lasts.
-inline void finish_quietly(const gpu& device) {
+inline void finish_quietly(const gpu& device, byte_span freed) {
+  if (index_ledger::has_suspects()) index_ledger::instance().forget(freed);
   const device_scope scope(device);
+  if (scope.status() != cudaSuccess) return;
   const outside_capture allowed;
-  const cudaStream_t stream = from_any_thread(device.stream);
   capture current;
-  if (scope.status() == cudaSuccess && find_capture(stream, current) == cudaSuccess && !current.under_way) {
-    handled(cudaStreamSynchronize(stream));
+  if (from_any_thread(stream_of(device)) != cudaStreamLegacy) {
+    static_cast<void>(await_all_streams());  // this one may have been destroyed
+  } else if (find_capture(cudaStreamLegacy, current) == cudaSuccess && !current.under_way) {
+    handled(cudaStreamSynchronize(cudaStreamLegacy));
   }
 }
 #endif
@@ -115,11 +120,11 @@ inline void finish_quietly(const gpu& device) {
 template <managed_tensor Managed, device_tag Device>
 class imported_storage final : public storage<Device> {
  public:
-  imported_storage(std::unique_ptr<Managed, call_deleter> managed, void* data, const Device& device)
-      : managed_(std::move(managed)), data_(data), users_{device} {}
+  imported_storage(std::unique_ptr<Managed, call_deleter> managed, void* data, byte_span bytes, const Device& device)
+      : managed_(std::move(managed)), data_(data), bytes_(bytes), users_{device} {}
 
   ~imported_storage() override {
-    for (const Device& user : users_) finish_quietly(user);
+    for (const Device& user : users_) finish_quietly(user, bytes_);
   }
 
   [[nodiscard]] void* data() const noexcept override { return data_; }
@@ -143,10 +148,12 @@ class imported_storage final : public storage<Device> {
  private:
   std::unique_ptr<Managed, call_deleter> managed_;
   void* data_;
+  byte_span bytes_;
   std::mutex users_lock_;
   std::vector<Device> users_;
 };
 
+}  // namespace TENWELD_CONFIG_STREAM
 }  // namespace detail::dlpack
 
 inline namespace TENWELD_CONFIG {
@@ -189,8 +196,9 @@ view<T, Rank, Device> wrap_dlpack(const Described& described, const Device& devi
 }
 
 /// Takes over a DLManagedTensor or DLManagedTensorVersioned, even if it throws. The deleter is called when the last
-/// view or expression of it goes; on a gpu, that first waits for the streams that were given it.
-/// Throws as `wrap_dlpack` does, and state_error for another major version, or if it is read-only and T is not const.
+/// view or expression of it goes; on a gpu, that first waits for the streams that were given it, or for the whole GPU
+/// unless they are default streams. Throws as `wrap_dlpack` does, and state_error for another major version, or if it
+/// is read-only and T is not const.
 template <class T, int Rank, detail::dlpack::managed_tensor Managed, device_tag Device = cpu>
 view<T, Rank, Device> from_dlpack(Managed* managed, const Device& device = {}) {
   constexpr const char* op = "from_dlpack";
@@ -208,8 +216,8 @@ view<T, Rank, Device> from_dlpack(Managed* managed, const Device& device = {}) {
   if constexpr (impl::can_compute<Device>()) {
     auto* const first = const_cast<std::remove_const_t<T>*>(borrowed.data());
     return {first, borrowed.shape(), borrowed.strides(), device,
-            detail::shared_pointer<detail::dlpack::imported_storage<Managed, Device>>::make(std::move(owned), first,
-                                                                                            device)};
+            detail::shared_pointer<detail::dlpack::imported_storage<Managed, Device>>::make(
+                std::move(owned), first, impl::bytes_of(borrowed), device)};
   } else {
     return borrowed;
   }

@@ -95,7 +95,9 @@ class element_range {
     if constexpr (stored<X>) {
       return impl::reader_for<X>(nest);
     } else {
-      return {source_.term(), nest};
+      term bound = source_.term();
+      detail::bind_to_stream("elements", source_.device(), bound);
+      return {bound, nest};
     }
   }
 

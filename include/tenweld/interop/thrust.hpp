@@ -33,6 +33,8 @@ struct memory_behind<thrust::device_ptr<T>> {
   static T* raw(thrust::device_ptr<T> pointer) { return pointer.get(); }
 };
 
+inline namespace TENWELD_CONFIG_STREAM {
+
 /// Thrust copies its allocator in device code too, so the storage is held in a table and not in a member.
 template <device_tag Device>
 struct thrust_scratch {
@@ -58,6 +60,7 @@ struct thrust_scratch {
   static inline std::map<void*, storage_ptr<Device>> lent;
 };
 
+}  // namespace TENWELD_CONFIG_STREAM
 }  // namespace detail
 
 inline namespace TENWELD_CONFIG {
@@ -83,7 +86,7 @@ inline auto thrust_policy(const gpu& device) {
   if (current != device.ordinal) {
     detail::fail<state_error>(op, "Thrust would run on gpu ", current, "; call cudaSetDevice(", device.ordinal, ")");
   }
-  return thrust::cuda::par_nosync(detail::thrust_scratch<gpu>{device}).on(device.stream);
+  return thrust::cuda::par_nosync(detail::thrust_scratch<gpu>{device}).on(detail::stream_of(device));
 }
 
 /// thrust::host, with scratch from the device's allocator. Thrust uses its own threads, if any.

@@ -61,6 +61,7 @@ class accessor_t {
 template <stored X>
 auto accessor(X&& x) {
   x.check_has_elements("accessor");
+  if (x.owner()) x.owner()->share_with(x.device());  // so that a graph that is being captured keeps the memory
   return accessor_t<std::remove_pointer_t<decltype(x.data())>, rank_of<X>, device_t<X>>(x);
 }
 

@@ -1,6 +1,8 @@
 // Moving the elements of a tensor array. The caller holds its lock.
 #pragma once
 
+#include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <utility>
@@ -67,10 +69,23 @@ tensor<T, Rank, Device> array_memory(const char* op, const shape_t<Rank>& shape,
   return memory;
 }
 
+/// A slab is written outside a graph too, so it cannot be memory that the graph also uses as scratch.
+template <element T, int Rank, class Device>
+tensor<T, Rank, Device> slab_memory(const char* op, const shape_t<Rank>& shape, const Device& device) {
+  if constexpr (std::same_as<Device, gpu>) {
+    check_shape(op, shape, sizeof(T));
+    const auto memory = allocate_exclusive(device, static_cast<std::size_t>(element_count(shape)) * sizeof(T));
+    if (memory) memory->share_with(device);
+    return {memory, shape, device};
+  } else {
+    return array_memory<T, Rank>(op, shape, device);
+  }
+}
+
 /// Moves every element to a new slab of `capacity` slots. Snapshots keep the old memory.
 template <class T, int Rank, class Device>
 void move_slab(const char* op, array_state<T, Rank, Device>& array, std::int64_t capacity, const shape_t<Rank>& shape) {
-  auto slab = array_memory<T, Rank + 1>(op, with_first(capacity, shape), array.device);
+  auto slab = slab_memory<T, Rank + 1>(op, with_first(capacity, shape), array.device);
   const std::int64_t elements = element_count(shape);
   stretch_mover<T, Device> mover(op, array.device);
   for (std::int64_t slot = 0; slot < array.ledger.covered(); ++slot) {

@@ -43,12 +43,16 @@ class condition_loop {
   condition_loop& operator=(const condition_loop&) = delete;
   ~condition_loop() = default;
 
-  /// Compacts everything into `make_sink(capacity)`, and returns the count. Waits.
+  /// Compacts everything into `make_sink(capacity)`, and returns the count. Waits, and so throws index_error.
   template <class Device, class MakeSink>
   std::int64_t compact_all(const Device& device, const MakeSink& make_sink) {
     if (nest_.size() == 0) return 0;
     merge_axes(nest_);
-    return compact(op_, device, nest_, code_, make_sink);
+    footprint<Device> used(op_, device);
+    used.reads_inputs(nest_);
+    const std::int64_t count = compact(op_, device, nest_, used.bind(code_), make_sink);
+    used.deliver();
+    return count;
   }
 
   /// Compacts everything (`counts` has rank 0) or each row (rank 1) into `sink_for(out)`. Does not wait.
@@ -66,7 +70,12 @@ class condition_loop {
     if (row_length == nest_.size()) merge_axes(nest_);
     const auto write = [&](const Out& results, const Counts& totals) {
       const int_list strides = totals.strides();
-      compact_into(op_, device, nest_, code_, row_length, sink_for(results),
+      footprint<Device> used(op_, device);
+      const program_type& bound = used.bind(code_);
+      used.reads_inputs(nest_);
+      used.writes(bytes_of(results), covers::part);
+      used.writes(bytes_of(totals), is_row_major(totals.shape(), strides) ? covers::whole : covers::part);
+      compact_into(op_, device, nest_, bound, row_length, sink_for(results),
                    {totals.data(), Counts::rank == 0 ? 0 : strides[0]});
     };
     if (!clobbers) return write(out, counts);

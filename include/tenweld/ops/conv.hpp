@@ -158,8 +158,14 @@ template <tensor_like X, tensor_like Dy>
       assign(result, 0);
     } else {
       const detail::traced_op trace(op);
-      impl::run_conv_grad_weight(op, device, forward.adjoint(), operand(dy).as_tensor(options.layout),
-                                 operand(x).as_tensor(options.layout), result.data());
+      const operand in(dy);
+      const operand out(x);
+      detail::footprint<device_t<X>> used(op, device);
+      used.reads(in.bytes());
+      used.reads(out.bytes());
+      impl::run_conv_grad_weight(op, device, forward.adjoint(), in.as_tensor(options.layout),
+                                 out.as_tensor(options.layout), result.data());
+      used.writes(impl::bytes_of(result), detail::covers::whole);
     }
     return result;
   } else {

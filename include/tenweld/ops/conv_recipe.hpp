@@ -52,6 +52,8 @@ struct conv_operand {
     return result;
   }
 
+  [[nodiscard]] byte_span bytes() const { return span_of(data, sizeof(T), shape(), {strides.data(), rank}); }
+
   [[nodiscard]] bool may_be_written_by(const loop& nest) const {
     operand own = make_operand(data, sizeof(T), shape(), {strides.data(), rank});
     const loop own_nest(shape(), &own, 1, 0);
@@ -63,13 +65,15 @@ struct conv_operand {
 };
 
 template <class T, class Device>
-class conv_recipe {
+class conv_recipe : public recipe_node {
  public:
   /// `packed` may be null. An operand that is an expression is evaluated each time that the convolution is.
   template <tensor_like X, tensor_like W>
   conv_recipe(const conv_problem& problem, conv_layout layout, const X& x, const W& w, storage_ptr<Device> packed)
       : problem_(problem), layout_(layout), rank_(X::rank), x_(keep(x)), w_(keep(w)), packed_(std::move(packed)) {
     write_output_shape(problem, layout, shape_.data(), rank_);
+    pending_inputs<Device, X>(x).add_recipes_to(inputs);
+    pending_inputs<Device, W>(w).add_recipes_to(inputs);
   }
 
   [[nodiscard]] storage_ptr<Device> compute(const char* op, const Device& device) const {
@@ -131,6 +135,14 @@ class conv_recipe {
   void run(const char* op, const Device& device, const conv_operand<T, Device>& x, const conv_operand<T, Device>& w,
            operand* table, const Program& code) const {
     const traced_op trace(problem_.transposed ? "conv_transpose" : "conv");
+    footprint<Device> used(op, device);
+    operand declared[Program::operand_count];
+    const loop nest(shape(), declared, Program::operand_count, Program::outputs::size);
+    for (int k = 0; k < Program::operand_count; ++k) declared[k] = table[k];
+    used.reads_inputs(nest);
+    used.reads(x.bytes());
+    used.reads(w.bytes());
+    if (packed_) used.reads(span_at(packed_->data(), packed_->bytes()));
     for (int k = 0; k < Program::operand_count; ++k) {
       const operand given = table[k];
       for (int axis = 0; axis < conv_rank; ++axis) {
@@ -140,6 +152,7 @@ class conv_recipe {
     }
     run_conv(op, device, problem_, x.as_tensor(layout_), w.as_weights(problem_, packed_ ? packed_->data() : nullptr),
              conv_epilogue<Program, Slots, storing>{code, table});
+    used.writes_outputs(nest);
   }
 
   conv_problem problem_;

@@ -1,5 +1,5 @@
 // Lazy reads at indices. Negative indices count from the end. One that is out of range touches no memory, and throws
-// index_error when the expression is evaluated; on a gpu, at the library's next wait on the stream.
+// index_error when the expression is evaluated; on a gpu, when the result is read.
 #pragma once
 
 #include <cstddef>
@@ -7,7 +7,6 @@
 
 #include "tenweld/expr/apply.hpp"
 #include "tenweld/expr/gathered.hpp"
-#include "tenweld/gpu/host_link.hpp"
 #include "tenweld/ops/views.hpp"
 
 namespace tenweld::inline v1 {
@@ -32,12 +31,8 @@ auto gather_along(const char* op, const X& x, int axis, const reindexing& others
   const auto device = device_for(op, x, indices);
   const std::int64_t extent = int_list(x.shape())[axis];
   const auto index = computed_as<std::int64_t>(term_of(indices));
-  gathered<decltype(term_of(x)), std::remove_const_t<decltype(index)>> term{source.term(),
-                                                                            index,
-                                                                            {},
-                                                                            make_index_check(op, device, extent),
-                                                                            sizeof...(Fill) != 0,
-                                                                            T{saturated<T>(filler.value)...}};
+  gathered<decltype(term_of(x)), std::remove_const_t<decltype(index)>> term{
+      source.term(), index, {}, index_check{op, extent}, sizeof...(Fill) != 0, T{saturated<T>(filler.value)...}};
 
   term.check.advice = "keep indices in [-extent, extent), or use gather with fill{value}";
 

@@ -71,16 +71,25 @@ struct move_rows {
   }
 };
 
-/// Finds the first `capacity` true places of `mask`, moves those rows of `width` elements, and returns the true total.
-template <class T, tensor_like Mask, class Device>
-auto move_masked_rows(T* to, const T* from, const Mask& mask, std::int64_t capacity, std::int64_t width, bool spreads,
-                      const Device& device) {
-  using word = unsigned_of_size<sizeof(T)>;
+/// Finds the first `capacity` true places of `mask`, moves those rows of `width` elements between row-major `to` and
+/// `from`, and returns the true total.
+template <stored To, stored From, tensor_like Mask, class Device>
+auto move_masked_rows(const char* op, To& to, const From& from, const Mask& mask, std::int64_t capacity,
+                      std::int64_t width, bool spreads, const Device& device) {
+  using word = unsigned_of_size<sizeof(value_t<To>)>;
   auto places = empty<std::int64_t>({capacity}, device);
   auto count = empty<std::int64_t>({}, device);
   flatnonzero_into(places, count, mask);
-  const move_rows<word> move{
-      reinterpret_cast<word*>(to), reinterpret_cast<const word*>(from), places.data(), count.data(), width, spreads};
+  const move_rows<word> move{reinterpret_cast<word*>(to.data()),
+                             reinterpret_cast<const word*>(from.data()),
+                             places.data(),
+                             count.data(),
+                             width,
+                             spreads};
+  footprint<Device> used(op, device);
+  used.reads(bytes_of(count));
+  used.reads(bytes_of(from));
+  used.writes(bytes_of(to), covers::part);
   for_each_index({capacity, width}, move, device);
   return count;
 }
@@ -151,8 +160,8 @@ void boolean_mask_into(Out&& out, Count&& count, const X& x, const Mask& mask) {
       const impl::region read(op, values);
       const auto fill_rows = [&](auto& rows) {
         const std::int64_t width = detail::element_count({shape.data() + 1, rank - 1});
-        return impl::move_masked_rows(rows.data(), values.data(), mask, detail::lesser(out.shape()[0], shape[0]), width,
-                                      false, device);
+        return impl::move_masked_rows(op, rows, values, mask, detail::lesser(out.shape()[0], shape[0]), width, false,
+                                      device);
       };
       if (detail::is_row_major(out.shape(), out.strides()) && !written.may_overlap(read.only, read.nest)) {
         assign(count, fill_rows(out));
@@ -180,10 +189,12 @@ template <tensor_like Values, tensor_like Mask>
     for (const std::int64_t extent : row) *next++ = extent;
 
     auto result = zeros<value_t<Values>>(shape, device);
-    auto supplied = detail::make_index_check(op, device, values.shape()[0]);
-    supplied.advice = "the mask has more true places than there are values, so give one for each";
-    const auto count = impl::move_masked_rows(result.data(), impl::row_major(op, values).data(), mask, supplied.extent,
+    const auto count = impl::move_masked_rows(op, result, impl::row_major(op, values), mask, values.shape()[0],
                                               detail::element_count(row), true, device);
+    detail::footprint<device_t<Values>> used(op, device);
+    auto supplied = used.check(values.shape()[0]);
+    supplied.advice = "the mask has more true places than there are values, so give one for each";
+    used.writes(impl::bytes_of(result), detail::covers::part);
     for_each_index({}, impl::check_enough_values{count.data(), supplied}, device);
     return result;
   } else {

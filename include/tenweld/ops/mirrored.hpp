@@ -12,7 +12,7 @@ namespace tenweld::inline v1 {
 
 /// A value on the host, with a read-only copy on each GPU that asks for it. Many threads may use one.
 ///
-/// The streams and allocators that it is asked on must outlive it, as they outlive any storage.
+/// An allocator that it is asked with must outlive it.
 template <element T, int Rank>
 class mirrored {
  public:

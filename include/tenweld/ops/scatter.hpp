@@ -1,6 +1,6 @@
 // Writes at indices. Values broadcast and are converted as by `cast`; operands that overlap the destination act as if
 // they were read first. Negative indices count from the end. One that is out of range touches no memory and throws
-// index_error; on a gpu, at the library's next wait on the stream. Nothing here waits.
+// index_error; on a gpu, when the destination is read. Nothing here waits.
 // Each throws shape_error, and changes nothing, if the shapes do not fit or the destination overlaps itself.
 #pragma once
 
@@ -74,13 +74,16 @@ auto find_places(const char* op, const Indices& indices, const scatter_shape& sh
   } else {
     indices.check_has_elements(op);
     const auto strides = broadcast_strides<Rank>(indices.shape(), indices.strides());
+    footprint<Device> used(op, device);
     using source = folded<const value_t<Indices>>;
     const find_place<value_t<Indices>> find{
         shape.shares_indices ? source(indices.data(), indices.shape(), indices.strides(), 0, Indices::rank)
                              : source(indices.data(), value_shape, strides, axis, axis + 1),
-        make_index_check(op, device, shape.extent)};
+        used.check(shape.extent)};
     const std::int64_t outer = shape.shares_indices ? 1 : shape.outer;
     auto places = uninitialized<place_t, 3>(op, {outer, shape.rows() / outer, shape.length}, device);
+    used.reads(bytes_of(indices));
+    used.writes(bytes_of(places), covers::whole);
     if constexpr (std::same_as<Device, cpu>) {
       if (shape.shares_indices && find.indices.along.is_contiguous()) {
         find_contiguous_places(device, find, shape.length, places.data());
@@ -131,6 +134,10 @@ void scatter(const char* op, Destination& destination, const Indices& indices, c
   const auto places = find_places(op, indices, shape, value_shape, axis, device);
   if (shape.extent == 0) return;  // every index was bad
   const auto source = broadcast_to(apart_from<T>(op, written, values, device), value_shape);
+  footprint<device_t<Destination>> used(op, device);
+  used.reads(bytes_of(places));
+  used.reads(bytes_of(source));
+  used.writes(bytes_of(destination), covers::part);
   run_scatter<What>(
       op, device,
       scattering<T>{shape, fold(view(destination), axis, axis + 1), fold(source, axis, end), places.data()});

@@ -101,8 +101,8 @@ class tensor_array {
   /// index_error for an index that is negative or past the end.
   template <class = impl::configuration>
   element_view read(detail::list_entry index) const {  // NOLINT(modernize-use-nodiscard): it may be called to clear
-    return locked("tensor_array::read",
-                  [&](auto& array, const char* op) { return impl::read_slot(op, array, index.value); });
+    return snapshot("tensor_array::read",
+                    [&](auto& array, const char* op) { return impl::read_slot(op, array, index.value); });
   }
 
   // These never clear, and throw as `read` does for any of their slots.
@@ -111,12 +111,12 @@ class tensor_array {
   /// the last stack, or everything if older snapshots still share its memory.
   template <class = impl::configuration>
   [[nodiscard]] stacked_view stack() const {
-    return locked("tensor_array::stack", [](auto& array, const char* op) { return impl::stack_slots(op, array); });
+    return snapshot("tensor_array::stack", [](auto& array, const char* op) { return impl::stack_slots(op, array); });
   }
 
   template <class = impl::configuration>
   [[nodiscard]] stacked_view gather(const indices& slots) const {
-    return locked("tensor_array::gather", [&](auto& array, const char* op) {
+    return snapshot("tensor_array::gather", [&](auto& array, const char* op) {
       return impl::gather_slots(op, array, detail::listed_slots(slots));
     });
   }
@@ -125,7 +125,8 @@ class tensor_array {
   template <class = impl::configuration>
   [[nodiscard]] element_view concat() const {
     if constexpr (impl::has_an_axis<ElementRank>()) {
-      return locked("tensor_array::concat", [](auto& array, const char* op) { return impl::concat_slots(op, array); });
+      return snapshot("tensor_array::concat",
+                      [](auto& array, const char* op) { return impl::concat_slots(op, array); });
     }
   }
 
@@ -155,6 +156,16 @@ class tensor_array {
       detail::order_after(op, state_->device, state_->device);  // cudaStreamPerThread is another stream on each thread
       return action(*state_, op);
     }
+  }
+
+  /// `locked` for an action that gives a snapshot. A graph that is being captured keeps it, whoever's kernel reads it.
+  template <class Action>
+  auto snapshot(const char* op, const Action& action) const {
+    return locked(op, [&](auto& array, const char* /*op*/) {
+      auto elements = action(array, op);
+      detail::footprint<Device>(op, array.device).reads(impl::bytes_of(elements));
+      return elements;
+    });
   }
 
   /// `plan(array, op, shape)` makes the array_write for a source of that shape.

@@ -39,12 +39,12 @@ void transfer(const char* op, Destination& destination, const Source& source) {
   if (bytes == 0) return;
   const traced_op trace(op);
   if constexpr (std::same_as<device_t<Destination>, cpu>) {
-    copy_and_wait(op, source.device(), destination.data(), source.data(), bytes);
+    download(op, source.device(), destination.data(), source.data(), bytes);
   } else if constexpr (std::same_as<device_t<Source>, cpu>) {
-    copy_and_wait(op, destination.device(), destination.data(), source.data(), bytes);
+    upload(op, destination.device(), destination.data(), source.data(), bytes);
   } else {
     order_after(op, destination.device(), source.device());
-    queue_copy(op, destination.device(), destination.data(), source.data(), bytes);
+    queue_copy(op, destination.device(), destination.data(), source.device().ordinal, source.data(), bytes);
     order_after(op, source.device(), destination.device());  // which may then overwrite or free its elements
   }
 }

@@ -2,6 +2,7 @@
 // the innermost outward, so that operands of any rank line up for broadcasting.
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -23,6 +24,11 @@ struct indirection {
 
 /// The type of an indirect operand among a program's inputs. It is read as an int64.
 enum class address_input : std::int64_t {};
+
+template <class... Inputs>
+constexpr bool gathers(type_list<Inputs...> /*inputs*/) {
+  return (std::same_as<Inputs, address_input> || ...);
+}
 
 struct operand {
   std::byte* data;
@@ -102,6 +108,16 @@ struct byte_span {
   std::intptr_t end;
 };
 
+inline const void* address_of(std::intptr_t place) {
+  return reinterpret_cast<const void*>(place);  // NOLINT(performance-no-int-to-ptr): spans hold integers
+}
+
+inline byte_span span_at(const void* first, std::size_t bytes) {
+  const auto begin = reinterpret_cast<std::intptr_t>(first);
+  return {begin, begin + static_cast<std::intptr_t>(bytes)};
+}
+
+/// The loop is not empty.
 inline byte_span span_of(const operand& x, const loop& nest) {
   const auto first = reinterpret_cast<std::intptr_t>(x.data);
   byte_span span{first - x.reach.below, first + x.reach.above + x.element_size};
@@ -109,6 +125,13 @@ inline byte_span span_of(const operand& x, const loop& nest) {
     (x.strides[axis] < 0 ? span.begin : span.end) += x.strides[axis] * (nest.extents[axis] - 1);
   }
   return span;
+}
+
+/// Of elements with any strides, or of none.
+inline byte_span span_of(const void* first, std::size_t element_size, int_list shape, int_list strides) {
+  if (element_count(shape) == 0) return {};
+  operand all = make_operand(first, element_size, shape, strides);
+  return span_of(all, loop(shape, &all, 1, 0));
 }
 
 inline void swap_axes(loop& nest, int a, int b) {

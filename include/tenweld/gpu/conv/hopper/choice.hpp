@@ -53,58 +53,64 @@ std::int64_t gathering_cycles(const conv_streaming& plan) {
   return static_cast<std::int64_t>(static_cast<double>(gathered) / gpu_tuning::stream_gathered_elements);
 }
 
+/// What a launch of the streamed kernel can use.
+struct stream_room {
+  int multiprocessors = 0;
+  int cluster_blocks = 1;  ///< the most in one cluster
+};
+
 /// How many parts to cut the sums of a launch of so many `tiles` into.
 template <class Kind>
-int parts_for(const conv_streaming& plan, std::int64_t tiles, int multiprocessors, bool gathers) {
-  constexpr int largest_cluster = 8;
+int parts_for(const conv_streaming& plan, std::int64_t tiles, const stream_room& room, bool gathers) {
+  const int multiprocessors = room.multiprocessors;
   // Larger tiles take longer to join. FMA is so much faster on them that this pays, and wgmma is not.
   const int blocks = plan.form.blocks_per_warp();
   if (tiles > multiprocessors || (uses_wgmma<Kind> && blocks > 1)) return 1;
   const std::int64_t gathering = gathers ? gathering_cycles<typename Kind::element>(plan) / plan.tiles : 0;
   const std::int64_t cycles = greater(plan.cycles, gathering);
   if (cycles < blocks * gpu_tuning::stream_parted_cycles) return 1;
-  // Pairs of blocks fit everywhere. Where tiles are uneven, the second round of pairs fills the gaps of the first.
+  // Pairs of blocks fill the device. Where tiles are uneven, the second round of pairs fills the gaps of the first.
   const bool pairs = 2 * tiles <= multiprocessors || (plan.is_uneven() && cycles >= gpu_tuning::stream_uneven_cycles);
   const auto filling = static_cast<int>(multiprocessors * gpu_tuning::stream_clustered_percent / 100 / tiles);
-  const auto most = lesser<std::int64_t>(divide_up(plan.stages, plan.tiles), largest_cluster);
+  const auto most = lesser<std::int64_t>(divide_up(plan.stages, plan.tiles), room.cluster_blocks);
   return lesser(greater(filling, pairs ? 2 : 1), static_cast<int>(most));
 }
 
 /// What a plan takes once its sums are cut into parts.
 template <class Kind>
-std::int64_t cycles_in_parts(const conv_streaming& plan, int multiprocessors, bool gathers) {
-  const int parts = parts_for<Kind>(plan, plan.numbered_tiles, multiprocessors, gathers);
+std::int64_t cycles_in_parts(const conv_streaming& plan, const stream_room& room, bool gathers) {
+  const int parts = parts_for<Kind>(plan, plan.numbered_tiles, room, gathers);
   if (parts == 1) return plan.cycles;
-  const std::int64_t rounds = divide_up(plan.tiles * parts, multiprocessors);
+  const std::int64_t rounds = divide_up(plan.tiles * parts, room.multiprocessors);
   return rounds * plan.cycles / parts + plan.form.blocks_per_warp() * gpu_tuning::stream_joining_cycles;
 }
 
 /// Whether a layer has so few tiles that the portable kernel, which cannot cut its sums into parts, is no choice.
 template <class Kind>
-bool needs_parts(const conv_streaming& plan, int multiprocessors, bool gathers) {
-  return parts_for<Kind>(plan, plan.tiles, multiprocessors, gathers) > 2;
+bool needs_parts(const conv_streaming& plan, const stream_room& room, bool gathers) {
+  return parts_for<Kind>(plan, plan.tiles, room, gathers) > 2;
 }
 
 template <class Kind>
-bool repays_input_copy(const conv_problem& problem, const conv_streaming& plan, int multiprocessors) {
-  return needs_parts<Kind>(plan, multiprocessors, false) || repays_copy(problem, element_count(problem.input_shape()));
+bool repays_input_copy(const conv_problem& problem, const conv_streaming& plan, const stream_room& room) {
+  return needs_parts<Kind>(plan, room, false) || repays_copy(problem, element_count(problem.input_shape()));
 }
 
 /// Whether gathering the input for each tile, beside its products, beats copying it into whole cells before them.
 template <class Kind>
 bool repays_gathering(const conv_problem& problem, const cell_source& x, const conv_streaming& plan,
-                      int multiprocessors, bool can_use_copy) {
+                      const stream_room& room, bool can_use_copy) {
   using T = typename Kind::element;
-  const bool could_copy = repays_input_copy<Kind>(problem, plan, multiprocessors);
+  const bool could_copy = repays_input_copy<Kind>(problem, plan, room);
   const bool would_copy = could_copy && can_use_copy;
-  if (!would_copy && needs_parts<Kind>(plan, multiprocessors, true)) return true;
+  if (!would_copy && needs_parts<Kind>(plan, room, true)) return true;
   const std::int64_t lane_step = magnitude(x.strides[0]) * (problem.transposed ? 1 : problem.axes[0].stride);
   if (lane_step > gpu_tuning::stream_gathered_step) return false;
   const bool strides_far = !problem.transposed && problem.axes[0].stride >= gpu_tuning::stream_gathered_stride;
   if (strides_far && !could_copy) return true;
-  const std::int64_t gathering = gathering_cycles<T>(plan) / lesser<std::int64_t>(plan.tiles, multiprocessors);
+  const std::int64_t gathering = gathering_cycles<T>(plan) / lesser<std::int64_t>(plan.tiles, room.multiprocessors);
   const std::int64_t copying = element_count(problem.input_shape()) * std::int64_t{sizeof(T)} /
-                               gpu_tuning::stream_copied_bytes / multiprocessors;
+                               gpu_tuning::stream_copied_bytes / room.multiprocessors;
   // Gathering also takes turns from the warps that sum.
   return greater(gathering - plan.cycles, gathering / 4) < copying + gpu_tuning::stream_launch_cycles;
 }

@@ -76,7 +76,7 @@ class streamed_conv_launcher {
       return true;
     }
     if (!lines_keep_to_groups()) return false;
-    const bool copies = !has_map(x_) && repays_input_copy<Kind>(problem_, plan_, multiprocessors_);
+    const bool copies = !has_map(x_) && repays_input_copy<Kind>(problem_, plan_, room_);
     const storage_ptr<gpu> copy =
         copies ? copy_into_cells<T>(op_, device_, x_, problem_.input_shape(), spare_bytes_) : nullptr;
     if (has_map(x_)) launch_all(problem_, {}, weights);
@@ -105,13 +105,14 @@ class streamed_conv_launcher {
  private:
   /// Whether the device runs this kernel, and that is faster than the portable one.
   bool plan_for(const conv_problem& summed, bool gathers) {
-    if (!may_stream(summed) || !runs_on_hopper(op_, &streamed_conv_kernel<Kind, Finisher>)) return false;
-    multiprocessors_ = multiprocessor_count(op_, device_);
+    if (!may_stream(summed) || !runs_on_hopper(op_, kernel_)) return false;
+    room_ = {multiprocessor_count(op_, device_),
+             largest_cluster(op_, device_, kernel_, ring_threads, streamed_conv_bytes)};
     plan_ = conv_streaming::fastest(
-        summed, lines_of<T>(summed), channels_inner_, rates_of<Kind>(multiprocessors_), gathers,
-        [&](const conv_streaming& plan) { return cycles_in_parts<Kind>(plan, multiprocessors_, gathers); });
+        summed, lines_of<T>(summed), channels_inner_, rates_of<Kind>(room_.multiprocessors), gathers,
+        [&](const conv_streaming& plan) { return cycles_in_parts<Kind>(plan, room_, gathers); });
     // Tiles that all run at once may as well be nearly empty.
-    if (plan_.tiles <= multiprocessors_) return !plan_.products.empty();
+    if (plan_.tiles <= room_.multiprocessors) return !plan_.products.empty();
     // Results that straddle sectors are written faster in the portable kernel's longer lines.
     const bool ragged = channels_inner_ && summed.out_channels % 4 != 0;
     if (ragged && plan_.summing_cycles < plan_.tiles * gpu_tuning::stream_ragged_cycles) return false;
@@ -132,7 +133,7 @@ class streamed_conv_launcher {
   }
 
   [[nodiscard]] bool gathers_faster() const {
-    return repays_gathering<Kind>(problem_, x_, plan_, multiprocessors_, can_use_copy());
+    return repays_gathering<Kind>(problem_, x_, plan_, room_, can_use_copy());
   }
 
   void launch_all(const conv_problem& summed, const window_shape& window, const void* weights) const {
@@ -140,7 +141,7 @@ class streamed_conv_launcher {
     conv.x = x_;
     conv.window = window;
     conv.form = plan_.form;
-    conv.blocks = divider(multiprocessors_);
+    conv.blocks = divider(room_.multiprocessors);
     conv.in_channels = static_cast<int>(summed.in_channels);
     conv.out_channels = static_cast<int>(summed.out_channels);
     conv.lines = divider(lines_of<T>(summed));
@@ -170,14 +171,13 @@ class streamed_conv_launcher {
   }
 
   void launch_in_parts(streamed_conv& conv, std::int64_t tiles) const {
-    const int parts = parts_for<Kind>(plan_, tiles, multiprocessors_, conv.window.size != 0);
+    const int parts = parts_for<Kind>(plan_, tiles, room_, conv.window.size != 0);
     conv.parts = divider(parts);
     conv.tiles = static_cast<std::uint32_t>(tiles * parts);
     // Blocks that start early land in any order. Narrow tiles that share their rows need to be neighbours.
     const bool starts_early = conv.form.columns > block_columns || conv.products[0].column_tiles == 1 || parts > 1;
-    const std::int64_t blocks = parts > 1 ? conv.tiles : lesser<std::int64_t>(tiles, multiprocessors_);
-    launch(op_, device_, &streamed_conv_kernel<Kind, Finisher>,
-           {blocks, ring_threads, streamed_conv_bytes, starts_early, parts}, conv, results_);
+    const std::int64_t blocks = parts > 1 ? conv.tiles : lesser<std::int64_t>(tiles, room_.multiprocessors);
+    launch(op_, device_, kernel_, {blocks, ring_threads, streamed_conv_bytes, starts_early, parts}, conv, results_);
   }
 
   /// Whether each four neighbouring results of a product are whole, and aligned in every tensor.
@@ -209,7 +209,9 @@ class streamed_conv_launcher {
   bool channels_inner_;
   cell_source x_;
   std::int64_t spare_bytes_;  // for a copy of the input
-  int multiprocessors_ = 0;
+  // Taken once: in a program with files for both sm_90 and sm_90a, each function may name another copy.
+  decltype(&streamed_conv_kernel<Kind, Finisher>) kernel_ = &streamed_conv_kernel<Kind, Finisher>;
+  stream_room room_;
   conv_streaming plan_;
 };
 

@@ -154,7 +154,8 @@ class streamed_gradient_plan {
     const std::int64_t pixels = problem_.positions();
     if (pixels <= gpu_tuning::gradient_unstreamed_pixels) return false;
     const device_scope scope(op_, device_);
-    if (!runs_on_hopper(op_, &streamed_gradient_kernel<Kind>)) return false;
+    const auto kernel = &streamed_gradient_kernel<Kind>;
+    if (!runs_on_hopper(op_, kernel)) return false;
 
     streamed_gradient job = tiled_job();
     const std::int64_t tiles = problem_.groups * job.row_tiles.divisor() * job.column_tiles.divisor();
@@ -184,8 +185,7 @@ class streamed_gradient_plan {
       const storage_ptr<gpu> copies[] = {
           describe(job.in, job.in_group_step, input_of(piece), piece.problem, left),
           describe(job.out, job.out_group_step, output_of(piece), as_input(piece.problem), left)};
-      launch(op_, device_, &streamed_gradient_kernel<Kind>,
-             {tiles * job.shape.parts, ring_threads, stage_ring::bytes, true}, job, squares);
+      launch(op_, device_, kernel, {tiles * job.shape.parts, ring_threads, stage_ring::bytes, true}, job, squares);
       job.begun_parts = greater(job.begun_parts, static_cast<std::uint32_t>(job.shape.parts));
     }
     add_squares(op_, device_, squares, static_cast<int>(job.begun_parts), result);
