@@ -1,5 +1,6 @@
 // Every op on every integer type, against arithmetic that is too wide to overflow.
 #include <cstdint>
+#include <utility>
 
 #include "support/dense.hpp"
 
@@ -17,6 +18,18 @@ wide power(wide base, wide exponent) {
   if (exponent == 0) return 1;
   return product(power(product(base, base), exponent / 2), exponent % 2 == 0 ? 1 : base);
 }
+
+template <class X>
+constexpr int updates = int{requires {std::declval<X>() += 1;
+}  // namespace
+}
++ int{requires {std::declval<X>() *= 1;
+}
+}
++ int{requires {std::declval<X>() <<= 1;
+}
+}
+;
 
 }  // namespace
 
@@ -76,4 +89,10 @@ TEST_CASE("a number that the tensor's type cannot hold", "[math]") {
   CHECK_OP(tw::clamp(a, -5, 300), x);
   CHECK_FAILS(tw::value_error, "300 does not fit uint8", a / 300);
   CHECK_FAILS(tw::value_error, "-1 does not fit uint8", tw::where(a > 3, a, -1));
+}
+
+TEST_CASE("a temporary tensor cannot be updated, since the write would be lost", "[math]") {
+  STATIC_REQUIRE(updates<tw::tensor<int, 1, test::device>> == 0);
+  STATIC_REQUIRE(updates<tw::tensor<int, 1, test::device>&> == 3);
+  STATIC_REQUIRE(updates<tw::view<int, 1, test::device>> == 3);
 }

@@ -125,7 +125,7 @@ TEMPLATE_TEST_CASE("the running sums of many short lines stay apart", "[reduce]"
 TEST_CASE("each reduction of a small matrix", "[reduce]") {
   const auto x = tw::reshape(test::make<int>({3, 0, -2, 4, 5, -2}), {2, 3});
   CHECK_ELEMENTS(tw::prod(x, 0), {12, 0, 4});
-  CHECK_ELEMENTS(tw::mean(x, 0), {3.5F, 2.5F, -2});
+  CHECK_ELEMENTS(tw::mean(x, 0), {3.5, 2.5, -2});
   CHECK_ELEMENTS(tw::min(x, 1), {-2, -2});
   CHECK_ELEMENTS(tw::argmin(x), {2});
   CHECK_ELEMENTS(tw::any(x > 4, 1), {false, true});

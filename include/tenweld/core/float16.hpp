@@ -1,6 +1,7 @@
 // The 16-bit floats. They are storage formats with CUDA's bit layouts: arithmetic on them happens in float.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 
 #include "tenweld/core/config.hpp"
@@ -16,6 +17,39 @@ TENWELD_HOST_DEVICE constexpr To bit_cast(const From& from) {
 /// Drops the low `count` bits, rounding to nearest and ties to even.
 TENWELD_HOST_DEVICE constexpr std::uint32_t shift_rounding(std::uint32_t bits, std::uint32_t count) {
   return (bits + (1U << (count - 1)) - 1 + ((bits >> count) & 1U)) >> count;
+}
+
+/// Clears the low `Count` bits, and sets the next if any was set. Unlike rounding to nearest, this cannot make a tie,
+/// so a later rounding to at least two bits fewer is as good as the only one. `Bits` is uint64, or lanes of it.
+template <int Count, class Bits>
+TENWELD_GENERIC constexpr Bits rounded_to_odd(const Bits& bits) {
+  constexpr std::uint64_t low = (std::uint64_t{1} << Count) - 1;
+  return (bits | ((bits & Bits(low)) + Bits(low))) & Bits(~low);
+}
+
+/// What is left of a double without these bits fits a float, even where a bfloat16 is denormal.
+inline constexpr int spare_double_bits = 40;
+/// What is left of a 64-bit integer without these fits a double.
+inline constexpr int spare_integer_bits = 11;
+
+// A float that rounds to the same 16-bit floats as `value` does.
+TENWELD_HOST_DEVICE constexpr float stand_in_for(double value) {
+  return static_cast<float>(bit_cast<double>(rounded_to_odd<spare_double_bits>(bit_cast<std::uint64_t>(value))));
+}
+template <std::integral Whole>
+TENWELD_HOST_DEVICE constexpr float stand_in_for(Whole value) {
+  const auto nearest = static_cast<double>(value);
+  if (nearest > -0x1p53 && nearest < 0x1p53) return stand_in_for(nearest);
+  const auto odd = static_cast<Whole>(rounded_to_odd<spare_integer_bits>(static_cast<std::uint64_t>(value)));
+  return stand_in_for(static_cast<double>(odd));
+}
+template <std::same_as<long double> Long>
+constexpr float stand_in_for(Long value) {
+  const auto nearest = static_cast<double>(value);
+  const auto bits = bit_cast<std::uint64_t>(nearest);
+  if (nearest == value || bits << 1 > 0x7ffULL << 53) return stand_in_for(nearest);
+  const bool grew = value > 0 ? nearest > value : nearest < value;
+  return stand_in_for(bit_cast<double>((bits - (grew ? 1 : 0)) | 1));
 }
 
 /// IEEE binary16: 5 bits of exponent and 10 of fraction.
@@ -50,13 +84,19 @@ struct brain_format {
 
 }  // namespace detail
 
-/// Converts explicitly to and from float, rounding to nearest and ties to even. Compares as its float value does.
+/// Converts explicitly to float, and from any number, rounding once, to nearest and ties to even. Compares as its float
+/// value does.
 template <class Format>
 class short_float {
  public:
   short_float() = default;
   TENWELD_HOST_DEVICE constexpr explicit short_float(float value)
       : bits_(static_cast<std::uint16_t>(Format::encode(detail::bit_cast<std::uint32_t>(value)))) {}
+  template <class Number>
+    requires std::integral<Number> || std::same_as<Number, double>
+  TENWELD_HOST_DEVICE constexpr explicit short_float(Number value) : short_float(detail::stand_in_for(value)) {}
+  template <std::same_as<long double> Long>
+  constexpr explicit short_float(Long value) : short_float(detail::stand_in_for(value)) {}
 
   TENWELD_HOST_DEVICE constexpr explicit operator float() const {
     return detail::bit_cast<float>(Format::decode(bits_));

@@ -3,15 +3,25 @@
 
 #include <concepts>
 #include <type_traits>
+#include <utility>
 
+#include "tenweld/expr/comparisons.hpp"
 #include "tenweld/expr/conversions.hpp"
 #include "tenweld/expr/expression.hpp"
 #include "tenweld/expr/functors.hpp"
 #include "tenweld/expr/numbers.hpp"
 #include "tenweld/expr/promotion.hpp"
+#include "tenweld/expr/provisional.hpp"
 #include "tenweld/expr/terms.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
+
+template <tensor_like X>
+using term_t = decltype(term_of(std::declval<const X&>()));
+
+/// The type of the least and greatest values of `X`, which must equal some of its own.
+template <tensor_like X>
+using extreme_t = unrounded_t<term_t<X>>;
 
 /// The term that gives `x` to an op that computes on T.
 template <class T, misfit Rule, operand_like X>
@@ -23,37 +33,53 @@ auto argument_term([[maybe_unused]] const char* op, const X& x) {
   }
 }
 
-template <class T, class X>
-constexpr bool may_misfit() {
-  if constexpr (integer<T> && std::integral<X>) {
-    return !holds_all<T, X>;
-  } else {
-    return false;
-  }
-}
+/// Whether `X` leaves the precision of a real op open.
+template <class X>
+concept open_operand = number<X> || leaves_precision_open<term_t<X>>;
 
-/// -1 or 1 for a number below or above every T, else 0.
-template <class T, class X>
-int side_of([[maybe_unused]] const X& x) {
-  if constexpr (may_misfit<T, X>()) {
-    return holds<T>(x) ? 0 : is_negative(x) ? -1 : 1;
+/// As `argument_term`, for an op on `Xs` that gives a T.
+template <class T, misfit Rule, class... Xs, operand_like X>
+auto value_term([[maybe_unused]] const char* op, type_list<Xs...> /*operands*/, const X& x) {
+  if constexpr (!(std::same_as<T, float> && (open_operand<Xs> && ...))) {
+    return argument_term<T, Rule>(op, x);
+  } else if constexpr (number<X>) {
+    return make_provisional(x);
+  } else if constexpr (floating<value_t<X>>) {
+    return term_of(x);
   } else {
-    return 0;
+    return make_call<float>(to_real_op<float>{}, term_of(x));
   }
 }
 
 template <class Op, class Promoted, class... Xs>
 auto op_term(const char* op, const Xs&... xs) {
   using T = typename Op::template operand<Promoted>;
-  using Result = typename Op::template result<Promoted>;
-  constexpr bool gives_truth = std::is_base_of_v<predicate, Op>;
-  const auto plain =
-      make_call<std::conditional_t<gives_truth, bool, T>>(Op{}, argument_term<T, Op::on_misfit>(op, xs)...);
-  if constexpr (gives_truth && (may_misfit<T, Xs>() || ...)) {
-    const constant<bool> fits{((side_of<T>(xs) == 0) && ...)};
-    return make_call<bool>(select_op{}, fits, plain, constant<bool>{Op{}(side_of<T>(xs)...)});
+  if constexpr (std::is_base_of_v<predicate, Op>) {
+    return make_call<bool>(Op{}, argument_term<T, Op::on_misfit>(op, xs)...);
   } else {
-    return stored_as<Result>(plain);
+    return stored_as<typename Op::template result<Promoted>>(
+        make_call<T>(Op{}, value_term<T, Op::on_misfit>(op, type_list<Xs...>{}, xs)...));
+  }
+}
+
+template <class Op, class Promoted, class A, class B>
+auto comparison_term(const char* op, const A& a, const B& b) {
+  if constexpr (number<A>) {
+    return comparison_term<mirrored_op<Op>, Promoted>(op, b, a);
+  } else if constexpr (tensor_like<B>) {
+    if constexpr (keeps_digits_of<Promoted, value_t<A>> && keeps_digits_of<Promoted, value_t<B>>) {
+      return op_term<Op, Promoted>(op, a, b);
+    } else {
+      return compare_widened<Op>(term_of(a), term_of(b));
+    }
+  } else if constexpr (floating<value_t<A>>) {
+    return op_term<Op, Promoted>(op, a, b);
+  } else if constexpr (!std::integral<B>) {
+    return compare_with_number<Op, arithmetic::operand<value_t<A>>>(term_of(a), b);
+  } else if constexpr (holds_all<Promoted, B>) {
+    return op_term<Op, Promoted>(op, a, b);
+  } else {
+    return compare_with_number<Op, Promoted>(term_of(a), b);
   }
 }
 
@@ -74,10 +100,12 @@ auto apply(const char* op, Xs&&... xs) {
   constexpr bool floats_allowed = Op::takes_floats || !floating<T>;
   static_assert(bool_allowed, "tenweld: this op does not take bool. Use !, ^ or cast<int>(x).");
   static_assert(floats_allowed, "tenweld: bit ops take integers, not floats. Use &&, || or cast<int>(x).");
-  if constexpr (on_one_device<Xs...>() && bool_allowed && floats_allowed) {
-    return make_expression(op, op_term<Op, T>(op, xs...), TENWELD_FORWARD(xs)...);
-  } else {
+  if constexpr (!(on_one_device<Xs...>() && bool_allowed && floats_allowed)) {
     return placeholder(xs...);
+  } else if constexpr (std::is_base_of_v<comparing, Op>) {
+    return make_expression(op, comparison_term<Op, T>(op, xs...), TENWELD_FORWARD(xs)...);
+  } else {
+    return make_expression(op, op_term<Op, T>(op, xs...), TENWELD_FORWARD(xs)...);
   }
 }
 

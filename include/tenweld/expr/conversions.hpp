@@ -7,6 +7,7 @@
 
 #include "tenweld/core/elements.hpp"
 #include "tenweld/expr/numbers.hpp"
+#include "tenweld/expr/provisional.hpp"
 #include "tenweld/expr/terms.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
@@ -24,7 +25,9 @@ struct convert_op {
     } else if constexpr (integer<To> && integer<From>) {
       return convert<To>(clamp(x));
     } else if constexpr (short_floating<To> && std::same_as<From, double>) {
-      return round_to_odd(x);
+      return stand_in(x);
+    } else if constexpr (std::same_as<To, bfloat16> && integer<From> && sizeof(From) == 8) {
+      return stand_in(x);  // a float16 overflows before a float rounds
     } else {
       return convert<compute_t<To>>(x);
     }
@@ -54,14 +57,19 @@ struct convert_op {
     return result;
   }
 
-  /// The odd one of the two nearest floats, unless one is exact. Rounding that to 16 bits is then as good as rounding
-  /// the double.
+  /// `stand_in_for`, on lanes.
   template <class X>
-  TENWELD_GENERIC static auto round_to_odd(const X& x) {
-    const auto nearest = convert<float>(x);
-    const X back = convert<double>(nearest);
-    const auto truncated = reinterpret<std::uint32_t>(nearest) - convert<std::uint32_t>(abs(back) > abs(x));
-    return reinterpret<float>(truncated | convert<std::uint32_t>(back != x));
+  TENWELD_GENERIC static auto stand_in(const X& x) {
+    using From = typename X::element;
+    if constexpr (std::same_as<From, double>) {
+      return convert<float>(reinterpret<double>(rounded_to_odd<spare_double_bits>(reinterpret<std::uint64_t>(x))));
+    } else {
+      constexpr From exact = From{1} << 53;
+      auto large = x > exact;
+      if constexpr (std::is_signed_v<From>) large = large | (x < -exact);
+      const X odd = reinterpret<From>(rounded_to_odd<spare_integer_bits>(reinterpret<std::uint64_t>(x)));
+      return stand_in(convert<double>(select(large, odd, x)));
+    }
   }
 };
 
@@ -92,6 +100,8 @@ template <element To, class Term>
 auto computed_as(const Term& term) {
   if constexpr (std::same_as<compute_t<typename Term::value_type>, compute_t<To>>) {
     return term;
+  } else if constexpr (std::same_as<To, double> && is_provisional<Term>) {
+    return in_double(term);
   } else {
     return make_call<compute_t<To>>(convert_op<compute_t<To>>{}, term);
   }
@@ -103,8 +113,10 @@ auto stored_as(const Term& term) {
   using From = typename Term::value_type;
   if constexpr (std::same_as<From, To>) {
     return term;
-  } else if constexpr (std::same_as<To, bfloat16> && integer<From> && sizeof(From) >= 4) {
+  } else if constexpr (std::same_as<To, bfloat16> && integer<From> && sizeof(From) == 4) {
     return stored_as<To>(computed_as<double>(term));  // through float it would round twice
+  } else if constexpr (std::same_as<To, double>) {
+    return computed_as<double>(term);
   } else {
     return make_call<To>(convert_op<To>{}, term);
   }
@@ -115,9 +127,22 @@ template <element To, class Term>
 auto rounded_to(const Term& term) {
   if constexpr (short_floating<To>) {
     return make_call<To>(round_to_op<To>{}, stored_as<To>(term));
+  } else if constexpr (std::same_as<To, float> && is_provisional<Term>) {
+    return make_call<float>(convert_op<float>{}, term);  // settles its precision
   } else {
     return stored_as<To>(term);
   }
 }
+
+/// Whether a term's values fit its `value_type` as they are. Those of a 16-bit term that computes are still floats.
+template <class Term>
+inline constexpr bool is_rounded =
+    !short_floating<typename Term::value_type> || std::same_as<Term, input<typename Term::value_type>>;
+template <class Short, class Term>
+inline constexpr bool is_rounded<call<Short, round_to_op<Short>, Term>> = true;
+
+/// The type that holds a term's values unchanged.
+template <class Term>
+using unrounded_t = std::conditional_t<is_rounded<Term>, typename Term::value_type, float>;
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl

@@ -88,8 +88,10 @@ struct real_function : arithmetic {
 struct predicate : arithmetic {
   template <class T>
   using result = bool;
-  static constexpr misfit on_misfit = misfit::compares;
 };
+
+/// Is exact for operands of any types: see expr/comparisons.hpp.
+struct comparing : predicate {};
 
 /// Takes any nonzero value as true.
 struct logical : predicate {
@@ -132,12 +134,12 @@ TENWELD_BINARY_OP(and_op, logical, (a & b));
 TENWELD_BINARY_OP(or_op, logical, a | b);
 TENWELD_UNARY_OP(not_op, logical, !x);
 
-TENWELD_BINARY_OP(equal_op, predicate, a == b);
-TENWELD_BINARY_OP(not_equal_op, predicate, a != b);
-TENWELD_BINARY_OP(less_op, predicate, a < b);
-TENWELD_BINARY_OP(less_equal_op, predicate, a <= b);
-TENWELD_BINARY_OP(greater_op, predicate, a > b);
-TENWELD_BINARY_OP(greater_equal_op, predicate, a >= b);
+TENWELD_BINARY_OP(equal_op, comparing, a == b);
+TENWELD_BINARY_OP(not_equal_op, comparing, a != b);
+TENWELD_BINARY_OP(less_op, comparing, a < b);
+TENWELD_BINARY_OP(less_equal_op, comparing, a <= b);
+TENWELD_BINARY_OP(greater_op, comparing, a > b);
+TENWELD_BINARY_OP(greater_equal_op, comparing, a >= b);
 TENWELD_UNARY_OP(isnan_op, predicate, x != x);
 TENWELD_UNARY_OP(isfinite_op, predicate, is_finite(x));
 TENWELD_UNARY_OP(isinf_op, predicate, (x == x) & !is_finite(x));

@@ -3,8 +3,11 @@
 
 #include <concepts>
 #include <cstdint>
+#include <type_traits>
 
 #include "tenweld/core/index_check.hpp"
+#include "tenweld/expr/conversions.hpp"
+#include "tenweld/expr/provisional.hpp"
 #include "tenweld/expr/terms.hpp"
 #include "tenweld/plan/loop.hpp"
 
@@ -45,7 +48,7 @@ struct gathered {
   std::int64_t strides[Values::inputs::size];  ///< of each input of `Values` along the axis, in bytes
   index_check check;
   bool fills;  ///< an index out of range gives `fill`, and is no error
-  compute_t<value_type> fill;
+  std::conditional_t<is_provisional<Values>, provisional_number, constant<value_type>> fill;
 
   /// The Source that `Values` sees.
   template <int First, class Source>
@@ -84,8 +87,22 @@ struct gathered {
     const auto position = select(named < std::int64_t{0}, named + check.extent, named);
     const auto found =
         values.template evaluate<Slot>(shifted<Slot, Source>{source, strides, position, live & in_range});
-    return select(in_range, found, typename Source::template value<compute_t<value_type>>(fill));
+    return select(in_range, found, fill.template evaluate<Slot>(source));
   }
 };
+
+template <class Values, class Index>
+inline constexpr bool is_rounded<gathered<Values, Index>> = is_rounded<Values>;
+template <class Values, class Index>
+inline constexpr bool is_provisional<gathered<Values, Index>> = is_provisional<Values>;
+
+template <class Values, class Index>
+  requires is_provisional<Values>
+auto in_double(const gathered<Values, Index>& term) {
+  gathered<decltype(in_double(term.values)), Index> wide{in_double(term.values), term.index, {}, term.check, term.fills,
+                                                         in_double(term.fill)};
+  for (int k = 0; k < Values::inputs::size; ++k) wide.strides[k] = term.strides[k];
+  return wide;
+}
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl

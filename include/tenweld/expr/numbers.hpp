@@ -29,11 +29,13 @@ constexpr bool holds(Number value) {
   return static_cast<Number>(narrowed) == value && is_negative(narrowed) == is_negative(value);
 }
 
-/// As `cast` converts: to an integer it saturates, and NaN gives 0. T is a type to compute in.
+/// As `cast` converts: to an integer it saturates, and NaN gives 0.
 template <class T, number Number>
-constexpr T saturated(Number value) {
+constexpr compute_t<T> saturated(Number value) {
   if constexpr (short_floating<Number>) {
     return saturated<T>(static_cast<float>(value));
+  } else if constexpr (short_floating<T>) {
+    return static_cast<float>(T(value));
   } else if constexpr (std::same_as<T, bool>) {
     return value != 0;
   } else if constexpr (std::floating_point<T>) {
@@ -53,7 +55,6 @@ enum class misfit : std::uint8_t {
   wraps,      ///< the result is the same modulo 2^bits
   saturates,  ///< it is a bound
   oversized,  ///< it is a shift count, and stays out of range
-  compares,   ///< every element compares with it the same way
   throws,     ///< no stand-in gives the right answer: value_error
 };
 

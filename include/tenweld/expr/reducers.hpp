@@ -23,11 +23,6 @@ using total_t =
     std::conditional_t<floating<T>, T,
                        std::conditional_t<(std::is_unsigned_v<T> && sizeof(T) > 1), std::uint64_t, std::int64_t>>;
 
-template <class Result, class State>
-TENWELD_GENERIC Result narrowed(State state) {
-  return static_cast<Result>(static_cast<compute_t<Result>>(state));
-}
-
 /// Floats add up in double, which keeps a sum of 10^9 of them accurate in any order. Integers wrap at 64 bits.
 template <element T, class State = std::conditional_t<floating<T>, double, std::uint64_t>>
 struct summing {
@@ -41,15 +36,16 @@ struct summing {
     return total + static_cast<state>(x);
   }
   TENWELD_GENERIC static state join(state a, state b) { return a + b; }
-  TENWELD_GENERIC static result finish(state total, std::int64_t /*length*/) { return narrowed<result>(total); }
+  TENWELD_GENERIC static result finish(state total, std::int64_t /*length*/) { return static_cast<result>(total); }
 };
 
+/// A float has too few digits for the mean of wide integers.
 template <element T>
 struct averaging : summing<T, double> {
-  using result = real_t<T>;
+  using result = std::conditional_t<integer<T> && sizeof(T) >= 4, double, real_t<T>>;
 
   TENWELD_GENERIC static result finish(double total, std::int64_t length) {
-    return narrowed<result>(length == 0 ? not_a_number<double> : total / static_cast<double>(length));
+    return static_cast<result>(length == 0 ? not_a_number<double> : total / static_cast<double>(length));
   }
 };
 

@@ -2,11 +2,13 @@
 // scan itself. A look-back would save a pass, but its float results would not repeat.
 #pragma once
 
+#include "tenweld/expr/conversions.hpp"
 #include "tenweld/gpu/reduce.hpp"
 
 #if TENWELD_HAS_CUDA
 
 #include <cstdint>
+#include <type_traits>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
 namespace simt {
@@ -22,9 +24,12 @@ TENWELD_DEVICE State sum_below(State running, State before_all) {
 template <class Reducer, class Evaluator>
 TENWELD_DEVICE void store_totals(const Evaluator& values, const location& at, const typename Reducer::state* totals) {
   using result = typename Reducer::result;
+  using total = std::conditional_t<floating<result>, double, result>;
   run<sizeof(result), Evaluator::length> packed;
 #pragma unroll
-  for (int j = 0; j < values.length; ++j) packed.put(j, to_bits<result>(static_cast<compute_t<result>>(totals[j])));
+  for (int j = 0; j < values.length; ++j) {
+    packed.put(j, to_bits<result>(convert_op<result>{}(lane<total>(static_cast<total>(totals[j])))));
+  }
   store<access::strided>(values.operands[0], values.shape, at, packed);
 }
 

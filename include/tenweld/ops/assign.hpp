@@ -48,7 +48,7 @@ using copy_term = input<unsigned_of_size<sizeof(T)>>;
 template <element T, operand_like X>
 auto store_term([[maybe_unused]] const X& x) {
   if constexpr (number<X>) {
-    return constant<T>{saturated<compute_t<T>>(x)};
+    return constant<T>{saturated<T>(x)};
   } else if constexpr (std::same_as<decltype(term_of(x)), input<T>>) {
     return copy_term<T>{};
   } else {

@@ -37,7 +37,7 @@ template <class T>
 struct index_as {
   TENWELD_HOST_DEVICE T operator()(std::int64_t index) const {
     if constexpr (integer<T> && sizeof(T) < 8) index = lesser<std::int64_t>(index, highest<T>);
-    return static_cast<T>(static_cast<compute_t<T>>(index));
+    return static_cast<T>(index);
   }
 };
 

@@ -26,14 +26,17 @@ namespace impl {
 template <tensor_like X, tensor_like Indices, class... Fill>
 auto gather_along(const char* op, const X& x, int axis, const reindexing& others, const Indices& indices,
                   const Fill&... filler) {
-  using T = compute_t<value_t<X>>;
   const auto source = make_expression(op, term_of(x), x);
   const auto device = device_for(op, x, indices);
   const std::int64_t extent = int_list(x.shape())[axis];
   const auto index = computed_as<std::int64_t>(term_of(indices));
-  gathered<decltype(term_of(x)), std::remove_const_t<decltype(index)>> term{
-      source.term(), index, {}, index_check{op, extent}, sizeof...(Fill) != 0, T{saturated<T>(filler.value)...}};
-
+  gathered<term_t<X>, std::remove_const_t<decltype(index)>> term{
+      source.term(), index, {}, index_check{op, extent}, sizeof...(Fill) != 0, {}};
+  if constexpr (is_provisional<term_t<X>>) {
+    ((term.fill = make_provisional(filler.value)), ...);
+  } else {
+    ((term.fill.value = saturated<value_t<X>>(filler.value)), ...);
+  }
   term.check.advice = "keep indices in [-extent, extent), or use gather with fill{value}";
 
   using result = expression<decltype(term), Indices::rank, device_t<X>>;

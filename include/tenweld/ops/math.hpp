@@ -107,9 +107,10 @@ template <class Condition, class A, class B>
   if constexpr (impl::on_one_device<Condition, A, B>()) {
     using T = detail::promoted_t<A, B>;
     constexpr auto rule = detail::misfit::throws;
-    const auto term =
-        impl::make_call<T>(impl::select_op{}, impl::argument_term<bool, rule>("where", condition),
-                           impl::argument_term<T, rule>("where", a), impl::argument_term<T, rule>("where", b));
+    constexpr detail::type_list<A, B> values;
+    const auto term = impl::make_call<T>(impl::select_op{}, impl::argument_term<bool, rule>("where", condition),
+                                         impl::value_term<T, rule>("where", values, a),
+                                         impl::value_term<T, rule>("where", values, b));
     return impl::make_expression("where", term, TENWELD_FORWARD(condition), TENWELD_FORWARD(a), TENWELD_FORWARD(b));
   } else {
     return impl::placeholder(condition, a, b);
@@ -155,11 +156,13 @@ void update(const char* op, Destination& destination, const Source& source) {
 
 // These write in place, so the right side must broadcast to the left. Integers wrap to its type.
 #define TENWELD_UPDATE(function, op)                                      \
-  template <stored Destination, operand_like Source>                      \
+  template <write_target Destination, operand_like Source>                \
   Destination function(Destination&& destination, const Source& source) { \
     impl::update<impl::op>(#function, destination, source);               \
     return TENWELD_FORWARD(destination);                                  \
-  }
+  }                                                                       \
+  template <detail::temporary_tensor Destination, operand_like Source>    \
+  void function(Destination&&, const Source&) = delete; /* a temporary loses the write: say x = where(m, 0, x) */
 
 TENWELD_UPDATE(operator+=, add_op)
 TENWELD_UPDATE(operator-=, subtract_op)

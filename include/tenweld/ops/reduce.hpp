@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "tenweld/cpu/scan.hpp"
+#include "tenweld/expr/apply.hpp"
 #include "tenweld/expr/reducers.hpp"
 #include "tenweld/gpu/scan.hpp"
 #include "tenweld/ops/create.hpp"
@@ -103,8 +104,8 @@ struct name_an_integer_axis_or_none {
 TENWELD_REDUCTION_OVER_AXES(sum, summing<value_t<X>>, values)
 TENWELD_REDUCTION_OVER_AXES(prod, multiplying<value_t<X>>, values)
 TENWELD_REDUCTION_OVER_AXES(mean, averaging<value_t<X>>, values)
-TENWELD_REDUCTION_OVER_AXES(min, least<value_t<X>>, some_values)
-TENWELD_REDUCTION_OVER_AXES(max, greatest<value_t<X>>, some_values)
+TENWELD_REDUCTION_OVER_AXES(min, least<impl::extreme_t<X>>, some_values)
+TENWELD_REDUCTION_OVER_AXES(max, greatest<impl::extreme_t<X>>, some_values)
 TENWELD_REDUCTION_OVER_AXES(any, greatest<bool>, truths)
 TENWELD_REDUCTION_OVER_AXES(all, least<bool>, truths)
 TENWELD_REDUCTION_OVER_AXES(count_nonzero, summing<bool>, truths)

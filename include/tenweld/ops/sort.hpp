@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 #include <utility>
 
 #include "tenweld/cpu/sort.hpp"
@@ -40,7 +41,7 @@ auto with_axis_last(const X& x, int axis) {
 /// The positions of the first `kept` elements of each line along `axis`, were it sorted.
 template <tensor_like X>
 auto first_in_order(const char* op, const X& x, int axis, sort_order order, std::int64_t kept) {
-  using key_op = sort_key_op<value_t<X>>;
+  using key_op = sort_key_op<extreme_t<X>>;
   using key = typename key_op::key;
   check_sortable(op, x.shape(), axis);
   auto shape = x.shape();
@@ -72,10 +73,10 @@ template <tensor_like X>
 }
 
 /// The `k` largest elements of each line along `axis` and their positions: largest first, and equals by lower position.
-/// Throws shape_error unless `k` is from 0 to the axis's extent.
+/// The values have the type that `max` gives. Throws shape_error unless `k` is from 0 to the axis's extent.
 template <tensor_like X>
-[[nodiscard]] top_k_result<value_t<X>, X::rank, device_t<X>> top_k(const X& x, detail::list_entry k,
-                                                                   detail::list_entry axis) {
+[[nodiscard]] top_k_result<impl::extreme_t<X>, X::rank, device_t<X>> top_k(const X& x, detail::list_entry k,
+                                                                           detail::list_entry axis) {
   constexpr const char* op = "top_k";
   if constexpr (impl::has_an_axis<X::rank>() && impl::can_compute<device_t<X>>()) {
     const int along = detail::resolve_axis(op, axis.value, X::rank);
@@ -84,8 +85,13 @@ template <tensor_like X>
       detail::fail<shape_error>(op, "k is ", k.value, " for axis ", along, " of shape ", x.shape(), "; use 0 to ",
                                 extent);
     }
-    auto indices = impl::first_in_order(op, x, along, descending, k.value);
-    return {eval(take_along_axis(x, indices, along)), std::move(indices)};
+    constexpr std::type_identity<impl::extreme_t<X>> type;
+    if constexpr (impl::has_pending_inputs<X>) {
+      return top_k(eval_as(type, x), k, axis);  // it is read twice
+    } else {
+      auto indices = impl::first_in_order(op, x, along, descending, k.value);
+      return {eval_as(type, take_along_axis(x, indices, along)), std::move(indices)};
+    }
   } else {
     return {};
   }

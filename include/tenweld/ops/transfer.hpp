@@ -96,7 +96,11 @@ void copy(Destination&& destination, const Source& source) {
         if (is_plain) return impl::transfer("copy", destination, impl::row_major("copy", source));
       }
     }
-    assign(destination, to(source, destination.device()));
+    if constexpr (lazy<Source> && !std::same_as<value_t<Destination>, value_t<Source>>) {
+      copy(destination, eval_as(std::type_identity<value_t<Destination>>{}, source));  // so it is rounded once
+    } else {
+      assign(destination, to(source, destination.device()));
+    }
   }
 }
 
