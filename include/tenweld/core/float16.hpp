@@ -32,19 +32,19 @@ inline constexpr int spare_double_bits = 40;
 /// What is left of a 64-bit integer without these fits a double.
 inline constexpr int spare_integer_bits = 11;
 
-// A float that rounds to the same 16-bit floats as `value` does.
-TENWELD_HOST_DEVICE constexpr float stand_in_for(double value) {
-  return static_cast<float>(bit_cast<double>(rounded_to_odd<spare_double_bits>(bit_cast<std::uint64_t>(value))));
+// A value that passes through float unharmed, and rounds to the same 16-bit floats as `value` does.
+TENWELD_HOST_DEVICE constexpr double stand_in_for(double value) {
+  return bit_cast<double>(rounded_to_odd<spare_double_bits>(bit_cast<std::uint64_t>(value)));
 }
 template <std::integral Whole>
-TENWELD_HOST_DEVICE constexpr float stand_in_for(Whole value) {
+TENWELD_HOST_DEVICE constexpr double stand_in_for(Whole value) {
   const auto nearest = static_cast<double>(value);
   if (nearest > -0x1p53 && nearest < 0x1p53) return stand_in_for(nearest);
   const auto odd = static_cast<Whole>(rounded_to_odd<spare_integer_bits>(static_cast<std::uint64_t>(value)));
   return stand_in_for(static_cast<double>(odd));
 }
 template <std::same_as<long double> Long>
-constexpr float stand_in_for(Long value) {
+constexpr double stand_in_for(Long value) {
   const auto nearest = static_cast<double>(value);
   const auto bits = bit_cast<std::uint64_t>(nearest);
   if (nearest == value || bits << 1 > 0x7ffULL << 53) return stand_in_for(nearest);
@@ -94,9 +94,10 @@ class short_float {
       : bits_(static_cast<std::uint16_t>(Format::encode(detail::bit_cast<std::uint32_t>(value)))) {}
   template <class Number>
     requires std::integral<Number> || std::same_as<Number, double>
-  TENWELD_HOST_DEVICE constexpr explicit short_float(Number value) : short_float(detail::stand_in_for(value)) {}
+  TENWELD_HOST_DEVICE constexpr explicit short_float(Number value)
+      : short_float(static_cast<float>(detail::stand_in_for(value))) {}
   template <std::same_as<long double> Long>
-  constexpr explicit short_float(Long value) : short_float(detail::stand_in_for(value)) {}
+  constexpr explicit short_float(Long value) : short_float(static_cast<float>(detail::stand_in_for(value))) {}
 
   TENWELD_HOST_DEVICE constexpr explicit operator float() const {
     return detail::bit_cast<float>(Format::decode(bits_));

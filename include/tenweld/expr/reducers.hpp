@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "tenweld/core/denormals.hpp"
 #include "tenweld/core/elements.hpp"
 #include "tenweld/core/non_finite.hpp"
 #include "tenweld/expr/promotion.hpp"
@@ -33,10 +34,12 @@ struct summing {
 
   TENWELD_GENERIC static state identity() { return 0; }
   TENWELD_GENERIC static state step(state total, item x, std::int64_t /*index*/) {
-    return total + static_cast<state>(x);
+    return total + unflushed::convert<state>(x);
   }
   TENWELD_GENERIC static state join(state a, state b) { return a + b; }
-  TENWELD_GENERIC static result finish(state total, std::int64_t /*length*/) { return static_cast<result>(total); }
+  TENWELD_GENERIC static result finish(state total, std::int64_t /*length*/) {
+    return unflushed::convert<result>(total);
+  }
 };
 
 /// A float has too few digits for the mean of wide integers.
@@ -45,7 +48,7 @@ struct averaging : summing<T, double> {
   using result = std::conditional_t<integer<T> && sizeof(T) >= 4, double, real_t<T>>;
 
   TENWELD_GENERIC static result finish(double total, std::int64_t length) {
-    return static_cast<result>(length == 0 ? not_a_number<double> : total / static_cast<double>(length));
+    return unflushed::convert<result>(length == 0 ? not_a_number<double> : total / static_cast<double>(length));
   }
 };
 
@@ -55,7 +58,7 @@ struct multiplying : summing<T> {
 
   TENWELD_GENERIC static state identity() { return 1; }
   TENWELD_GENERIC static state step(state total, item_t<T> x, std::int64_t /*index*/) {
-    return total * static_cast<state>(x);
+    return total * unflushed::convert<state>(x);
   }
   TENWELD_GENERIC static state join(state a, state b) { return a * b; }
 };
@@ -72,8 +75,8 @@ struct finding {
 
   TENWELD_GENERIC static bool beats(item x, item best) {
     // No short circuits, so that loops over this vectorise.
-    const bool wins =
-        !(Which == extreme::greatest ? comparable(x) <= comparable(best) : comparable(x) >= comparable(best));
+    const bool wins = !(Which == extreme::greatest ? unflushed::less_equal(comparable(x), comparable(best))
+                                                   : unflushed::greater_equal(comparable(x), comparable(best)));
     const bool wins_as_nan = TENWELD_FAST_MATH && is_not_a_number(x);  // which the comparison then cannot tell
     return static_cast<bool>((int{wins} | int{wins_as_nan}) & int{!is_not_a_number(best)});
   }

@@ -1,14 +1,14 @@
 // lane<T>: the values that a functor computes on, on the GPU. It has the interface of the CPU's pack.
 #pragma once
 
+#include "tenweld/core/denormals.hpp"
 #include "tenweld/core/elements.hpp"
+#include "tenweld/gpu/float_math.hpp"
 
 #if TENWELD_HAS_CUDA
 
 #include <concepts>
 #include <cstdint>
-
-#define TENWELD_DEVICE __device__ __forceinline__
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
 
@@ -47,7 +47,7 @@ struct lane {
 
   TENWELD_DEVICE friend lane operator+(lane a, lane b) {
     if constexpr (std::same_as<T, float>) {
-      return __fadd_rn(a.value, b.value);
+      return float_math::add(a.value, b.value);
     } else if constexpr (std::same_as<T, double>) {
       return __dadd_rn(a.value, b.value);
     } else {
@@ -56,7 +56,9 @@ struct lane {
   }
   TENWELD_DEVICE friend lane operator-(lane a, lane b) { return a + -b; }
   TENWELD_DEVICE friend lane operator-(lane a) {
-    if constexpr (std::floating_point<T>) {
+    if constexpr (std::same_as<T, float>) {
+      return float_math::negate(a.value);
+    } else if constexpr (std::same_as<T, double>) {
       return -a.value;
     } else {
       return of(0 - a.bits());
@@ -64,7 +66,7 @@ struct lane {
   }
   TENWELD_DEVICE friend lane operator*(lane a, lane b) {
     if constexpr (std::same_as<T, float>) {
-      return __fmul_rn(a.value, b.value);
+      return float_math::multiply(a.value, b.value);
     } else if constexpr (std::same_as<T, double>) {
       return __dmul_rn(a.value, b.value);
     } else {
@@ -74,7 +76,7 @@ struct lane {
   /// For integers the quotient must exist and fit.
   TENWELD_DEVICE friend lane operator/(lane a, lane b) {
     if constexpr (std::same_as<T, float>) {
-      return __fdiv_rn(a.value, b.value);
+      return float_math::divide(a.value, b.value);
     } else {
       return static_cast<T>(a.value / b.value);
     }
@@ -92,12 +94,12 @@ struct lane {
   TENWELD_DEVICE friend lane operator<<(lane a, int n) { return of(a.bits() << n); }
   TENWELD_DEVICE friend lane operator>>(lane a, int n) { return static_cast<T>(a.value >> n); }
 
-  TENWELD_DEVICE friend lane<bool> operator==(lane a, lane b) { return a.value == b.value; }
-  TENWELD_DEVICE friend lane<bool> operator!=(lane a, lane b) { return a.value != b.value; }
-  TENWELD_DEVICE friend lane<bool> operator<(lane a, lane b) { return a.value < b.value; }
-  TENWELD_DEVICE friend lane<bool> operator<=(lane a, lane b) { return a.value <= b.value; }
-  TENWELD_DEVICE friend lane<bool> operator>(lane a, lane b) { return a.value > b.value; }
-  TENWELD_DEVICE friend lane<bool> operator>=(lane a, lane b) { return a.value >= b.value; }
+  TENWELD_DEVICE friend lane<bool> operator==(lane a, lane b) { return unflushed::equal(a.value, b.value); }
+  TENWELD_DEVICE friend lane<bool> operator!=(lane a, lane b) { return unflushed::not_equal(a.value, b.value); }
+  TENWELD_DEVICE friend lane<bool> operator<(lane a, lane b) { return unflushed::less(a.value, b.value); }
+  TENWELD_DEVICE friend lane<bool> operator<=(lane a, lane b) { return unflushed::less_equal(a.value, b.value); }
+  TENWELD_DEVICE friend lane<bool> operator>(lane a, lane b) { return unflushed::greater(a.value, b.value); }
+  TENWELD_DEVICE friend lane<bool> operator>=(lane a, lane b) { return unflushed::greater_equal(a.value, b.value); }
 
  private:
   using exact_bits = unsigned_of_size<sizeof(T)>;
@@ -121,7 +123,7 @@ TENWELD_DEVICE lane<To> reinterpret(lane<From> x) {
 
 template <class To, class From>
 TENWELD_DEVICE lane<To> convert(lane<From> x) {
-  return static_cast<To>(x.value);
+  return unflushed::convert<To>(x.value);
 }
 
 /// Only for the device, so that a functor that lacks TENWELD_HOST_DEVICE is an error and not an empty kernel.
@@ -156,12 +158,12 @@ TENWELD_DEVICE lane<std::uint16_t> encode(lane<float> x) {
   return stored;
 }
 
-// CUDA's own math functions are all within 4 ULP.
+// CUDA's functions of doubles are all within 4 ULP, under any flags.
 #define TENWELD_LANE_FUNCTION(name, cuda_name)                    \
   template <std::floating_point T, std::same_as<lane<T>>... Rest> \
   TENWELD_DEVICE lane<T> name(lane<T> x, Rest... rest) {          \
     if constexpr (std::same_as<T, float>)                         \
-      return ::cuda_name##f(x.value, rest.value...);              \
+      return float_math::name(x.value, rest.value...);            \
     else                                                          \
       return ::cuda_name(x.value, rest.value...);                 \
   }
