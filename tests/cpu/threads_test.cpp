@@ -70,7 +70,8 @@ TEST_CASE("the pool survives a throwing functor, nesting and callers from many t
   CHECK(right == 8);
 }
 
-TEST_CASE("a forked child can use threads", "[threads]") {
+// Not tagged [threads]: ThreadSanitizer takes the child's new threads for the parent's, which have the same ids.
+TEST_CASE("a forked child can use threads", "[fork]") {
   REQUIRE(counts_right());
   const pid_t child = fork();
   if (child == 0) _exit(counts_right() ? 0 : 1);

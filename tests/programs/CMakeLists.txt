@@ -63,6 +63,22 @@ add_output_test(no_exceptions/handled "^handled: tenweld::tensor_array::read: in
 add_output_test(no_exceptions/unhandled "^tenweld::tensor_array::read: index 1.*status 134"
                 sh -c "$<TARGET_FILE:no_exceptions> 2>&1 || echo status $?")
 
+add_executable(pool_probe pool_probe.cpp)
+target_link_libraries(pool_probe PRIVATE tenweld_unoptimised)
+foreach(check float_mode signals pinning stacks exit_from_worker exit_in_child exit_in_use)
+  add_program_test(pool/${check} pool_probe ${check})
+  set_tests_properties(programs/pool/${check} PROPERTIES TIMEOUT 120)
+endforeach()
+
+# g++ marks a library whose symbols are visible as one that is never unloaded.
+add_library(plugin MODULE plugin.cpp)
+target_link_libraries(plugin PRIVATE tenweld_unoptimised)
+target_compile_options(plugin PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fvisibility=hidden>)
+add_executable(plugin_host plugin_host.cpp)
+target_link_libraries(plugin_host PRIVATE tenweld_unoptimised ${CMAKE_DL_LIBS})
+set_target_properties(plugin_host PROPERTIES ENABLE_EXPORTS ON)
+add_program_test(pool/plugin plugin_host $<TARGET_FILE:plugin>)
+
 if(NOT tenweld_has_cuda)
   return()
 endif()

@@ -17,6 +17,7 @@
 #include "tenweld/core/mutex.hpp"
 #include "tenweld/core/shared.hpp"
 #include "tenweld/cpu/tuning.hpp"
+#include "tenweld/cpu/unloading.hpp"
 #include "tenweld/memory/storage.hpp"
 
 namespace tenweld::inline v1::detail {
@@ -27,13 +28,11 @@ struct host_block {
 };
 
 /// The heap, with a few large blocks kept for reuse: the page faults of a fresh one cost more than most ops.
-/// It never waits for its lock, so a child forked at any moment can use it.
+/// It never waits for its lock, so a child forked at any moment can use it. As with the thread pool, each library has
+/// its own unless it shares its symbols, and empties it before it is unloaded.
 class host_heap {
  public:
-  static host_heap& instance() {
-    static constinit host_heap heap;
-    return heap;
-  }
+  [[gnu::noinline]] static host_heap& instance() { return own(); }
 
   /// Null if there is no memory.
   host_block allocate(std::size_t bytes) {
@@ -61,6 +60,16 @@ class host_heap {
  private:
   static constexpr std::align_val_t alignment{64};
 
+  [[gnu::visibility("hidden")]] static host_heap& own() {
+    static constinit host_heap heap;
+    return heap;
+  }
+
+  [[gnu::cold, gnu::visibility("hidden")]] static void close() {
+    own().is_closed_ = true;
+    own().trim();
+  }
+
   static void release(host_block& block) { ::operator delete(std::exchange(block, {}).data, alignment); }
 
   static void ask_for_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {
@@ -73,9 +82,10 @@ class host_heap {
   }
 
   /// Leaves in `block` what is not kept, if anything.
-  [[gnu::noinline]] void keep(host_block& block) {
+  [[gnu::noinline, gnu::visibility("hidden")]] void keep(host_block& block) {
     const lock_attempt attempt(lock_);
-    if (!attempt.succeeded()) return;
+    if (!attempt.succeeded() || is_closed_) return;
+    static const at_unload closing(&close);
     std::size_t total = 0;
     for (host_block& slot : kept_) {  // newest first; the oldest fall off the end
       slot = std::exchange(block, slot);
@@ -96,6 +106,7 @@ class host_heap {
   }
 
   mutex lock_;
+  std::atomic<bool> is_closed_ = false;
   host_block kept_[cpu_tuning::kept_blocks];
 };
 

@@ -3,49 +3,21 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <unistd.h>
 
 #include <atomic>
-#include <cstddef>
 #include <cstdint>
-#include <cstdio>
-#include <cstdlib>
 #include <exception>
 #include <new>
 
 #include "tenweld/core/device.hpp"
 #include "tenweld/core/mutex.hpp"
 #include "tenweld/core/shape.hpp"
+#include "tenweld/cpu/float_mode.hpp"
 #include "tenweld/cpu/tuning.hpp"
+#include "tenweld/cpu/unloading.hpp"
+#include "tenweld/cpu/worker_thread.hpp"
 
 namespace tenweld::inline v1::detail {
-
-/// A container's CPU quota, rounded up, or 0 if there is none.
-[[gnu::cold]] inline int cpu_quota() {
-  char text[64] = {};
-  std::FILE* file = std::fopen("/sys/fs/cgroup/cpu.max", "re");
-  if (file == nullptr) return 0;
-  const bool read = std::fgets(text, sizeof(text), file) != nullptr;
-  static_cast<void>(std::fclose(file));
-  char* rest = nullptr;
-  const long long quota = std::strtoll(text, &rest, 10);
-  const long long period = std::strtoll(rest, nullptr, 10);
-  return read && quota > 0 && period > 0 ? static_cast<int>(divide_up(quota, period)) : 0;
-}
-
-/// How many threads the process may run at once.
-inline int usable_cpus() {
-  static const int count = [] {
-    auto cpus = static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
-#if defined(__linux__)
-    cpu_set_t allowed;
-    if (sched_getaffinity(getpid(), sizeof(allowed), &allowed) == 0) cpus = CPU_COUNT(&allowed);
-#endif
-    const int quota = cpu_quota();
-    return greater(quota > 0 ? lesser(cpus, quota) : cpus, 1);
-  }();
-  return count;
-}
 
 /// Numbered tasks that threads take in turn. The first exception stops the rest.
 class job {
@@ -79,26 +51,23 @@ class job {
   std::exception_ptr failure_;
 };
 
+/// Each library has a pool of its own, whose workers run its own code and are joined before that is unloaded: hence the
+/// hidden members. Libraries that share their symbols share the first one's pool.
 class thread_pool {
  public:
   /// Never destroyed, so ops work in static destructors. A forked child, which has no workers, starts afresh.
-  static thread_pool& instance() {
-    alignas(thread_pool) static std::byte memory[sizeof(thread_pool)];
-    static thread_pool* const pool = [] {
-      pthread_atfork(nullptr, nullptr, [] { new (memory) thread_pool; });
-      return new (memory) thread_pool;
-    }();
-    return *pool;
-  }
+  [[gnu::noinline]] static thread_pool& instance() { return own(); }
 
   /// Runs the job on this thread and up to `helpers` others. While the pool is busy, as in a nested call, on this one.
+  /// The others take this thread's floating-point mode.
   void run(job& work, int helpers) {
     if (busy_.exchange(true)) {
       work.work();
     } else {
-      if (workers_ < helpers) hire(helpers);
+      if (workers_ < helpers) hire_(helpers);
       const int seats = lesser(workers_, helpers);
       job_ = &work;
+      mode_ = float_mode::of_this_thread();
       finished_ = 0;
       seats_ = seats;
       if (sleepers_ > 0) {
@@ -115,7 +84,12 @@ class thread_pool {
   }
 
  private:
-  thread_pool() = default;
+  constexpr explicit thread_pool(void (*hire_own)(int)) : hire_(hire_own) {}
+
+  [[gnu::visibility("hidden")]] static thread_pool& own() {
+    static constinit thread_pool pool(&hire);
+    return pool;
+  }
 
   template <class Condition>
   static bool wait_briefly(const Condition& met) {
@@ -130,14 +104,45 @@ class thread_pool {
   }
 
   /// The system may refuse threads, so there may be fewer afterwards.
-  [[gnu::cold, gnu::noinline]] void hire(int wanted) {
-    const auto start = [](void* pool) -> void* { static_cast<thread_pool*>(pool)->serve(); };
-    for (pthread_t thread{}; workers_ < wanted && pthread_create(&thread, nullptr, start, this) == 0; ++workers_) {
-      pthread_detach(thread);
+  [[gnu::cold, gnu::visibility("hidden")]] static void hire(int wanted) {
+    static const at_unload retirement(&retire);
+    static bool watches_forks = false;  // the C library forgets the handler of a library that it unloads
+    if (!watches_forks) {
+      watches_forks = true;
+      pthread_atfork(nullptr, nullptr, &start_afresh);
     }
+    while (own().workers_ < wanted && start_worker(&serve, &own())) ++own().workers_;
   }
 
-  [[noreturn, gnu::cold]] void serve() {
+  [[gnu::cold, gnu::visibility("hidden")]] static void start_afresh() { new (&own()) thread_pool(&hire); }
+
+  /// Joins the workers, and leaves the pool busy for good. A job can be under way only if the process is exiting, and
+  /// perhaps from within that job, so it is not waited for.
+  [[gnu::cold, gnu::visibility("hidden")]] static void retire() {
+    thread_pool& pool = own();
+    if (pool.busy_.exchange(true) || pool.workers_ == 0) return;
+    {
+      const lock_guard lock(pool.sleep_lock_);
+      pool.job_ = nullptr;
+      pool.seats_ = pool.workers_;
+      pthread_cond_broadcast(&pool.wake_);
+      while (pool.departed_ != pool.workers_) pthread_cond_wait(&pool.wake_, pool.sleep_lock_.native_handle());
+    }
+    pthread_join(pool.last_to_depart_, nullptr);
+  }
+
+  [[gnu::cold, gnu::visibility("hidden")]] static void* serve(void* erased) {
+    thread_pool& pool = *static_cast<thread_pool*>(erased);
+    for (pool.take_seat(); pool.job_ != nullptr; pool.take_seat()) {
+      pool.mode_.adopt();
+      pool.job_->work();
+      ++pool.finished_;
+    }
+    pool.depart();
+    return nullptr;
+  }
+
+  void take_seat() {
     const auto seat_free = [this] { return seats_ > 0; };
     while (true) {
       if (!wait_briefly(seat_free)) {
@@ -146,21 +151,35 @@ class thread_pool {
         while (!seat_free()) pthread_cond_wait(&wake_, sleep_lock_.native_handle());
         --sleepers_;
       }
-      if (int seats = seats_; seats > 0 && seats_.compare_exchange_strong(seats, seats - 1)) {
-        job_->work();
-        ++finished_;
-      }
+      if (int seats = seats_; seats > 0 && seats_.compare_exchange_strong(seats, seats - 1)) return;
     }
+  }
+
+  /// Each worker joins the one that left before it, so no list of them is kept.
+  void depart() {
+    pthread_t previous{};
+    {
+      const lock_guard lock(sleep_lock_);
+      previous = last_to_depart_;
+      last_to_depart_ = pthread_self();
+      pthread_cond_broadcast(&wake_);
+      if (departed_++ == 0) return;
+    }
+    pthread_join(previous, nullptr);
   }
 
   std::atomic<bool> busy_ = false;
   int workers_ = 0;
-  job* job_ = nullptr;
+  job* job_ = nullptr;  // null tells the workers to leave
+  float_mode mode_;
   std::atomic<int> seats_ = 0;  // how many more workers may join the job
   std::atomic<int> finished_ = 0;
   std::atomic<int> sleepers_ = 0;
   mutex sleep_lock_;
   pthread_cond_t wake_ = PTHREAD_COND_INITIALIZER;  // <condition_variable> is slow to compile
+  void (*hire_)(int);
+  int departed_ = 0;
+  pthread_t last_to_depart_{};
 };
 
 /// How many threads `count` items repay, at about `picoseconds` each. Throws shape_error for a negative limit.
