@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -18,27 +19,32 @@ struct npy_info {
   std::vector<std::int64_t> shape;
 };
 
-/// What a file holds, from its header. Throws io_error if the file is unreadable, damaged or truncated.
-inline npy_info read_npy_info(const file_path& path) {
-  detail::input_file source("read_npy_info", path);
-  detail::npy_header header = detail::read_npy_header(source);
+namespace detail {
+
+inline npy_info read_info(input_source&& source) {
+  npy_header header = read_npy_header(source);
   return {.type = header.type.name, .shape = std::move(header.shape)};
 }
 
-inline namespace TENWELD_CONFIG {
+}  // namespace detail
 
-/// Reads a file of any byte order, C or Fortran order and version into a row-major cpu tensor.
-/// Throws io_error if the file is unreadable, damaged or truncated, or if `T` does not hold every value of its type,
-/// and shape_error if its rank is not `Rank`. All of this is checked before the tensor is allocated.
+/// What a file holds, from its header. Throws io_error if the file is unreadable, damaged or truncated. Of a pipe it
+/// takes the header and no more.
+inline npy_info read_npy_info(const file_path& path) {
+  return detail::read_info(detail::input_file("read_npy_info", path));
+}
+
+inline npy_info read_npy_info(std::span<const std::byte> contents) {
+  return detail::read_info(detail::input_memory("read_npy_info", contents));
+}
+
+inline namespace TENWELD_CONFIG {
+namespace impl {
+
 template <element T, int Rank>
-tensor<T, Rank> load_npy(const file_path& path) {
-  detail::input_file source("load_npy", path);
+tensor<T, Rank> read_npy(input_source&& source) {
   const detail::npy_header header = detail::read_npy_header(source);
   const detail::int_list stored_shape = header.extents();
-  if (!detail::holds_every_value(detail::npy_type_of<T>(), header.type)) {
-    source.reject("holds ", header.type.name, ", and not every such value fits ", detail::element_name<T>(),
-                  "; load it as ", header.type.name, " and cast it");
-  }
   if (stored_shape.size() != Rank) {
     source.reject<shape_error>("has the shape ", stored_shape, " of rank ", stored_shape.size(), ", but rank ", Rank,
                                " was asked for; load it with its own rank and reshape it");
@@ -51,6 +57,7 @@ tensor<T, Rank> load_npy(const file_path& path) {
     extent = stored_shape[header.fortran_order ? Rank - 1 - axis : axis];
     ++axis;
   }
+  source.await(element_count(stored_shape) * header.type.bytes, "elements");
   tensor<T, Rank> stored = tenweld::empty<T>(shape);
   detail::read_npy_elements(source, header, stored.data(), stored.size());
   if constexpr (Rank > 1) {
@@ -59,8 +66,26 @@ tensor<T, Rank> load_npy(const file_path& path) {
   return stored;
 }
 
+}  // namespace impl
+
+/// Reads a file or a pipe, of any byte order, C or Fortran order and version, into a row-major cpu tensor. Floats round
+/// to the nearest `T`, and other conversions must be exact.
+/// Throws io_error if the file is unreadable, damaged or truncated, or has a value that `T` cannot hold, and
+/// shape_error if its rank is not `Rank`. The tensor is allocated only once its bytes are known to be there.
+template <element T, int Rank>
+tensor<T, Rank> load_npy(const file_path& path) {
+  return impl::read_npy<T, Rank>(detail::input_file("load_npy", path));
+}
+
+/// The same from a file's contents, which need no alignment.
+template <element T, int Rank>
+tensor<T, Rank> load_npy(std::span<const std::byte> contents) {
+  return impl::read_npy<T, Rank>(detail::input_memory("load_npy", contents));
+}
+
 /// Writes a file in C order. bfloat16, which NumPy lacks, is written as float32.
-/// Throws io_error if it cannot, and whatever was at `path` is then unchanged.
+/// A file that was there keeps its owner, permissions and links. Throws io_error if it cannot, and that file is then
+/// unchanged, unless it had to be written in place and the disk failed.
 template <element T, int Rank>
 void save_npy(const file_path& path, const tensor<T, Rank, cpu>& x) {
   detail::output_file destination("save_npy", path);

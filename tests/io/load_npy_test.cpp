@@ -1,10 +1,18 @@
+#include <unistd.h>
+
 #include <array>
+#include <cfenv>
+#include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <numeric>
 #include <random>
+#include <span>
 #include <string>
 #include <string_view>
+#include <thread>
+#include <utility>
 #include <vector>
 
 #include "io/npy_files.hpp"
@@ -24,22 +32,39 @@ auto elements_of(const Tensor& x) {
   return std::vector<typename Tensor::value_type>(x.data(), x.data() + x.size());
 }
 
-/// The stored types that load as `T`, as their codes with spaces between.
-template <class T>
-std::string types_that_load_as() {
-  const test::scratch_folder folder;
-  std::string loaded;
-  for (const std::string code : {"b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"}) {
-    try {
-      const auto x = tw::load_npy<T, 1>(folder.file(npy(dictionary("<" + code, "(1,)"), std::string(8, '\0'))));
-      CHECK(x.data()[0] == T{});
-      loaded += (loaded.empty() ? "" : " ") + code;
-    } catch (const tw::io_error& refusal) {
-      CHECK_THAT(refusal.what(), contains("not every such value fits"));
-    }
-  }
-  return loaded;
+std::span<const std::byte> in_memory(const std::string& contents) { return std::as_bytes(std::span(contents)); }
+
+/// One value, stored as the type `code` and loaded as `T`.
+template <class T, class Stored>
+T converted(const std::string& code, Stored value) {
+  return tw::load_npy<T, 0>(in_memory(npy(dictionary(code, "()"), bytes_of<Stored>({value}))))();
 }
+
+/// A pipe that a thread fills with `contents`, all of which must be read.
+class filled_pipe {
+ public:
+  explicit filled_pipe(std::string contents) {
+    REQUIRE(::pipe(ends_.data()) == 0);
+    writer_ = std::thread([this, text = std::move(contents)] {
+      for (std::string_view rest = text; !rest.empty();) {
+        rest.remove_prefix(static_cast<std::size_t>(::write(ends_[1], rest.data(), rest.size())));
+      }
+      ::close(ends_[1]);
+    });
+  }
+  filled_pipe(const filled_pipe&) = delete;
+  filled_pipe& operator=(const filled_pipe&) = delete;
+  ~filled_pipe() {
+    writer_.join();
+    ::close(ends_[0]);
+  }
+
+  [[nodiscard]] std::string path() const { return "/dev/fd/" + std::to_string(ends_[0]); }
+
+ private:
+  std::array<int, 2> ends_{};
+  std::thread writer_;
+};
 
 /// Checks that a file is refused with an io_error that names it and says `reason`.
 void check_refused(const std::string& contents, const std::string& reason) {
@@ -48,6 +73,7 @@ void check_refused(const std::string& contents, const std::string& reason) {
   const auto path = folder.file(contents);
   CHECK_THROWS_AS((tw::load_npy<float, 2>(path)), tw::io_error);
   CHECK_THROWS_WITH((tw::load_npy<float, 2>(path)), contains(path) && contains(reason));
+  CHECK_THROWS_WITH((tw::load_npy<float, 2>(in_memory(contents))), contains("the buffer") && contains(reason));
 }
 
 const std::vector<float> six = {1, 2, 3, 4, 5, 6};
@@ -103,18 +129,84 @@ TEST_CASE("load_npy takes every kind of path", "[npy]") {
   CHECK(elements_of(tw::load_npy<float, 1>(std::string_view(path))) == six);
 }
 
-TEST_CASE("load_npy converts exactly the types that lose nothing", "[npy]") {
-  CHECK(types_that_load_as<bool>() == "b1");
-  CHECK(types_that_load_as<std::int8_t>() == "b1 i1");
-  CHECK(types_that_load_as<std::uint8_t>() == "b1 u1");
-  CHECK(types_that_load_as<std::int16_t>() == "b1 i1 i2 u1");
-  CHECK(types_that_load_as<std::uint32_t>() == "b1 u1 u2 u4");
-  CHECK(types_that_load_as<std::int64_t>() == "b1 i1 i2 i4 i8 u1 u2 u4");
-  CHECK(types_that_load_as<std::uint64_t>() == "b1 u1 u2 u4 u8");
-  CHECK(types_that_load_as<tw::bfloat16>() == "b1 i1 u1");
-  CHECK(types_that_load_as<tw::float16>() == "b1 i1 u1 f2");
-  CHECK(types_that_load_as<float>() == "b1 i1 i2 u1 u2 f2 f4");
-  CHECK(types_that_load_as<double>() == "b1 i1 i2 i4 u1 u2 u4 f2 f4 f8");
+TEST_CASE("load_npy rounds a float once, to the nearest, in any rounding mode", "[npy]") {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  CHECK(converted<float>("<f8", 0.1) == 0.1F);
+  CHECK(converted<float>("<f8", 0x1.8p-149) == 0x1p-148F);
+  CHECK(std::signbit(converted<float>("<f8", -1e-300)));
+  CHECK(converted<float>("<f8", -infinity) == -std::numeric_limits<float>::infinity());
+  CHECK(std::isnan(static_cast<float>(converted<tw::float16>("<f8", std::nan("")))));
+  // By way of float, these would first become ties.
+  CHECK(converted<tw::float16>("<f8", 1 + 0x1p-11 + 0x1p-40).bits() == 0x3c01);
+  CHECK(converted<tw::bfloat16>("<f8", 1 + 0x3p-8 - 0x1p-40).bits() == 0x3f81);
+  CHECK(converted<tw::float16>("<f8", 65520 - 0x1p-30).bits() == 0x7bff);
+
+  std::fesetround(FE_UPWARD);
+  const auto one = converted<float>("<f8", 1 + 0x1p-40);
+  std::fesetround(FE_TONEAREST);
+  CHECK(one == 1);
+
+  std::mt19937_64 random(1);
+  for (int trial = 0; trial < 2000; ++trial) {
+    const double value = std::ldexp(static_cast<double>(random() >> 38), static_cast<int>(random() % 280) - 180);
+    REQUIRE(converted<float>("<f8", value) == static_cast<float>(value));
+  }
+}
+
+TEST_CASE("load_npy makes any other conversion that is exact", "[npy]") {
+  CHECK(converted<std::int8_t>("<i8", std::int64_t{-128}) == -128);
+  CHECK(converted<std::uint8_t>("<f4", -0.0F) == 0);
+  CHECK(converted<bool>("<f8", 1.0));
+  CHECK(converted<std::int64_t>("<f8", -0x1p63) == std::numeric_limits<std::int64_t>::min());
+  CHECK(converted<std::uint64_t>("<f4", 0x1p63F) == std::uint64_t{1} << 63);
+  CHECK(converted<float>("<i8", std::int64_t{-3} * (std::int64_t{1} << 60)) == -0x3p60F);
+  CHECK(converted<tw::float16>("<u2", std::uint16_t{65504}).bits() == 0x7bff);
+}
+
+TEST_CASE("load_npy names a value that the type cannot hold", "[npy]") {
+  CHECK_THROWS_AS(converted<float>("<f8", 1e300), tw::io_error);
+  CHECK_THROWS_WITH(converted<float>("<f8", 1e300), contains("1e+300 at [], which float32 cannot hold"));
+  CHECK_THROWS_WITH(converted<tw::float16>("<f4", 65520.0F), contains("value 65520 "));
+  CHECK_THROWS_WITH(converted<tw::float16>("<V2", tw::bfloat16(65536)), contains("load it as bfloat16"));
+  CHECK_THROWS_WITH(converted<int>("<f4", 0.1F), contains("value 0.1 "));
+  CHECK_THROWS_WITH(converted<int>("<f8", std::nan("")), contains("nan"));
+  CHECK_THROWS_WITH(converted<int>("<f8", std::numeric_limits<double>::infinity()), contains("inf"));
+  CHECK_THROWS_WITH(converted<std::int64_t>("<f8", 0x1p63), contains("9.223372036854776e+18"));
+  CHECK_THROWS_WITH(converted<std::uint64_t>("<f8", 0x1p64), contains("uint64 cannot hold"));
+  CHECK_THROWS_WITH(converted<std::uint64_t>("|i1", std::int8_t{-1}), contains("value -1 "));
+  CHECK_THROWS_WITH(converted<std::int8_t>("|u1", std::uint8_t{128}), contains("value 128 "));
+  CHECK_THROWS_WITH(converted<bool>("<i4", 2), contains("value 2 "));
+  CHECK_THROWS_WITH(converted<double>("<u8", ~std::uint64_t{0}), contains("18446744073709551615"));
+
+  const std::string elements = bytes_of<int>({0, 0, 0, 16777217, 0, 0});
+  check_refused(npy(dictionary("<i4", "(2, 3)"), elements), "16777217 at [1, 0]");
+  check_refused(npy(dictionary("<i4", "(2, 3)", "True"), elements), "16777217 at [1, 1]");
+}
+
+TEST_CASE("load_npy takes two raw bytes for bfloat16", "[npy]") {
+  const std::string code = GENERATE("<V2", "|V2");
+  CHECK(converted<tw::bfloat16>(code, std::uint16_t{0xc020}).bits() == 0xc020);
+  CHECK(converted<double>(code, std::uint16_t{0xc020}) == -2.5);
+  CHECK(converted<tw::float16>(code, std::uint16_t{0xc020}).bits() == 0xc100);
+  CHECK(tw::read_npy_info(in_memory(npy(dictionary(code, "(0,)")))).type == "bfloat16");
+  check_refused(npy(dictionary("|V4", "(0, 0)")), "the type '|V4'");
+}
+
+TEST_CASE("load_npy reads arrays from a pipe, one after another", "[npy]") {
+  std::vector<int> counted(300'000);
+  std::iota(counted.begin(), counted.end(), 0);
+  const std::string large = npy(dictionary("<i4", "(300000,)"), bytes_of(counted));
+  const filled_pipe source(large + npy(dictionary("<f4", "(0,)")) + large);
+  CHECK((elements_of(tw::load_npy<int, 1>(source.path())) == counted));
+  CHECK(tw::load_npy<int, 1>(source.path()).size() == 0);
+  CHECK((elements_of(tw::load_npy<float, 1>(source.path())) == std::vector<float>(counted.begin(), counted.end())));
+  CHECK_THROWS_WITH((tw::load_npy<int, 1>(source.path())), contains("truncated"));
+}
+
+TEST_CASE("load_npy takes memory only for what a pipe delivers", "[npy]") {
+  const filled_pipe source(npy(dictionary("<f4", "(100000000, 100000000)"), "1234"));
+  CHECK_THROWS_WITH((tw::load_npy<float, 2>(source.path())),
+                    contains("needs 40000000000000000 bytes for its elements but has 4"));
 }
 
 TEST_CASE("load_npy keeps the values that it converts", "[npy]") {
@@ -138,10 +230,7 @@ TEST_CASE("load_npy keeps the values that it converts", "[npy]") {
   }
 }
 
-TEST_CASE("load_npy names both sides of a wrong type or rank", "[npy]") {
-  check_refused(npy(dictionary("<f8", "(1, 1)"), std::string(8, '\0')),
-                "float64, and not every such value fits float32");
-
+TEST_CASE("load_npy names both sides of a wrong rank", "[npy]") {
   const test::scratch_folder folder;
   const auto path = folder.file(npy(dictionary("<f4", "(2, 3)"), bytes_of(six)));
   CHECK_THROWS_AS((tw::load_npy<float, 3>(path)), tw::shape_error);

@@ -1,6 +1,11 @@
 #include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <sys/xattr.h>
+#include <unistd.h>
 
 #include <csignal>
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <string>
@@ -67,8 +72,8 @@ TEST_CASE("save_npy writes the bytes that the format asks for", "[npy]") {
 }
 
 TEMPLATE_TEST_CASE("save_npy and load_npy make a round trip", "[npy]", bool, std::int8_t, std::int16_t, std::int32_t,
-                   std::int64_t, std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t, tw::float16, float,
-                   double) {
+                   std::int64_t, std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t, tw::float16, tw::bfloat16,
+                   float, double) {
   const test::scratch_folder folder;
   const auto x = ramp<TestType>(5000);
   tw::save_npy(folder / "x.npy", x);
@@ -86,8 +91,11 @@ TEST_CASE("save_npy writes bfloat16 as float32", "[npy]") {
 
 TEST_CASE("a failed save_npy leaves the old file and nothing else", "[npy]") {
   const test::scratch_folder folder;
-  const auto path = folder.file("old");
-  const auto x = ramp<float>(GENERATE(100, 100000));  // Failing at the last flush, and before it.
+  const std::string old(GENERATE(as<std::size_t>(), 3, 1000), 'o');  // Shorter than the limit, and longer.
+  const auto path = folder.file(old);
+  const bool is_linked = GENERATE(false, true);
+  if (is_linked) fs::create_hard_link(path, folder / "twin.npy");
+  const auto x = ramp<float>(GENERATE(100, 100000));
   std::string message;
   try {
     const file_size_limit limit(200);
@@ -96,8 +104,8 @@ TEST_CASE("a failed save_npy leaves the old file and nothing else", "[npy]") {
     message = failure.what();
   }
   CHECK_THAT(message, contains("x.npy' cannot be written"));
-  CHECK(contents_of(path) == "old");
-  CHECK(folder.file_count() == 1);
+  CHECK(contents_of(path) == old);
+  CHECK(folder.file_count() == (is_linked ? 2 : 1));
 }
 
 TEST_CASE("save_npy keeps the links and permissions of the file that it replaces", "[npy]") {
@@ -111,6 +119,68 @@ TEST_CASE("save_npy keeps the links and permissions of the file that it replaces
   CHECK(fs::is_symlink(folder / "link.npy"));
   CHECK(fs::status(path).permissions() == private_file);
   CHECK(tw::load_npy<float, 1>(path).size() == 3);
+}
+
+TEST_CASE("save_npy reaches every hard link, and keeps extended attributes", "[npy]") {
+  const test::scratch_folder folder;
+  const auto path = folder.file(std::string(GENERATE(as<std::size_t>(), 0, 100000), 'o'));
+  const bool is_marked = ::setxattr(path.c_str(), "user.mark", "1", 1, 0) == 0;  // Not every file system can.
+  tw::save_npy(path, ramp<float>(3));
+  CHECK((::getxattr(path.c_str(), "user.mark", nullptr, 0) == 1) == is_marked);
+
+  fs::create_hard_link(path, folder / "twin.npy");
+  for (const std::int64_t size : {5000, 2}) {
+    tw::save_npy(path, ramp<tw::bfloat16>(size));
+    tw::save_npy(folder / "fresh.npy", ramp<float>(size));
+    CHECK(contents_of(folder / "twin.npy") == contents_of(folder / "fresh.npy"));
+  }
+  CHECK(folder.file_count() == 3);
+}
+
+TEST_CASE("save_npy follows links to a file that does not exist yet", "[npy]") {
+  const test::scratch_folder folder;
+  fs::create_directory(folder / "disk");
+  fs::create_symlink("disk/next.npy", folder / "link.npy");
+  fs::create_symlink("real.npy", folder / "disk/next.npy");
+  tw::save_npy(folder / "link.npy", ramp<float>(3));
+  CHECK((fs::is_symlink(folder / "link.npy") && fs::is_symlink(folder / "disk/next.npy")));
+  CHECK(tw::load_npy<float, 1>(folder / "disk/real.npy").size() == 3);
+
+  fs::create_symlink("loop.npy", folder / "loop.npy");
+  CHECK_THROWS_AS(tw::save_npy(folder / "loop.npy", ramp<float>(3)), tw::io_error);
+  CHECK(fs::is_symlink(folder / "loop.npy"));
+}
+
+// Only root can give a file away, and save as someone else. Others check this on a file of their own.
+TEST_CASE("save_npy keeps the owner and group, whoever saves", "[npy]") {
+  const test::scratch_folder folder;
+  const auto path = folder.file("old");
+  const bool is_root = ::chown(path.c_str(), 1234, 4321) == 0;
+  const uid_t saver = GENERATE(as<uid_t>(), 0, 999);
+  ::chmod(path.c_str(), 0666);
+  ::chmod((folder / ".").c_str(), GENERATE(as<mode_t>(), 0777, 0755));
+  struct stat before{};
+  struct stat after{};
+  ::stat(path.c_str(), &before);
+
+  const auto x = ramp<float>(3);
+  const pid_t child = ::fork();
+  if (child == 0) {
+    try {
+      if (is_root && ::setuid(saver) != 0) ::_exit(1);
+      tw::save_npy(path, x);
+    } catch (const tw::error&) {
+      ::_exit(1);
+    }
+    ::_exit(0);
+  }
+  int status = -1;
+  REQUIRE(::waitpid(child, &status, 0) == child);
+  CHECK(status == 0);
+  ::stat(path.c_str(), &after);
+  CHECK((after.st_uid == before.st_uid && after.st_gid == before.st_gid && after.st_mode == before.st_mode));
+  CHECK(tw::load_npy<float, 1>(path).size() == 3);
+  CHECK(folder.file_count() == 1);
 }
 
 TEST_CASE("save_npy refuses a path that cannot be a file", "[npy]") {

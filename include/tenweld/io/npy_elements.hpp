@@ -2,11 +2,16 @@
 #pragma once
 
 #include <concepts>
+#include <cstddef>
 #include <cstdint>
+#include <string>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
+#include "tenweld/io/checked_conversion.hpp"
 #include "tenweld/io/npy_header.hpp"
+#include "tenweld/io/output_file.hpp"
 
 namespace tenweld::inline v1::detail {
 
@@ -20,12 +25,26 @@ inline void reverse_bytes_of_each(void* elements, std::int64_t count, int bytes)
   }
 }
 
+/// `position` counts in the file's order.
+[[noreturn, gnu::cold]] inline void reject_npy_element(const input_source& source, const npy_header& header,
+                                                       std::int64_t position, const std::string& value,
+                                                       const char* type) {
+  std::vector<std::int64_t> index(header.shape.size());
+  for (std::size_t i = 0; i < index.size(); ++i) {
+    const std::size_t axis = header.fortran_order ? i : index.size() - 1 - i;
+    index[axis] = position % header.shape[axis];
+    position /= header.shape[axis];
+  }
+  source.reject("has the value ", value, " at ", int_list(index.data(), static_cast<int>(index.size())), ", which ",
+                type, " cannot hold; load it as ", header.type.name, " and cast it");
+}
+
 template <class Stored, class T>
-void read_npy_elements_as(input_file& source, bool swapped, T* destination, std::int64_t count) {
+void read_npy_elements_as(input_source& source, const npy_header& header, T* destination, std::int64_t count) {
   constexpr int bytes = sizeof(Stored);
   const auto read = [&](void* elements, std::int64_t length) {
     source.read(elements, length * bytes, "elements");
-    if (swapped) reverse_bytes_of_each(elements, length, bytes);
+    if (header.swapped) reverse_bytes_of_each(elements, length, bytes);
   };
 
   // A file's bool may be any byte, and a C++ bool must be 0 or 1.
@@ -38,38 +57,41 @@ void read_npy_elements_as(input_file& source, bool swapped, T* destination, std:
       const std::int64_t length = count - done < npy_chunk ? count - done : npy_chunk;
       read(buffer, length);
       for (std::int64_t i = 0; i < length; ++i) {
-        destination[done + i] = T(static_cast<compute_t<T>>(static_cast<compute_t<Stored>>(buffer[i])));
+        const auto value = static_cast<Stored>(buffer[i]);
+        if (!convert_checked(value, destination[done + i])) {
+          reject_npy_element(source, header, done + i, decimal_text(value), element_name<T>());
+        }
       }
     }
   }
 }
 
-/// `T` must hold every value of the header's type.
+/// Throws io_error for the first value that `T` cannot hold.
 template <class T>
-void read_npy_elements(input_file& source, const npy_header& header, T* destination, std::int64_t count) {
-  visit_npy_type(npy_types{}, header.type.kind, header.type.bytes, [&]<class Stored>(Stored) {
-    if constexpr (holds_every_value(npy_type_of<T>(), npy_type_of<Stored>())) {
-      read_npy_elements_as<Stored>(source, header.swapped, destination, count);
-    }
-  });
+void read_npy_elements(input_source& source, const npy_header& header, T* destination, std::int64_t count) {
+  visit_npy_type(npy_types{}, header.type.kind, header.type.bytes,
+                 [&]<class Stored>(Stored) { read_npy_elements_as<Stored>(source, header, destination, count); });
 }
 
 /// Writes a whole file of row-major elements. NumPy has no bfloat16, so that becomes float32, which is exact.
 template <class T>
 void write_npy(output_file& destination, int_list shape, const T* elements, std::int64_t count) {
-  if constexpr (std::same_as<T, bfloat16>) {
-    write_npy_header(destination, npy_type_of<float>(), shape);
-    float buffer[npy_chunk];
-    for (std::int64_t done = 0; done < count; done += npy_chunk) {
-      const std::int64_t length = count - done < npy_chunk ? count - done : npy_chunk;
-      for (std::int64_t i = 0; i < length; ++i) buffer[i] = static_cast<float>(elements[done + i]);
-      destination.write(buffer, length * std::int64_t{sizeof(float)});
+  using Stored = std::conditional_t<std::same_as<T, bfloat16>, float, T>;
+  constexpr std::int64_t bytes = sizeof(Stored);
+  const std::string header = npy_header_for(npy_type_of<Stored>(), shape);
+  destination.save(std::ssize(header) + count * bytes, [&] {
+    destination.write(header.data(), std::ssize(header));
+    if constexpr (std::same_as<Stored, T>) {
+      destination.write(elements, count * bytes);
+    } else {
+      Stored buffer[npy_chunk];
+      for (std::int64_t done = 0; done < count; done += npy_chunk) {
+        const std::int64_t length = count - done < npy_chunk ? count - done : npy_chunk;
+        for (std::int64_t i = 0; i < length; ++i) buffer[i] = static_cast<Stored>(elements[done + i]);
+        destination.write(buffer, length * bytes);
+      }
     }
-  } else {
-    write_npy_header(destination, npy_type_of<T>(), shape);
-    destination.write(elements, count * std::int64_t{sizeof(T)});
-  }
-  destination.commit();
+  });
 }
 
 }  // namespace tenweld::inline v1::detail

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "tenweld/io/file.hpp"
+#include "tenweld/io/input.hpp"
 #include "tenweld/io/npy_type.hpp"
 
 namespace tenweld::inline v1::detail {
@@ -30,7 +30,7 @@ struct npy_header {
 /// Reads the dictionary. It takes the few Python literals that the format needs, and evaluates nothing.
 class npy_dictionary_parser {
  public:
-  npy_dictionary_parser(std::string_view text, const file& source) : text_(text), source_(&source) {}
+  npy_dictionary_parser(std::string_view text, const io_subject& source) : text_(text), source_(&source) {}
 
   npy_header parse() {
     npy_header header;
@@ -147,12 +147,12 @@ class npy_dictionary_parser {
   }
 
   std::string_view text_;
-  const file* source_;
+  const io_subject* source_;
   std::size_t position_ = 0;
 };
 
 /// Reads up to the dictionary, and returns its length.
-inline std::int64_t read_npy_preamble(input_file& source) {
+inline std::int64_t read_npy_preamble(input_source& source) {
   char magic[npy_magic.size()];
   source.read(magic, sizeof(magic), "magic string");
   const std::string_view start(magic, sizeof(magic));
@@ -170,8 +170,8 @@ inline std::int64_t read_npy_preamble(input_file& source) {
   return length[0] | (length[1] << 8) | (length[2] << 16) | (std::int64_t{length[3]} << 24);
 }
 
-/// Reads the header, and checks that the elements that it promises follow.
-inline npy_header read_npy_header(input_file& source) {
+/// Reads the header, and checks that the elements that it promises follow, where the size is known.
+inline npy_header read_npy_header(input_source& source) {
   const std::int64_t length = read_npy_preamble(source);
   if (length > max_npy_header_bytes) {
     source.reject("has a header of ", length, " bytes, and the limit is ", max_npy_header_bytes);
@@ -192,8 +192,8 @@ inline npy_header read_npy_header(input_file& source) {
   return header;
 }
 
-/// Writes a version 1.0 header for row-major elements in this machine's byte order.
-inline void write_npy_header(output_file& destination, npy_type type, int_list shape) {
+/// A version 1.0 header for row-major elements in this machine's byte order.
+inline std::string npy_header_for(npy_type type, int_list shape) {
   std::string text = "{'descr': '";
   text += {type.bytes == 1 ? '|' : native_byte_order, type.kind, static_cast<char>('0' + type.bytes)};
   text += "', 'fortran_order': False, 'shape': (";
@@ -210,8 +210,7 @@ inline void write_npy_header(output_file& destination, npy_type type, int_list s
 
   std::string start(npy_magic);
   start += {1, 0, static_cast<char>(text.size() % 256), static_cast<char>(text.size() / 256)};
-  start += text;
-  destination.write(start.data(), static_cast<std::int64_t>(start.size()));
+  return start + text;
 }
 
 }  // namespace tenweld::inline v1::detail

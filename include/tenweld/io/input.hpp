@@ -1,0 +1,132 @@
+// Bytes that are read in order, from a file, a pipe or memory. All throw io_error.
+#pragma once
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <vector>
+
+#include "tenweld/core/shape.hpp"
+#include "tenweld/cpu/memory.hpp"
+#include "tenweld/io/file.hpp"
+
+namespace tenweld::inline v1::detail {
+
+class input_source : public io_subject {
+ public:
+  input_source(const input_source&) = delete;
+  input_source& operator=(const input_source&) = delete;
+  virtual ~input_source() = default;
+
+  /// Throws if it is known that `bytes` more are not there for `what`.
+  void require(std::int64_t bytes, const char* what) const {
+    if (remaining_ != unknown && bytes > remaining_) reject_truncated(bytes, what, remaining_);
+  }
+
+  /// Throws unless they are there, and the source then ends with them. What has no size is read ahead to find out, with
+  /// memory only for what has arrived.
+  void await(std::int64_t bytes, const char* what) {
+    if (remaining_ != unknown) return require(bytes, what);
+    for (std::int64_t done = 0; done < bytes; done += block_bytes) {
+      const std::int64_t length = lesser(bytes - done, block_bytes);
+      ahead_.push_back(allocate(cpu{}, static_cast<std::size_t>(length)));
+      const std::int64_t got = fetch(static_cast<std::byte*>(ahead_.back()->data()), length);
+      if (got != length) reject_truncated(bytes, what, done + got);
+    }
+    remaining_ = bytes;
+  }
+
+  void read(void* destination, std::int64_t bytes, const char* what) {
+    require(bytes, what);
+    if (bytes == 0) return;
+    auto* const first = static_cast<std::byte*>(destination);
+    const std::int64_t got = ahead_.empty() ? fetch(first, bytes) : take_from_ahead(first, bytes);
+    if (got != bytes) reject_truncated(bytes, what, got);
+    if (remaining_ != unknown) remaining_ -= bytes;
+  }
+
+ protected:
+  using io_subject::io_subject;
+
+  void set_size(std::int64_t bytes) { remaining_ = bytes; }
+
+ private:
+  static constexpr std::int64_t unknown = -1;
+  static constexpr std::int64_t block_bytes = 1 << 20;
+
+  /// Returns how many it read, which is fewer only at the end.
+  virtual std::int64_t fetch(std::byte* destination, std::int64_t bytes) = 0;
+
+  [[noreturn]] void reject_truncated(std::int64_t bytes, const char* what, std::int64_t present) const {
+    reject("is truncated: it needs ", bytes, " bytes for its ", what, " but has ", present);
+  }
+
+  /// Frees each block that it finishes.
+  std::int64_t take_from_ahead(std::byte* destination, std::int64_t bytes) {
+    for (std::int64_t done = 0; done < bytes;) {
+      storage_ptr<cpu>& block = ahead_[static_cast<std::size_t>(taken_ / block_bytes)];
+      const std::int64_t offset = taken_ % block_bytes;
+      const std::int64_t length = lesser(bytes - done, block_bytes - offset);
+      std::memcpy(destination + done, static_cast<std::byte*>(block->data()) + offset,
+                  static_cast<std::size_t>(length));
+      done += length;
+      taken_ += length;
+      if (offset + length == block_bytes) block = nullptr;
+    }
+    return bytes;
+  }
+
+  std::int64_t remaining_ = unknown;
+  std::vector<storage_ptr<cpu>> ahead_;
+  std::int64_t taken_ = 0;  // from `ahead_`
+};
+
+/// It has no buffer, so what follows in a pipe stays there for the next reader. A pipe waits for its writer.
+class input_file final : public input_source {
+ public:
+  input_file(const char* op, const file_path& path) : input_source(op, path) {
+    struct stat status{};
+    if (!file_.open(path.text(), O_RDONLY) || ::fstat(file_.number(), &status) != 0) reject_errno("opened");
+    if (S_ISDIR(status.st_mode)) reject("is a folder, not a regular file or a pipe");
+    if (S_ISREG(status.st_mode)) set_size(status.st_size);
+  }
+
+ private:
+  std::int64_t fetch(std::byte* destination, std::int64_t bytes) override {
+    std::int64_t done = 0;
+    while (done < bytes) {
+      const ssize_t got = ::read(file_.number(), destination + done, static_cast<std::size_t>(bytes - done));
+      if (got == 0) break;
+      if (got < 0 && errno != EINTR) reject_errno("read");
+      if (got > 0) done += got;
+    }
+    return done;
+  }
+
+  descriptor file_;
+};
+
+class input_memory final : public input_source {
+ public:
+  input_memory(const char* op, std::span<const std::byte> contents)
+      : input_source(op, "the buffer"), next_(contents.data()) {
+    set_size(std::ssize(contents));
+  }
+
+ private:
+  std::int64_t fetch(std::byte* destination, std::int64_t bytes) override {
+    std::memcpy(destination, next_, static_cast<std::size_t>(bytes));
+    next_ += bytes;
+    return bytes;
+  }
+
+  const std::byte* next_;
+};
+
+}  // namespace tenweld::inline v1::detail
