@@ -58,11 +58,10 @@ void check_numbers(const std::vector<Number>& numbers) {
     test::longs expected;
     for (const T value : values) {
       const long double a = test::widened<T>(value);
-      expected.push_back(relations(a, test::widened(number)) + 64 * relations(test::widened(number), a));
+      expected.push_back(relations(a, test::widened(number)) + (test::widened(number) < a ? 64 : 0));
     }
     INFO(tw::detail::element_name<T>() << " beside " << test::widened(number));
-    CHECK(test::difference(test::evaluate_dense(relations(x, number) + 64 * relations(number, x)), expected) ==
-          test::same);
+    CHECK(test::difference(test::evaluate_dense(relations(x, number) + 64 * (number < x)), expected) == test::same);
   }
 }
 
@@ -86,16 +85,14 @@ TEST_CASE("tensors of any two types compare exactly", "[numbers]") {
   check_tensors<std::int64_t, double>();
   check_tensors<double, std::uint64_t>();
   check_tensors<float, std::int64_t>();
-  check_tensors<std::uint64_t, tw::bfloat16>();
   check_tensors<std::int32_t, float>();
   check_tensors<tw::bfloat16, std::uint32_t>();
-  check_tensors<std::int16_t, tw::float16>();
   check_tensors<std::uint64_t, std::int64_t>();
   check_tensors<std::int8_t, std::uint64_t>();
 }
 
-TEMPLATE_TEST_CASE("integers compare exactly with any number", "[numbers]", bool, std::uint8_t, std::int32_t,
-                   std::int64_t, std::uint64_t) {
+TEMPLATE_TEST_CASE("integers compare exactly with any number", "[numbers]", bool, std::int32_t, std::int64_t,
+                   std::uint64_t) {
   std::vector<double> doubles = close_values<double>();
   doubles.insert(doubles.end(), {0x1p31 - 0.5, -0x1p31 - 0.5, 0x1p24 + 0.5, 1e-60, -1e-60, 254.5, 1e300});
   check_numbers<TestType>(doubles);

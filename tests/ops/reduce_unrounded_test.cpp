@@ -19,7 +19,7 @@ constexpr bool extremes_are = requires(const X& x) {
 };
 
 /// A pending input, as a convolution's result is, that counts how often it is computed.
-struct watched_recipe {
+struct watched_recipe : tw::detail::recipe_node {
   template <std::uint64_t Slots, class Program>
   static constexpr bool may_fuse = false;
 
@@ -49,7 +49,7 @@ TEMPLATE_TEST_CASE("the extremes of a 16-bit expression are among its values", "
 
 TEST_CASE("top_k computes a pending input once, and does not round it", "[reduce]") {
   int runs = 0;
-  const auto recipe = tw::detail::shared_pointer<const watched_recipe>::make(watched_recipe{&runs});
+  const auto recipe = tw::detail::shared_pointer<const watched_recipe>::make(watched_recipe{{}, &runs});
   const auto e = tw::impl::make_pending<tw::float16, 1>(recipe, {3}, test::device{});
   STATIC_REQUIRE(extremes_are<float, decltype(e)>);
   CHECK_ELEMENTS(tw::top_k(e, 2, 0).values, {1 + 0x1p-20F, 1});

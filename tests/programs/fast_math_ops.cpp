@@ -1,3 +1,5 @@
+#include <cstdint>
+
 #include "fast_math.hpp"
 #include "tenweld/ops/reduce.hpp"
 #include "tenweld/where.hpp"
@@ -11,6 +13,7 @@ op_results with_exact_math(const std::vector<float>& values) {
 #endif
   const auto x = tw::wrap(values.data(), {values.size()}, tw::cpu{});
   const auto y = tw::flip(x, 0);
+  const auto wholes = tw::eval(tw::cast<std::int64_t>(x));
   const auto floats = [](const auto& result) { return tw::to_vector(tw::cast<float>(result)); };
   return {{"exp", floats(tw::exp(x))},
           {"expm1", floats(tw::expm1(x))},
@@ -35,6 +38,8 @@ op_results with_exact_math(const std::vector<float>& values) {
           {"to int", floats(tw::cast<int>(x))},
           {"to float16", floats(tw::cast<tw::float16>(x))},
           {"to bfloat16", floats(tw::cast<tw::bfloat16>(x))},
+          {"integers beside floats", floats((wholes < x) + 2 * (wholes == y) + 4 * (wholes != x))},
+          {"integers beside numbers", floats((wholes <= values.back()) + 2 * (values[values.size() / 4] != wholes))},
           {"flatnonzero", floats(tw::flatnonzero(x))},
           {"sum", floats(tw::sum(x))},
           {"max", floats(tw::max(x))},
