@@ -41,6 +41,12 @@ struct add_to_bins {
   }
 };
 
+struct add_tiny_or_zero {
+  tw::accessor_t<float, 1, test::device> totals;
+
+  TENWELD_HOST_DEVICE void operator()(std::int64_t i) const { tw::atomic_add(&totals(0), i % 2 == 0 ? 0x1p-149F : 0); }
+};
+
 }  // namespace
 
 TEST_CASE("map fuses a functor, which sees only real elements", "[functor]") {
@@ -69,4 +75,10 @@ TEMPLATE_TEST_CASE("for_each_index with accessors and atomic_add", "[functor]", 
   const add_to_bins<TestType> add{tw::accessor(tw::flip(tw::reshape(bins, {3, 2}), 1)), tw::accessor(totals)};
   tw::for_each_index({40'000, 3}, add, device);
   CHECK_ELEMENTS(totals, {static_cast<TestType>(100.0F), static_cast<TestType>(200.0F)});
+}
+
+TEST_CASE("atomic_add keeps denormals", "[functor]") {
+  auto totals = test::make({0x1p-149F});
+  tw::for_each_index({62}, add_tiny_or_zero{tw::accessor(totals)}, device);
+  CHECK_ELEMENTS(totals, {0x1p-144F});
 }

@@ -34,11 +34,17 @@ TENWELD_HOST_DEVICE T atomic_add(T* target, Value value) {
     return detail::bit_cast<bits>(impl::wrapping_sum(detail::bit_cast<T>(old), addend));
   };
 #if defined(__CUDA_ARCH__)
-  if constexpr (std::floating_point<T>) {
+  if constexpr (std::same_as<T, double>) {
     return atomicAdd(target, addend);
-  } else if constexpr (sizeof(T) >= 4) {
+  } else if constexpr (detail::integer<T> && sizeof(T) >= 4) {
     return static_cast<T>(atomicAdd(word, static_cast<bits>(addend)));
   } else {
+    if constexpr (std::same_as<T, float>) {
+      // The instruction flushes denormals, which only so small an addend can tell. A zero changes nothing but -0.
+      const auto own = detail::bit_cast<bits>(addend);
+      if (!(::fabsf(addend) < 0x1p-100F)) return atomicAdd(target, addend);
+      if (own << 1 == 0) return detail::bit_cast<T>(atomicCAS(word, 0x8000'0000U, own));
+    }
     bits old = 0;
     for (bits seen = 0; (seen = atomicCAS(word, old, added(old))) != old;) old = seen;
     return detail::bit_cast<T>(old);
