@@ -18,10 +18,10 @@ template <class Program, int Rank>
 struct batch_row {
   static constexpr bool is_indirect = gathers(typename Program::inputs{});
 
-  struct input {
+  // A base, since nvcc lays out a member with no_unique_address differently for the host and the device.
+  struct input : std::conditional_t<is_indirect, indirection, type_list<>> {
     const std::byte* data;
     std::int64_t strides[Rank];  ///< in bytes
-    [[no_unique_address]] std::conditional_t<is_indirect, indirection, type_list<>> reach;
   };
 
   Program code;
@@ -39,7 +39,7 @@ struct batch_row {
     input* next = inputs;
     for (const auto& leaf : x.leaves()) {
       next->data = leaf.data;
-      if constexpr (is_indirect) next->reach = leaf.reach;
+      if constexpr (is_indirect) static_cast<indirection&>(*next) = leaf.reach;
       for (int axis = 0; axis < shape.size(); ++axis) {
         next->strides[axis] = int_list(leaf.strides)[axis] * leaf.element_size;
       }
@@ -58,7 +58,7 @@ struct batch_row {
   [[nodiscard]] byte_span bytes_read(int slot) const {
     const input& x = inputs[slot];
     byte_span bytes = span_of(x.data, 1, {extents, Rank}, {x.strides, Rank});
-    if constexpr (is_indirect) bytes = {bytes.begin - x.reach.below, bytes.end + x.reach.above};
+    if constexpr (is_indirect) bytes = {bytes.begin - x.below, bytes.end + x.above};
     return bytes;
   }
 

@@ -141,7 +141,6 @@ class footprint<gpu> {
   [[gnu::noinline]] index_fault* fault() {
     if (record_) return record_->fault();
     const device_scope scope(op_, device_);
-    const outside_capture allowed;
     auto fresh = index_ledger::record::make(op_, device_, capture_, capture_.id != 0);
     if (capture_.id != 0) {
       detail::check(op_, "lending a record to the graph", keep_with_graph(capture_.graph, fresh->work().share()));
@@ -156,7 +155,7 @@ class footprint<gpu> {
 
   [[gnu::noinline]] void hand_over() {
     const device_scope scope(device_);
-    in_flight::instance().keep(device_.stream, std::move(running_));
+    in_flight::instance().keep(device_, record_->stream_id(), std::move(running_), 0);
   }
 
   void lend(byte_span bytes) const {
@@ -189,7 +188,7 @@ class footprint<gpu> {
 
   [[gnu::noinline]] void wait_and_throw() {
     const device_scope scope(op_, device_);
-    detail::check(op_, "waiting for the stream", cudaStreamSynchronize(device_.stream));
+    in_flight::instance().await(op_, device_);
     running_ = nullptr;
     index_ledger::instance().throw_for(causes_);
   }
@@ -207,7 +206,6 @@ template <class Term>
 void bind_to_stream(const char* op, const gpu& device, Term& term) {
   for_each_index_check(term, [&](index_check& own) {
     const device_scope scope(op, device);
-    const outside_capture allowed;
     const cudaStream_t stream = stream_of(device);
     own.fault = index_ledger::instance().standing_fault(op, {device.ordinal, stream}, capture_of(op, stream));
   });

@@ -20,17 +20,16 @@ namespace tenweld::inline v1::detail::inline TENWELD_CONFIG_STREAM {
 [[gnu::noinline]] inline void await_stream(const char* op, const gpu& device) {
   const device_scope scope(op, device);
   refuse_capture(op, device);
-  check(op, "waiting for the stream", cudaStreamSynchronize(stream_of(device)));
-  in_flight::instance().sweep();
+  const gpu named{device.ordinal, stream_of(device)};
+  in_flight::instance().await(op, named);
   index_ledger::instance().tidy();
-  device_pool::collect(op, {device.ordinal, stream_of(device)});
+  device_pool::collect(op, named);
 }
 
 /// The same, and throws index_error if that work met a bad index that no read has thrown.
 inline void wait_for(const char* op, const gpu& device) {
   await_stream(op, device);
   const device_scope scope(op, device);
-  const outside_capture allowed;
   index_ledger::instance().throw_for(op, {device.ordinal, stream_of(device)});
 }
 
@@ -115,12 +114,13 @@ inline void queue_bytes(const char* op, const gpu& device, void* target, const v
     return queue_bytes(op, device, target, source, bytes);
   }
   constexpr std::size_t longest_unwaited = 64 << 10;  // CUDA may wait for the stream to copy more pageable memory
+  const std::uint64_t stream_id = id_of(op, stream_of(device));
   cudaError_t status = cudaSuccess;
   for (std::size_t done = 0; done < bytes && status == cudaSuccess; done += longest_unwaited) {
     status = cudaMemcpyAsync(static_cast<std::byte*>(target) + done, static_cast<const std::byte*>(source) + done,
                              lesser(bytes - done, longest_unwaited), cudaMemcpyDefault, stream_of(device));
   }
-  in_flight::instance().keep(stream_of(device), std::move(owner));
+  in_flight::instance().keep({device.ordinal, stream_of(device)}, stream_id, std::move(owner), bytes);
   check(op, "cudaMemcpyAsync", status);
 }
 

@@ -37,6 +37,7 @@ class index_record {
 
   /// Where the kernel reports.
   [[nodiscard]] index_fault* fault() const { return fault_; }
+  [[nodiscard]] std::uint64_t stream_id() const { return stream_id_; }
   /// The work holds a share of this for as long as it may run.
   [[nodiscard]] const lifeline& work() const { return work_; }
 

@@ -88,8 +88,10 @@ inline std::uint64_t thread_serial() {
 /// A destroyed stream's handle is given out again, and its id is not. Asking would spoil a capture of the stream.
 inline std::uint64_t id_of(const char* op, cudaStream_t stream) {
   unsigned long long id = 0;
-  if (stream != cudaStreamLegacy) check(op, "cudaStreamGetId", cudaStreamGetId(stream, &id));
-  return id + 1;
+  if (stream == cudaStreamLegacy) return 1;
+  const outside_capture allowed;
+  check(op, "cudaStreamGetId", cudaStreamGetId(stream, &id));
+  return id + 2;
 }
 
 /// Waits for every stream of the current GPU, destroyed ones too, as cudaFree does before it unmaps memory.

@@ -13,7 +13,8 @@ inline constexpr int block_threads = 256;
 // Memory that waits for streams which may be gone.
 inline constexpr std::size_t most_stranded_bytes = 256 << 20;  ///< more are worth a wait for the whole GPU
 inline constexpr std::size_t least_stranded_bytes = 64 << 10;  ///< that a block counts for
-inline constexpr std::size_t most_known_streams = 1024;        ///< past this, those with no memory are forgotten
+inline constexpr std::size_t most_known_streams = 1024;        ///< past this, some have been destroyed
+inline constexpr std::size_t bytes_per_event = 4 << 20;        ///< of the host objects that queued work needs
 
 // Elementwise.
 inline constexpr int chunk_steps_per_lane = 16;         ///< in long rows, with up to four inputs
