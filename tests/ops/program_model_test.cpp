@@ -276,8 +276,8 @@ class program {
         return std::swap(models_[i], models_[j]);
       case 4:
         tensors_.shrink_to_fit();
-        std::rotate(tensors_.begin(), tensors_.begin() + place, tensors_.end());
-        std::rotate(models_.begin(), models_.begin() + place, models_.end());
+        std::ranges::rotate(tensors_, tensors_.begin() + place);
+        std::ranges::rotate(models_, models_.begin() + place);
         return;
       default:
         std::ranges::stable_sort(tensors_, {}, [](const matrix& x) { return tw::to_vector(x); });

@@ -138,7 +138,7 @@ bool exits_while_in_use() {
     while (counts_right()) std::this_thread::yield();
     _exit(1);
   }).detach();
-  return counts_right() && counts_right();
+  return counts_right();
 }
 
 /// It is made before the pool, and so dies after the workers have left.

@@ -62,7 +62,7 @@ binary_number take_apart(T value) {
   if constexpr (floating<T>) {
     constexpr std::uint64_t sign = std::uint64_t{1} << (8 * sizeof(T) - 1);
     constexpr std::uint64_t unit = std::uint64_t{1} << (digits_of<T> - 1);
-    const std::uint64_t bits = bit_cast<unsigned_of_size<sizeof(T)>>(value);
+    const auto bits = std::uint64_t{bit_cast<unsigned_of_size<sizeof(T)>>(value)};
     const std::uint64_t rest = bits & (sign - 1);
     const std::uint64_t steps = rest < unit ? 0 : rest / unit - 1;  // of the exponent, above the denormals'
     using kind = binary_number::kind;

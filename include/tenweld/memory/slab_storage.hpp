@@ -52,7 +52,8 @@ storage_ptr<Device> as_slab(const storage_ptr<Device>& memory, [[maybe_unused]] 
 template <device_tag Device>
 bool is_unshared(const storage_ptr<Device>& slab) {
   if (slab.use_count() != 1) return false;
-  const storage_ptr<Device> share = slab;  // unlike use_count, this follows the thread that dropped the last view
+  // Unlike use_count, taking a share follows the thread that dropped the last view.
+  const storage_ptr<Device> share = slab;  // NOLINT(performance-unnecessary-copy-initialization)
   if constexpr (std::same_as<Device, gpu>) {
     return !static_cast<const watched_storage&>(*share).has_guests();
   } else {
