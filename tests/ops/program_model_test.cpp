@@ -276,8 +276,10 @@ class program {
         return std::swap(models_[i], models_[j]);
       case 4:
         tensors_.shrink_to_fit();
-        std::ranges::rotate(tensors_, tensors_.begin() + place);
-        std::ranges::rotate(models_, models_.begin() + place);
+        // NOLINTBEGIN(modernize-use-ranges): clang 14 cannot compile the subrange that it returns
+        std::rotate(tensors_.begin(), tensors_.begin() + place, tensors_.end());
+        std::rotate(models_.begin(), models_.begin() + place, models_.end());
+        // NOLINTEND(modernize-use-ranges)
         return;
       default:
         std::ranges::stable_sort(tensors_, {}, [](const matrix& x) { return tw::to_vector(x); });
