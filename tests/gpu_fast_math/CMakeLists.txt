@@ -12,6 +12,6 @@ target_link_libraries(gpu_fast_math_tests PRIVATE tenweld_gpu_test)
 # Without a GPU, the instructions still show whether the flag's approximations got in.
 add_test(NAME fast_math_instructions
          COMMAND ${CMAKE_CUDA_COMPILER} -std=c++20 -I${PROJECT_SOURCE_DIR}/include -arch=sm_90 --use_fast_math -ptx
-                 -o /dev/stdout ${CMAKE_CURRENT_SOURCE_DIR}/instructions.cu)
+                 -o - ${CMAKE_CURRENT_SOURCE_DIR}/instructions.cu)
 set_tests_properties(fast_math_instructions PROPERTIES LABELS programs PASS_REGULAR_EXPRESSION "sqrt\\.rn\\.f32"
                      FAIL_REGULAR_EXPRESSION "[ \t](sin|cos|lg2|tanh|sqrt|div)\\.(approx|full)")
