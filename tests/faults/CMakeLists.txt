@@ -11,7 +11,8 @@ else()
   set_target_properties(other_architecture PROPERTIES CUDA_ARCHITECTURES 75-real)
 endif()
 
-add_executable(fault_tests op_families.cu runtime_shim.cu contracts_test.cu injection_test.cu survival_test.cu)
+add_executable(fault_tests op_families.cu runtime_shim.cu contracts_test.cu injection_test.cu span_map_test.cu
+                           survival_test.cu)
 target_link_libraries(fault_tests PRIVATE tenweld_gpu_test other_architecture)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS runtime_shim.cu)

@@ -148,9 +148,10 @@ TEST_CASE("argsort takes strided views and expressions", "[sort]") {
   CHECK(tw::to_vector(tw::argsort(tw::abs(x), 1)) == positions{1, 2, 0, 1, 2, 0});
 }
 
-TEST_CASE("argsort of a float16 expression sees the rounded values", "[sort]") {
+TEST_CASE("argsort of a float16 expression sees the unrounded values", "[sort]") {
   const auto x = test::make<tw::float16>({tw::float16(0.5F), tw::float16(0.25F), tw::float16(-2)});
-  CHECK(tw::to_vector(tw::argsort(x + 2048, 0)) == positions{2, 0, 1});
+  CHECK(tw::to_vector(tw::argsort(x + 2048, 0)) == positions{2, 1, 0});
+  CHECK(tw::to_vector(tw::argsort(tw::eval(x + 2048), 0)) == positions{2, 0, 1});
 }
 
 TEST_CASE("top_k gives the largest first, and equals by lower index", "[sort]") {

@@ -94,6 +94,12 @@ TENWELD_BINARY(fmod)
 #undef TENWELD_BINARY
 #undef TENWELD_UNARY
 
+/// libdevice's logarithms of a double test its upper word as a float, and so may take a negative denormal for zero.
+TENWELD_DEVICE double plainly_negative(double x) { return flushes_denormals() && x < 0 ? -1 : x; }
+
+TENWELD_DEVICE double log(double x) { return ::log(plainly_negative(x)); }
+TENWELD_DEVICE double log2(double x) { return ::log2(plainly_negative(x)); }
+
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt::float_math
 
 #endif

@@ -2,21 +2,17 @@
 // is thrown at whoever reads its result. With no capture and no checked launch under way, it costs next to nothing.
 #pragma once
 
-#include "tenweld/core/device.hpp"
-#include "tenweld/core/index_check.hpp"
-#include "tenweld/core/tuple.hpp"
-#include "tenweld/plan/loop.hpp"
-
-#if TENWELD_HAS_CUDA
-#include "tenweld/gpu/in_flight.hpp"
-#include "tenweld/gpu/index_ledger.hpp"
-#include "tenweld/gpu/pool.hpp"
-#endif
-
-#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
+
+#include "tenweld/core/device.hpp"
+#include "tenweld/core/index_check.hpp"
+#include "tenweld/core/tuple.hpp"
+#include "tenweld/gpu/in_flight.hpp"
+#include "tenweld/gpu/index_ledger.hpp"
+#include "tenweld/gpu/pool.hpp"
+#include "tenweld/plan/loop.hpp"
 
 namespace tenweld::inline v1::detail {
 
@@ -55,7 +51,7 @@ class footprint<cpu> {
   [[nodiscard]] index_check check(std::int64_t extent) const { return {op_, extent}; }
   template <class Code>
   static const Code& bind(const Code& code) {
-    return code;
+    return code;  // NOLINT(bugprone-return-const-ref-from-parameter): no temporary is passed
   }
   static void reads(byte_span /*bytes*/) {}
   static void reads_inputs(const loop& /*nest*/) {}

@@ -10,8 +10,8 @@
 #include "tenweld/core/shared.hpp"
 #include "tenweld/gpu/mailbox.hpp"
 #include "tenweld/gpu/pool.hpp"
+#include "tenweld/gpu/span_map.hpp"
 #include "tenweld/gpu/streams.hpp"
-#include "tenweld/plan/span_map.hpp"
 
 #if TENWELD_HAS_CUDA
 

@@ -165,31 +165,31 @@ TENWELD_DEVICE lane<std::uint16_t> encode(lane<float> x) {
     if constexpr (std::same_as<T, float>)                         \
       return float_math::name(x.value, rest.value...);            \
     else                                                          \
-      return ::cuda_name(x.value, rest.value...);                 \
+      return cuda_name(x.value, rest.value...);                   \
   }
 
-TENWELD_LANE_FUNCTION(abs, fabs)
-TENWELD_LANE_FUNCTION(copysign, copysign)
-TENWELD_LANE_FUNCTION(fma, fma)
-TENWELD_LANE_FUNCTION(fmod, fmod)
-TENWELD_LANE_FUNCTION(round, rint)
-TENWELD_LANE_FUNCTION(floor, floor)
-TENWELD_LANE_FUNCTION(ceil, ceil)
-TENWELD_LANE_FUNCTION(trunc, trunc)
-TENWELD_LANE_FUNCTION(sqrt, sqrt)
-TENWELD_LANE_FUNCTION(rsqrt, rsqrt)
-TENWELD_LANE_FUNCTION(exp, exp)
-TENWELD_LANE_FUNCTION(expm1, expm1)
-TENWELD_LANE_FUNCTION(log, log)
-TENWELD_LANE_FUNCTION(log1p, log1p)
-TENWELD_LANE_FUNCTION(log2, log2)
-TENWELD_LANE_FUNCTION(pow, pow)
-TENWELD_LANE_FUNCTION(sin, sin)
-TENWELD_LANE_FUNCTION(cos, cos)
-TENWELD_LANE_FUNCTION(tan, tan)
-TENWELD_LANE_FUNCTION(atan2, atan2)
-TENWELD_LANE_FUNCTION(tanh, tanh)
-TENWELD_LANE_FUNCTION(erf, erf)
+TENWELD_LANE_FUNCTION(abs, ::fabs)
+TENWELD_LANE_FUNCTION(copysign, ::copysign)
+TENWELD_LANE_FUNCTION(fma, ::fma)
+TENWELD_LANE_FUNCTION(fmod, ::fmod)
+TENWELD_LANE_FUNCTION(round, ::rint)
+TENWELD_LANE_FUNCTION(floor, ::floor)
+TENWELD_LANE_FUNCTION(ceil, ::ceil)
+TENWELD_LANE_FUNCTION(trunc, ::trunc)
+TENWELD_LANE_FUNCTION(sqrt, ::sqrt)
+TENWELD_LANE_FUNCTION(rsqrt, ::rsqrt)
+TENWELD_LANE_FUNCTION(exp, ::exp)
+TENWELD_LANE_FUNCTION(expm1, ::expm1)
+TENWELD_LANE_FUNCTION(log, float_math::log)
+TENWELD_LANE_FUNCTION(log1p, ::log1p)
+TENWELD_LANE_FUNCTION(log2, float_math::log2)
+TENWELD_LANE_FUNCTION(pow, ::pow)
+TENWELD_LANE_FUNCTION(sin, ::sin)
+TENWELD_LANE_FUNCTION(cos, ::cos)
+TENWELD_LANE_FUNCTION(tan, ::tan)
+TENWELD_LANE_FUNCTION(atan2, ::atan2)
+TENWELD_LANE_FUNCTION(tanh, ::tanh)
+TENWELD_LANE_FUNCTION(erf, ::erf)
 
 #undef TENWELD_LANE_FUNCTION
 

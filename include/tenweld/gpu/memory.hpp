@@ -4,6 +4,8 @@
 #include "tenweld/core/mutex.hpp"
 #include "tenweld/core/shared.hpp"
 #include "tenweld/gpu/host_link.hpp"
+#include "tenweld/gpu/index_ledger.hpp"
+#include "tenweld/gpu/pool.hpp"
 #include "tenweld/gpu/streams.hpp"
 #include "tenweld/memory/storage.hpp"
 
@@ -12,9 +14,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <vector>
-
-#include "tenweld/gpu/index_ledger.hpp"
-#include "tenweld/gpu/pool.hpp"
 
 namespace tenweld::inline v1::detail::inline TENWELD_CONFIG_STREAM {
 

@@ -1,13 +1,12 @@
-#include "tenweld/plan/span_map.hpp"
-
 #include <cstddef>
 #include <cstdint>
 #include <set>
 #include <vector>
 
 #include "support/tensors.hpp"
+#include "tenweld/gpu/span_map.hpp"
 
-TEST_CASE("a span map agrees with a list for each address", "[span_map]") {
+TEST_CASE("a span map agrees with a list for each address", "[faults]") {
   constexpr std::int64_t addresses = 40;
   test::random_engine random(1);
   tw::detail::span_map<std::set<int>> map;

@@ -1,13 +1,14 @@
 // A list for each stretch of addresses.
 #pragma once
 
+#include "tenweld/plan/loop.hpp"
+
+#if TENWELD_HAS_CUDA
+
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
 #include <map>
-#include <utility>
-
-#include "tenweld/plan/loop.hpp"
 
 namespace tenweld::inline v1::detail {
 
@@ -70,3 +71,5 @@ class span_map {
 };
 
 }  // namespace tenweld::inline v1::detail
+
+#endif
