@@ -26,6 +26,7 @@ struct halve {
   TENWELD_HOST_DEVICE float operator()(float x) const { return x / 2; }
 };
 
+// NOLINTBEGIN(misc-redundant-expression)
 template <class X, class T = tw::value_t<X>>
 void elementwise(const X& x) {
   using real = std::conditional_t<tw::detail::floating<T>, T, float>;
@@ -41,6 +42,7 @@ void elementwise(const X& x) {
   if constexpr (std::integral<T>) is<T, 3>((~x & x) | (x ^ x));
   if constexpr (tw::detail::integer<T>) is<T, 3>(x << x >> x);
 }
+// NOLINTEND(misc-redundant-expression)
 
 template <class X, class T = tw::value_t<X>>
 void views(const X& x) {
@@ -115,7 +117,7 @@ void compactions(const X& x, tensor<T>& same, tensor<std::int64_t>& places) {
 
 template <class X, class T = tw::value_t<X>>
 void loops(const X& x) {
-  const auto row = tw::slice(x, 0);
+  auto row = tw::slice(x, 0);
   const auto itself = [&](auto /*own*/) { return row; };
   const auto step = [&](auto /*total*/, auto /*own*/) { return row; };
   is<T, 3>(tw::map_fn(itself, x));
@@ -156,6 +158,7 @@ void every_op(const X& x) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): nothing calls it
 void every_kind(tensor<float>& x, [[maybe_unused]] const tensor<tw::float16>& half,
                 [[maybe_unused]] const tensor<int>& ints) {
   every_op(x * x + x);

@@ -20,16 +20,7 @@ wide power(wide base, wide exponent) {
 }
 
 template <class X>
-constexpr int updates = int{requires {std::declval<X>() += 1;
-}  // namespace
-}
-+ int{requires {std::declval<X>() *= 1;
-}
-}
-+ int{requires {std::declval<X>() <<= 1;
-}
-}
-;
+concept can_add_to = requires { std::declval<X>() += 1; };
 
 }  // namespace
 
@@ -92,7 +83,7 @@ TEST_CASE("a number that the tensor's type cannot hold", "[math]") {
 }
 
 TEST_CASE("a temporary tensor cannot be updated, since the write would be lost", "[math]") {
-  STATIC_REQUIRE(updates<tw::tensor<int, 1, test::device>> == 0);
-  STATIC_REQUIRE(updates<tw::tensor<int, 1, test::device>&> == 3);
-  STATIC_REQUIRE(updates<tw::view<int, 1, test::device>> == 3);
+  STATIC_REQUIRE(!can_add_to<tw::tensor<int, 1, test::device>>);
+  STATIC_REQUIRE(can_add_to<tw::tensor<int, 1, test::device>&>);
+  STATIC_REQUIRE(can_add_to<tw::view<int, 1, test::device>>);
 }

@@ -62,24 +62,28 @@ auto op_term(const char* op, const Xs&... xs) {
   }
 }
 
+/// Whether comparing the tensor `A` with `B` in their promoted type gives the answer that is wanted.
+template <class Promoted, class A, class B>
+constexpr bool compares_as_promoted() {
+  if constexpr (tensor_like<B>) {
+    return keeps_digits_of<Promoted, value_t<A>> && keeps_digits_of<Promoted, value_t<B>>;
+  } else if constexpr (std::integral<Promoted>) {
+    return holds_all<Promoted, B>;
+  } else {
+    return floating<value_t<A>>;
+  }
+}
+
 template <class Op, class Promoted, class A, class B>
 auto comparison_term(const char* op, const A& a, const B& b) {
   if constexpr (number<A>) {
     return comparison_term<mirrored_op<Op>, Promoted>(op, b, a);
+  } else if constexpr (compares_as_promoted<Promoted, A, B>()) {
+    return op_term<Op, Promoted>(op, a, b);
   } else if constexpr (tensor_like<B>) {
-    if constexpr (keeps_digits_of<Promoted, value_t<A>> && keeps_digits_of<Promoted, value_t<B>>) {
-      return op_term<Op, Promoted>(op, a, b);
-    } else {
-      return compare_widened<Op>(term_of(a), term_of(b));
-    }
-  } else if constexpr (floating<value_t<A>>) {
-    return op_term<Op, Promoted>(op, a, b);
-  } else if constexpr (!std::integral<B>) {
-    return compare_with_number<Op, arithmetic::operand<value_t<A>>>(term_of(a), b);
-  } else if constexpr (holds_all<Promoted, B>) {
-    return op_term<Op, Promoted>(op, a, b);
+    return compare_widened<Op>(term_of(a), term_of(b));
   } else {
-    return compare_with_number<Op, Promoted>(term_of(a), b);
+    return compare_with_number<Op, arithmetic::operand<value_t<A>>>(term_of(a), b);
   }
 }
 

@@ -17,11 +17,12 @@ namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
 /// Whether arithmetic on T has every value of Other. An integer promotes only to a type that has its sign.
 template <class T, class Other>
 inline constexpr bool keeps_digits_of =
+    // NOLINTNEXTLINE(misc-redundant-expression): the two may be one type
     floating<Other> || std::numeric_limits<Other>::digits <= std::numeric_limits<compute_t<T>>::digits;
 
 /// The power of two above every value of the integer type T.
 template <std::floating_point Real, integer T>
-inline constexpr Real beyond = 2 * static_cast<Real>(highest<T> / 2 + 1);
+inline constexpr Real beyond = 2 * static_cast<Real>(T{1} << (std::numeric_limits<T>::digits - 1));
 
 /// `Op` with its operands exchanged.
 template <class Op>

@@ -24,10 +24,9 @@ struct convert_op {
       return truncate(x);
     } else if constexpr (integer<To> && integer<From>) {
       return convert<To>(clamp(x));
-    } else if constexpr (short_floating<To> && std::same_as<From, double>) {
-      return stand_in(x);
-    } else if constexpr (std::same_as<To, bfloat16> && integer<From> && sizeof(From) == 8) {
-      return stand_in(x);  // a float16 overflows before a float rounds
+    } else if constexpr ((short_floating<To> && std::same_as<From, double>) ||
+                         (std::same_as<To, bfloat16> && sizeof(From) == 8)) {
+      return stand_in(x);  // an integer that a float would round overflows float16
     } else {
       return convert<compute_t<To>>(x);
     }

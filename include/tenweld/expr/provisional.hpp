@@ -52,7 +52,7 @@ inline constant<double> in_double(const provisional_number& term) { return {term
 /// An integer or a condition stays as it is, with any real values within it.
 template <class Term>
   requires(!floating<typename Term::value_type>)
-const Term& in_double(const Term& term) {
+Term in_double(const Term& term) {
   return term;
 }
 

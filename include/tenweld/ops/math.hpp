@@ -154,7 +154,8 @@ void update(const char* op, Destination& destination, const Source& source) {
 
 }  // namespace impl
 
-// These write in place, so the right side must broadcast to the left. Integers wrap to its type.
+// These write in place, so the right side must broadcast to the left. Integers wrap to its type. A temporary
+// tensor would lose the write; a compiler that refuses one quotes the operator's line, with its advice.
 #define TENWELD_UPDATE(function, op)                                      \
   template <write_target Destination, operand_like Source>                \
   Destination function(Destination&& destination, const Source& source) { \
@@ -162,18 +163,18 @@ void update(const char* op, Destination& destination, const Source& source) {
     return TENWELD_FORWARD(destination);                                  \
   }                                                                       \
   template <detail::temporary_tensor Destination, operand_like Source>    \
-  void function(Destination&&, const Source&) = delete; /* a temporary loses the write: say x = where(m, 0, x) */
+  void function(Destination&&, const Source&) = delete;
 
-TENWELD_UPDATE(operator+=, add_op)
-TENWELD_UPDATE(operator-=, subtract_op)
-TENWELD_UPDATE(operator*=, multiply_op)
-TENWELD_UPDATE(operator/=, divide_op)
-TENWELD_UPDATE(operator%=, remainder_op)
-TENWELD_UPDATE(operator&=, bit_and_op)
-TENWELD_UPDATE(operator|=, bit_or_op)
-TENWELD_UPDATE(operator^=, bit_xor_op)
-TENWELD_UPDATE(operator<<=, shift_left_op)
-TENWELD_UPDATE(operator>>=, shift_right_op)
+TENWELD_UPDATE(operator+=, add_op)           // not on a temporary tensor: say x = where(m, 0, x)
+TENWELD_UPDATE(operator-=, subtract_op)      // not on a temporary tensor: say x = where(m, 0, x)
+TENWELD_UPDATE(operator*=, multiply_op)      // not on a temporary tensor: say x = where(m, 0, x)
+TENWELD_UPDATE(operator/=, divide_op)        // not on a temporary tensor: say x = where(m, 0, x)
+TENWELD_UPDATE(operator%=, remainder_op)     // not on a temporary tensor: say x = where(m, 0, x)
+TENWELD_UPDATE(operator&=, bit_and_op)       // not on a temporary tensor: say x = where(m, 0, x)
+TENWELD_UPDATE(operator|=, bit_or_op)        // not on a temporary tensor: say x = where(m, 0, x)
+TENWELD_UPDATE(operator^=, bit_xor_op)       // not on a temporary tensor: say x = where(m, 0, x)
+TENWELD_UPDATE(operator<<=, shift_left_op)   // not on a temporary tensor: say x = where(m, 0, x)
+TENWELD_UPDATE(operator>>=, shift_right_op)  // not on a temporary tensor: say x = where(m, 0, x)
 
 #undef TENWELD_UPDATE
 
