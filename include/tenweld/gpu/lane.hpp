@@ -180,9 +180,9 @@ TENWELD_LANE_FUNCTION(sqrt, ::sqrt)
 TENWELD_LANE_FUNCTION(rsqrt, ::rsqrt)
 TENWELD_LANE_FUNCTION(exp, ::exp)
 TENWELD_LANE_FUNCTION(expm1, ::expm1)
-TENWELD_LANE_FUNCTION(log, float_math::log)
+TENWELD_LANE_FUNCTION(log, float_math::log)  // NOLINT(bugprone-branch-clone): two overloads
 TENWELD_LANE_FUNCTION(log1p, ::log1p)
-TENWELD_LANE_FUNCTION(log2, float_math::log2)
+TENWELD_LANE_FUNCTION(log2, float_math::log2)  // NOLINT(bugprone-branch-clone): two overloads
 TENWELD_LANE_FUNCTION(pow, ::pow)
 TENWELD_LANE_FUNCTION(sin, ::sin)
 TENWELD_LANE_FUNCTION(cos, ::cos)
