@@ -170,6 +170,8 @@ TEST_CASE("only the elements that a bad index reached throw, until they are refi
   CHECK(read_throws(rows));
   rows += 1;
   CHECK(read_throws(rows));
+  tw::slice(rows, range{}, 0) = 0;
+  CHECK(read_throws(rows));
   rows = 0;
   CHECK(!read_throws(rows));
 
@@ -212,4 +214,50 @@ TEST_CASE("each replay of a graph answers for its own indices", "[gather][graph]
     CHECK(!read_throws(x));
     CHECK(read_throws(out + 1) == (index == 99));
   }
+}
+
+TEST_CASE("all that a bad replay computed throws, until a good one", "[gather][graph]") {
+  const test::stream own;
+  const auto x = tw::ones<float>({8}, own.device());
+  auto indices = tw::zeros<int>({4}, own.device());
+  vector first;
+  vector second;
+  const auto step = [&] {
+    first = tw::eval(tw::gather(x, indices));
+    second = tw::eval(first * 2);
+  };
+  step();
+  const test::graph graph(own.device(), step);
+  indices = 99;
+  graph.replay();
+  const vector kept = first;
+  CHECK(read_throws(first));
+  CHECK(read_throws(second));
+  CHECK(read_throws(first));
+  indices = 0;
+  graph.replay();
+  CHECK(!read_throws(first));
+  CHECK(!read_throws(second));
+  CHECK(read_throws(kept));
+
+  for (const int index : {99, 0}) {
+    indices = index;
+    graph.replay();
+  }
+  CHECK(wait_throws(own.device()));
+  CHECK(!read_throws(second));
+}
+
+TEST_CASE("a graph does not inherit the error of its warm-up", "[gather][graph]") {
+  const test::stream own;
+  vector in = picked(99, own.device());
+  auto out = tw::zeros<float>({4}, own.device());
+  const auto step = [&] { out = in * 2; };
+  step();
+  CHECK(read_throws(out));
+  const test::graph graph(own.device(), step);
+  in = 1;
+  out = 0;
+  graph.replay();
+  CHECK(!read_throws(out));
 }

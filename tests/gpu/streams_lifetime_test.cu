@@ -146,3 +146,17 @@ TEST_CASE("a replay does not overwrite what was added to an array that grew in t
   graph.replay();
   CHECK_ELEMENTS(tw::slice(array.stack(), range{0, 2}, 0), {1, 2});
 }
+
+TEST_CASE("a snapshot that a graph reads is not written again", "[array][graph]") {
+  const test::stream own;
+  tw::tensor_array<float, 1, tw::gpu> array(1, {.on_rewrite = tw::rewrite::overwrite}, own.device());
+  array.write(0, tw::ones<float>({4}, own.device()));
+  auto out = tw::zeros<float>({4}, own.device());
+  const auto step = [&] { out = array.read(0) * 2; };
+  step();
+  const test::graph graph(own.device(), step);
+  array.write(0, tw::full<float>({4}, 5, own.device()));
+  CHECK(tw::item(tw::sum(array.stack())) == 20);
+  graph.replay();
+  CHECK(tw::item(tw::sum(out)) == 8);
+}

@@ -151,6 +151,11 @@ TEST_CASE("what only plain numbers make real is float alone, and double beside a
   }
 }
 
+TEST_CASE("wide integers compare exactly with what only numbers make real", "[numbers]") {
+  const auto seconds = test::make<std::int64_t>({1700000001});
+  CHECK_ELEMENTS(seconds < tw::where(seconds > 0, 1700000002.0, 0.0), {true});
+}
+
 TEST_CASE("the mean of wide integers is double", "[numbers]") {
   CHECK_ELEMENTS(tw::mean(test::make({1'700'000'000, 1'700'000'001})), {1'700'000'000.5});
   CHECK_ELEMENTS(tw::mean(test::make<std::uint64_t>({1ULL << 40, 1})), {0x1p39 + 0.5});

@@ -10,10 +10,12 @@ namespace tenweld::inline v1::detail {
 
 /// A bad index that a GPU kernel met. It lives in pinned memory, where the host finds it after a wait.
 struct index_fault {
-  const char* op;  ///< null while there is none
+  const char* op;
   std::int64_t index;
   std::int64_t extent;
   const char* advice;
+  bool is_untold = false;   ///< the host lowers this when it throws
+  bool is_current = false;  ///< a graph lowers this before it runs the kernel again
 };
 
 [[noreturn]] inline void throw_index_fault(const index_fault& fault) {
@@ -31,7 +33,7 @@ struct index_check {
   /// Throws index_error on the cpu, and on a gpu has a read of the result throw it.
   TENWELD_HOST_DEVICE void report(std::int64_t index) const {
 #if defined(__CUDA_ARCH__)
-    *fault = {op, index, extent, advice};
+    *fault = {op, index, extent, advice, true, true};
 #else
     throw_index_fault({op, index, extent, advice});
 #endif

@@ -10,6 +10,7 @@
 #include "tenweld/expr/conversions.hpp"
 #include "tenweld/expr/functors.hpp"
 #include "tenweld/expr/numbers.hpp"
+#include "tenweld/expr/provisional.hpp"
 #include "tenweld/expr/terms.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
@@ -65,7 +66,7 @@ struct mixed_comparison_op {
   }
 };
 
-/// The term in double, or in a 64-bit integer if double would round it. Its value does not change.
+/// The term in double, or in a 64-bit integer if double would round it. Nothing in it is rounded on the way.
 template <class Term>
 auto widened_exactly(const Term& term) {
   using T = typename Term::value_type;
@@ -73,6 +74,8 @@ auto widened_exactly(const Term& term) {
   using wide = std::conditional_t<keeps_digits_of<double, T>, double, wide_integer>;
   if constexpr (std::same_as<T, wide>) {
     return term;
+  } else if constexpr (is_provisional<Term>) {
+    return in_double(term);
   } else {
     return make_call<wide>(convert_op<wide>{}, term);
   }

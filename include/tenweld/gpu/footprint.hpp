@@ -140,6 +140,7 @@ class footprint<gpu> {
     auto fresh = index_ledger::record::make(op_, device_, capture_, capture_.id != 0);
     if (capture_.id != 0) {
       detail::check(op_, "lending a record to the graph", keep_with_graph(capture_.graph, fresh->work().share()));
+      detail::check(op_, "cudaMemsetAsync", cudaMemsetAsync(&fresh->fault()->is_current, 0, 1, device_.stream));
     } else {
       running_ = fresh->work().share();
     }

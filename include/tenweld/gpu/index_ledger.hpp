@@ -35,6 +35,13 @@ class index_record {
         capture_id_(current.id),
         repeats_(repeats) {}
 
+  /// One run of repeating work, whose fault has been thrown.
+  index_record(const index_record& work, const index_fault& thrown)
+      : index_record(thrown.op, work.device_, {.under_way = true}, false) {
+    *fault_ = thrown;
+    fault_->is_current = true;
+  }
+
   /// Where the kernel reports.
   [[nodiscard]] index_fault* fault() const { return fault_; }
   [[nodiscard]] std::uint64_t stream_id() const { return stream_id_; }
@@ -44,19 +51,15 @@ class index_record {
  private:
   friend class index_ledger;
 
-  [[nodiscard]] bool is_bad() const { return fault_->op != nullptr; }
+  [[nodiscard]] bool is_bad() const { return fault_->is_untold || fault_->is_current; }
+  /// Whether its one run has been thrown.
+  [[nodiscard]] bool is_reported() const { return !repeats_ && is_bad() && !fault_->is_untold; }
   [[nodiscard]] bool is_cleared() const { return work_.has_ended() && !is_bad(); }
 
   [[nodiscard]] bool is_on(const gpu& device, std::uint64_t stream_id, std::uint64_t thread) const {
     return device.ordinal == device_.ordinal && device.stream == device_.stream &&
            (stream_id_ == 0 || stream_id == 0 || stream_id == stream_id_) &&
            (device.stream != cudaStreamPerThread || thread == thread_);
-  }
-
-  /// Work that repeats starts afresh, since its next run may be good.
-  index_fault report() {
-    is_reported_ = !repeats_;
-    return repeats_ ? std::exchange(*fault_, {}) : *fault_;
   }
 
   mailbox memory_;
@@ -67,7 +70,6 @@ class index_record {
   std::uint64_t thread_ = thread_serial();
   std::uint64_t capture_id_;
   bool repeats_;
-  bool is_reported_ = false;
 };
 
 class index_ledger {
@@ -133,13 +135,18 @@ class index_ledger {
   void note_write(byte_span written, bool whole, const suspects& causes, std::uint64_t capture_id) {
     const lock_guard guard(lock_);
     bytes_.update(written, [&](suspicion& own) {
-      // What has been thrown must not haunt memory that is being refilled.
-      own.drop([](const record& old) { return old->is_reported_; });
-      if (whole && capture_id == 0) own.now.clear();
+      // What was written in part can be refilled only in part, and what has been thrown must not haunt it for ever.
+      if (!own.is_whole) own.drop([](const record& old) { return old->is_reported(); });
+      if (whole && capture_id == 0) {
+        own.now.clear();
+        own.drop([](const record& old) { return old->repeats_ && old->work_.has_ended(); });
+      }
       if (whole && capture_id != 0) {
         own.drop([&](const record& old) { return !old->repeats_ || old->capture_id_ == capture_id; });
       }
+      if (!causes.empty()) own.is_whole = whole || (own.is_whole && !own.empty());
       merge(capture_id == 0 ? own.now : own.at_replay, causes);
+      own.forgive_replays();
     });
     is_in_use = !bytes_.empty();
   }
@@ -169,7 +176,7 @@ class index_ledger {
     if (bad.empty()) return;
     const std::uint64_t stream_id = id_of(op, device.stream);
     report_first(bad, [&](const index_record& launch) {
-      return !launch.is_reported_ && launch.is_on(device, stream_id, thread_serial());
+      return launch.fault_->is_untold && launch.is_on(device, stream_id, thread_serial());
     });
   }
 
@@ -183,7 +190,8 @@ class index_ledger {
   /// Of one stretch of bytes.
   struct suspicion {
     suspects now;
-    suspects at_replay;  ///< a graph writes these bytes again, so no other write clears them
+    suspects at_replay;     ///< a graph writes these bytes again, so no other write clears them
+    bool is_whole = false;  ///< a suspect op wrote every byte
 
     [[nodiscard]] bool empty() const { return now.empty() && at_replay.empty(); }
 
@@ -191,6 +199,11 @@ class index_ledger {
     void drop(const Predicate& is_dropped) {
       std::erase_if(now, is_dropped);
       std::erase_if(at_replay, is_dropped);
+    }
+
+    /// A graph's input that was bad at the capture may have been mended by the next replay.
+    void forgive_replays() {
+      std::erase_if(at_replay, [](const record& launch) { return launch->is_reported(); });
     }
   };
 
@@ -205,17 +218,27 @@ class index_ledger {
       const lock_guard guard(lock_);
       for (const record& launch : launches) {
         if (!launch->is_bad() || !concerns(*launch)) continue;
-        const index_fault fault = launch->report();
-        if (first.op == nullptr) first = fault;
+        if (first.op == nullptr) first = *launch->fault_;
+        launch->fault_->is_untold = false;
+        if (launch->repeats_) pin_fault(launch);
       }
       if (first.op == nullptr) return;
       // The caller's own memory may be freed and reused unseen, so it throws only once.
       bytes_.update_all([](const void* address, suspicion& own) {
-        if (!device_pool::owns(address)) own.drop([](const record& launch) { return launch->is_reported_; });
+        if (!device_pool::owns(address)) own.drop([](const record& launch) { return launch->is_reported(); });
+        own.forgive_replays();
       });
       is_in_use = !bytes_.empty();
     }
     throw_index_fault(first);
+  }
+
+  /// What was computed from a graph's bad result stays bad, whatever the next replay meets.
+  void pin_fault(const record& replayed) {
+    const record pinned = record::make(*replayed, *replayed->fault_);
+    bytes_.update_all([&](const void* /*address*/, suspicion& own) {
+      if (std::erase(own.now, replayed) != 0) merge(own.now, {pinned});
+    });
   }
 
   void prune() {
@@ -227,7 +250,7 @@ class index_ledger {
     suspects unread;
     std::erase_if(open_, [&](const record& launch) {
       if (!launch->work_.has_ended()) return false;
-      if (!launch->is_bad() || launch->is_reported_) return launch.use_count() == 1 || launch->is_reported_;
+      if (!launch->fault_->is_untold) return launch.use_count() == 1 || launch->is_bad();
       if (launch.use_count() > 1) return false;
       for (const record& earlier : unread) {
         if (earlier->is_on(launch->device_, launch->stream_id_, launch->thread_)) return true;

@@ -61,11 +61,14 @@ class device_pool {
 
   /// Whether any GPU's pool has a block there.
   static bool owns(const void* address) {
-    for (device_pool* pool = newest; pool != nullptr; pool = pool->older_) {
-      const lock_guard guard(pool->lock_);
-      if (pool->block_at(address) != nullptr) return true;
-    }
-    return false;
+    return with_block_at(address, [](device_pool& /*pool*/, block& /*found*/) {});
+  }
+
+  /// Whether a graph may still use the block at `address`.
+  static bool is_lent(const void* address) {
+    bool lent = false;
+    with_block_at(address, [&](device_pool& /*pool*/, const block& found) { lent = found.graphs_ != 0; });
+    return lent;
   }
 
   /// Memory for work queued on `stream` from now on. In a capture it is no node of the graph, so replays all find it
@@ -100,12 +103,14 @@ class device_pool {
     add_user(shared, stream == cudaStreamPerThread ? legacy_ : guest);  // any thread's stream may come to use it
   }
 
-  /// Has the graph that `stream` is being captured into hold the block at `address`, if that is one of this pool's.
+  /// Has the graph that `stream` is being captured into hold the block at `address`, on whichever GPU.
   [[gnu::cold]] void lend_to_capture(const char* op, const void* address, cudaStream_t stream, const capture& current) {
     const outside_capture allowed;
     visit(op, stream, current);
-    const lock_guard guard(lock_);
-    if (block* used = block_at(address)) lend(*used, current.id);
+    with_block_at(address, [&](device_pool& pool, block& used) {
+      pool.open_loan(op, current);
+      pool.lend(used, current.id);
+    });
   }
 
   /// Calls nothing on a stream that may have been destroyed, and stays quiet: what fails is tried again later.
@@ -166,6 +171,19 @@ class device_pool {
     device_pool* pool = newest;
     while (pool != nullptr && pool->ordinal_ != ordinal) pool = pool->older_;
     return pool;
+  }
+
+  /// Calls `use(pool, block)` under the pool's lock. False if no pool has a block at `address`.
+  template <class Use>
+  static bool with_block_at(const void* address, const Use& use) {
+    for (device_pool* pool = newest; pool != nullptr; pool = pool->older_) {
+      const lock_guard guard(pool->lock_);
+      if (block* found = pool->block_at(address)) {
+        use(*pool, *found);
+        return true;
+      }
+    }
+    return false;
   }
 
   /// Four sizes to each doubling, so that a loop over growing sizes reuses its blocks.

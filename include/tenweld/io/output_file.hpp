@@ -90,6 +90,23 @@ class output_file : public io_subject {
     return !replaces_ || take_after_old();
   }
 
+#if defined(__linux__)
+  /// The names and values of the extended attributes, access lists among them.
+  static std::string attributes_of(const std::string& path) {
+    constexpr std::size_t most_bytes = 65536;  // Linux's limit on a list of names, and on a value
+    std::string names(most_bytes, '\0');
+    std::string value(most_bytes, '\0');
+    const auto length = [](ssize_t answer) { return static_cast<std::size_t>(answer > 0 ? answer : 0); };
+    names.resize(length(::listxattr(path.c_str(), names.data(), most_bytes)));
+    std::string all = names;
+    for (std::size_t at = 0; at < names.size(); at = names.find('\0', at) + 1) {
+      const std::size_t bytes = length(::getxattr(path.c_str(), &names[at], value.data(), most_bytes));
+      all.append(std::to_string(bytes)).append(1, ':').append(value, 0, bytes);
+    }
+    return all;
+  }
+#endif
+
   /// Whether the temporary could be given the old file's owner, group and mode, and lacks nothing else of it.
   [[nodiscard]] bool take_after_old() const {
     const int file = file_.number();
@@ -97,8 +114,7 @@ class output_file : public io_subject {
     [[maybe_unused]] const int ignored = ::fchown(file, old_.st_uid, old_.st_gid);
     ::fchmod(file, old_.st_mode & 07777U);
 #if defined(__linux__)
-    if (::listxattr(path_.c_str(), nullptr, 0) != ::flistxattr(file, nullptr, 0)) return false;
-    if (::getxattr(path_.c_str(), "system.posix_acl_access", nullptr, 0) > 0) return false;
+    if (attributes_of(path_) != attributes_of(temporary_)) return false;
 #endif
     struct stat own{};
     return ::fstat(file, &own) == 0 && own.st_uid == old_.st_uid && own.st_gid == old_.st_gid &&

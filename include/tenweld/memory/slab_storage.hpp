@@ -6,11 +6,12 @@
 #include <cstddef>
 #include <utility>
 
+#include "tenweld/gpu/pool.hpp"
 #include "tenweld/memory/storage.hpp"
 
 namespace tenweld::inline v1::detail {
 
-/// Notes whether a view was brought to another stream, whose work may go on after the view has died.
+/// Knows whether a view went to another stream or into a graph, whose work may go on after the view has died.
 class watched_storage final : public storage<gpu> {
  public:
   watched_storage(storage_ptr<gpu> memory, const gpu& home) : memory_(std::move(memory)), home_(home) {}
@@ -31,7 +32,12 @@ class watched_storage final : public storage<gpu> {
     if (device.stream != home_.stream) has_guests_ = true;
   }
 
-  [[nodiscard]] bool has_guests() const { return has_guests_; }
+  [[nodiscard]] bool has_guests() const {
+#if TENWELD_HAS_CUDA
+    if (device_pool::is_lent(data())) return true;
+#endif
+    return has_guests_;
+  }
 
  private:
   storage_ptr<gpu> memory_;
