@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
 
-file(READ include/tenweld/core/config.hpp config)
+file(READ include/tenweld/base/config.hpp config)
 string(REGEX MATCH "MAJOR ([0-9]+).*MINOR ([0-9]+).*PATCH ([0-9]+)" version "${config}")
 project(tenweld VERSION ${CMAKE_MATCH_1}.${CMAKE_MATCH_2}.${CMAKE_MATCH_3} LANGUAGES CXX
         DESCRIPTION "Header-only C++20 tensor ops for CPUs and CUDA")

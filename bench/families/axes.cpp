@@ -6,7 +6,7 @@
 
 #include "support/family.hpp"
 #include "tenweld/math.hpp"
-#include "tenweld/ops/reduce.hpp"
+#include "tenweld/ops/reduce/reduce.hpp"
 
 namespace bench {
 namespace {

@@ -6,7 +6,7 @@
 #include <type_traits>
 
 #include "support/peer.hpp"
-#include "tenweld/core/float16.hpp"
+#include "tenweld/base/float16.hpp"
 
 namespace bench {
 

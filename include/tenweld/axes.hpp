@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tenweld/math.hpp"
-#include "tenweld/ops/gather.hpp"
-#include "tenweld/ops/reduce.hpp"
-#include "tenweld/ops/scatter.hpp"
-#include "tenweld/ops/sort.hpp"
+#include "tenweld/ops/elementwise/gather.hpp"
+#include "tenweld/ops/reduce/reduce.hpp"
+#include "tenweld/ops/sort/scatter.hpp"
+#include "tenweld/ops/sort/sort.hpp"

@@ -2,4 +2,4 @@
 #pragma once
 
 #include "tenweld/math.hpp"
-#include "tenweld/ops/conv.hpp"
+#include "tenweld/ops/conv/conv.hpp"

@@ -1,5 +1,5 @@
 // Fused elementwise math, with tensors and views.
 #pragma once
 
-#include "tenweld/ops/math.hpp"
+#include "tenweld/ops/elementwise/math.hpp"
 #include "tenweld/tensor.hpp"

@@ -2,6 +2,6 @@
 #pragma once
 
 #include "tenweld/math.hpp"
-#include "tenweld/ops/fold.hpp"
-#include "tenweld/ops/map_fn.hpp"
-#include "tenweld/ops/tensor_array.hpp"
+#include "tenweld/ops/array/fold.hpp"
+#include "tenweld/ops/array/map_fn.hpp"
+#include "tenweld/ops/array/tensor_array.hpp"

@@ -2,5 +2,5 @@
 #pragma once
 
 #include "tenweld/math.hpp"
-#include "tenweld/ops/mask.hpp"
-#include "tenweld/ops/where.hpp"
+#include "tenweld/ops/compact/mask.hpp"
+#include "tenweld/ops/compact/where.hpp"

@@ -1,4 +1,4 @@
-#include "tenweld/core/float16.hpp"
+#include "tenweld/base/float16.hpp"
 
 #include <cmath>
 #include <cstdint>

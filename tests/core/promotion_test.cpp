@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "support/catch.hpp"
-#include "tenweld/memory/view.hpp"
+#include "tenweld/tensor/view.hpp"
 
 namespace {
 

@@ -1,4 +1,4 @@
-#include "tenweld/core/shared.hpp"
+#include "tenweld/base/shared.hpp"
 
 #include <thread>
 #include <utility>

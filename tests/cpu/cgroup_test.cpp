@@ -1,4 +1,4 @@
-#include "tenweld/cpu/cgroup.hpp"
+#include "tenweld/backend/cpu/cgroup.hpp"
 
 #include <filesystem>
 #include <fstream>

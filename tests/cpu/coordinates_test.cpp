@@ -1,5 +1,5 @@
 // A block's steps become the coordinates that division gives, also where no tensor could be large enough to show it.
-#include "tenweld/cpu/coordinates.hpp"
+#include "tenweld/ops/compact/cpu/coordinates.hpp"
 
 #include <algorithm>
 #include <cstddef>

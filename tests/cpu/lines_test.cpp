@@ -10,7 +10,7 @@
 
 #include "support/layouts.hpp"
 #include "tenweld/math.hpp"
-#include "tenweld/ops/reduce.hpp"
+#include "tenweld/ops/reduce/reduce.hpp"
 
 namespace {
 

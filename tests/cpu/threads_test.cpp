@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "support/tensors.hpp"
-#include "tenweld/ops/reduce.hpp"
+#include "tenweld/ops/reduce/reduce.hpp"
 #include "tenweld/where.hpp"
 
 namespace {

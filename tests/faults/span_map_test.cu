@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "support/tensors.hpp"
-#include "tenweld/gpu/span_map.hpp"
+#include "tenweld/backend/gpu/span_map.hpp"
 
 TEST_CASE("a span map agrees with a list for each address", "[faults]") {
   constexpr std::int64_t addresses = 40;

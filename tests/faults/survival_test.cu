@@ -15,7 +15,7 @@
 #include "faults/op_families.hpp"
 #include "faults/other_architecture.hpp"
 #include "gpu/support.hpp"
-#include "tenweld/core/tracing.hpp"
+#include "tenweld/base/tracing.hpp"
 
 namespace {
 

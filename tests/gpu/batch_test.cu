@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "gpu/support.hpp"
-#include "tenweld/ops/reduce.hpp"
+#include "tenweld/ops/reduce/reduce.hpp"
 #include "tenweld/tensor_array.hpp"
 
 namespace {

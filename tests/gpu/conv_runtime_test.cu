@@ -4,7 +4,7 @@
 
 #include "gpu/support.hpp"
 #include "tenweld/conv.hpp"
-#include "tenweld/ops/reduce.hpp"
+#include "tenweld/ops/reduce/reduce.hpp"
 
 namespace {
 

@@ -10,7 +10,7 @@
 #include "gpu/support.hpp"
 #include "support/counting_allocator.hpp"
 #include "support/layouts.hpp"
-#include "tenweld/ops/reduce.hpp"
+#include "tenweld/ops/reduce/reduce.hpp"
 #include "tenweld/where.hpp"
 
 namespace {

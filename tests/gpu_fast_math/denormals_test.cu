@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "support/dense.hpp"
-#include "tenweld/ops/reduce.hpp"
+#include "tenweld/ops/reduce/reduce.hpp"
 
 namespace {
 

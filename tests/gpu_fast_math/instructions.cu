@@ -1,5 +1,5 @@
 // Each function that --use_fast_math replaces with an instruction of its own. Only its PTX is looked at.
-#include "tenweld/gpu/lane.hpp"
+#include "tenweld/backend/gpu/lane.hpp"
 
 // NOLINTNEXTLINE(misc-use-internal-linkage): nothing launches it
 __global__ void replaced_functions(tenweld::impl::simt::lane<float>* values) {

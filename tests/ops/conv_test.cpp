@@ -11,8 +11,8 @@
 
 #include "support/conv_operands.hpp"
 #include "support/counting_allocator.hpp"
-#include "tenweld/ops/gather.hpp"
-#include "tenweld/ops/reduce.hpp"
+#include "tenweld/ops/elementwise/gather.hpp"
+#include "tenweld/ops/reduce/reduce.hpp"
 #include "tenweld/where.hpp"
 
 namespace {

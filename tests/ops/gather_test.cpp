@@ -6,7 +6,7 @@
 
 #include "support/layouts.hpp"
 #include "tenweld/math.hpp"
-#include "tenweld/ops/gather.hpp"
+#include "tenweld/ops/elementwise/gather.hpp"
 
 namespace {
 

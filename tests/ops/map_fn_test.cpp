@@ -5,8 +5,8 @@
 
 #include "support/counting_allocator.hpp"
 #include "support/tensors.hpp"
-#include "tenweld/ops/gather.hpp"
-#include "tenweld/ops/reduce.hpp"
+#include "tenweld/ops/elementwise/gather.hpp"
+#include "tenweld/ops/reduce/reduce.hpp"
 #include "tenweld/tensor_array.hpp"
 
 namespace {

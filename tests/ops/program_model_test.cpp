@@ -11,7 +11,7 @@
 
 #include "support/tensors.hpp"
 #include "tenweld/math.hpp"
-#include "tenweld/ops/reduce.hpp"
+#include "tenweld/ops/reduce/reduce.hpp"
 #include "tenweld/tensor_array.hpp"
 
 namespace {

@@ -9,7 +9,7 @@
 
 #include "support/layouts.hpp"
 #include "tenweld/math.hpp"
-#include "tenweld/ops/reduce.hpp"
+#include "tenweld/ops/reduce/reduce.hpp"
 
 namespace {
 

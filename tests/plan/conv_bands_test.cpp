@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "support/tensors.hpp"
-#include "tenweld/plan/conv_bands.hpp"
-#include "tenweld/plan/conv_pieces.hpp"
+#include "tenweld/ops/conv/plan/bands.hpp"
+#include "tenweld/ops/conv/plan/pieces.hpp"
 
 namespace {
 

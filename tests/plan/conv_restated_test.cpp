@@ -1,5 +1,5 @@
 // A restated convolution, summed by the definition, against the original one.
-#include "tenweld/plan/conv_restated.hpp"
+#include "tenweld/ops/conv/plan/restated.hpp"
 
 #include <array>
 #include <cstddef>

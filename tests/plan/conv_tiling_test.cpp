@@ -3,8 +3,8 @@
 #include <cstdint>
 
 #include "support/tensors.hpp"
-#include "tenweld/plan/conv_spread.hpp"
-#include "tenweld/plan/conv_streams.hpp"
+#include "tenweld/ops/conv/plan/spread.hpp"
+#include "tenweld/ops/conv/plan/streams.hpp"
 
 namespace {
 

@@ -1,4 +1,4 @@
-#include "tenweld/plan/loop.hpp"
+#include "tenweld/layout/loop.hpp"
 
 #include <array>
 #include <cstddef>
@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "support/catch.hpp"
-#include "tenweld/plan/divider.hpp"
-#include "tenweld/plan/reshape.hpp"
+#include "tenweld/layout/divider.hpp"
+#include "tenweld/layout/reshape.hpp"
 
 namespace {
 

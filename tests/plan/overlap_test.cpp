@@ -1,5 +1,5 @@
 // The overlap tests are exact on small cases, where every byte can be listed.
-#include "tenweld/plan/overlap.hpp"
+#include "tenweld/layout/overlap.hpp"
 
 #include <algorithm>
 #include <array>

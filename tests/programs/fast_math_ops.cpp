@@ -1,7 +1,7 @@
 #include <cstdint>
 
 #include "fast_math.hpp"
-#include "tenweld/ops/reduce.hpp"
+#include "tenweld/ops/reduce/reduce.hpp"
 #include "tenweld/where.hpp"
 
 namespace tw = tenweld;

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "tenweld/core/conv_options.hpp"
+#include "tenweld/ops/conv/options.hpp"
 
 namespace test {
 

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Fits the polynomials of the CPU's math functions and prints them as a header. Needs mpmath.
 
-tests/tools/fit_polynomials.py | clang-format > include/tenweld/cpu/math/coefficients.hpp
+tests/tools/fit_polynomials.py | clang-format > include/tenweld/backend/cpu/math/coefficients.hpp
 """
 from collections import namedtuple
 
@@ -122,7 +122,7 @@ def print_exp_steps():
 print("""// Written by tests/tools/fit_polynomials.py. Each list begins with the constant term.
 #pragma once
 
-#include "tenweld/core/config.hpp"
+#include "tenweld/base/config.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simd {
 

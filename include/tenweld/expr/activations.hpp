@@ -1,8 +1,8 @@
 // Activation functions. X is a CPU pack or a GPU lane of float or double.
 #pragma once
 
-#include "tenweld/core/config.hpp"
-#include "tenweld/core/elements.hpp"
+#include "tenweld/base/config.hpp"
+#include "tenweld/base/elements.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
 

@@ -6,7 +6,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "tenweld/core/non_finite.hpp"
+#include "tenweld/base/non_finite.hpp"
 #include "tenweld/expr/conversions.hpp"
 #include "tenweld/expr/functors.hpp"
 #include "tenweld/expr/numbers.hpp"

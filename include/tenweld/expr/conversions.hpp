@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <limits>
 
-#include "tenweld/core/elements.hpp"
+#include "tenweld/base/elements.hpp"
 #include "tenweld/expr/numbers.hpp"
 #include "tenweld/expr/provisional.hpp"
 #include "tenweld/expr/terms.hpp"

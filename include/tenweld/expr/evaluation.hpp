@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "tenweld/core/shared.hpp"
+#include "tenweld/base/shared.hpp"
 
 namespace tenweld::inline v1::detail {
 

@@ -6,14 +6,14 @@
 #include <cstdint>
 #include <utility>
 
-#include "tenweld/core/device.hpp"
-#include "tenweld/core/shape.hpp"
-#include "tenweld/core/shared.hpp"
+#include "tenweld/base/device.hpp"
+#include "tenweld/base/shared.hpp"
 #include "tenweld/expr/terms.hpp"
-#include "tenweld/memory/concepts.hpp"
-#include "tenweld/memory/storage.hpp"
-#include "tenweld/plan/loop.hpp"
-#include "tenweld/plan/reindex.hpp"
+#include "tenweld/layout/loop.hpp"
+#include "tenweld/layout/reindex.hpp"
+#include "tenweld/layout/shape.hpp"
+#include "tenweld/tensor/concepts.hpp"
+#include "tenweld/tensor/storage.hpp"
 
 namespace tenweld::inline v1 {
 namespace detail {

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "tenweld/core/elements.hpp"
+#include "tenweld/base/elements.hpp"
 #include "tenweld/expr/activations.hpp"
 #include "tenweld/expr/numbers.hpp"
 #include "tenweld/expr/promotion.hpp"

@@ -5,11 +5,11 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "tenweld/core/index_check.hpp"
 #include "tenweld/expr/conversions.hpp"
+#include "tenweld/expr/index_check.hpp"
 #include "tenweld/expr/provisional.hpp"
 #include "tenweld/expr/terms.hpp"
-#include "tenweld/plan/loop.hpp"
+#include "tenweld/layout/loop.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
 

@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "tenweld/core/elements.hpp"
-#include "tenweld/core/errors.hpp"
-#include "tenweld/memory/concepts.hpp"
+#include "tenweld/base/elements.hpp"
+#include "tenweld/base/errors.hpp"
+#include "tenweld/tensor/concepts.hpp"
 
 namespace tenweld::inline v1::detail {
 

@@ -12,7 +12,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "tenweld/core/shared.hpp"
+#include "tenweld/base/shared.hpp"
 #include "tenweld/expr/evaluation.hpp"
 #include "tenweld/expr/expression.hpp"
 #include "tenweld/expr/terms.hpp"

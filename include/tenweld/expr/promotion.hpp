@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "tenweld/core/elements.hpp"
-#include "tenweld/memory/concepts.hpp"
+#include "tenweld/base/elements.hpp"
+#include "tenweld/tensor/concepts.hpp"
 
 namespace tenweld::inline v1::detail {
 

@@ -7,9 +7,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "tenweld/core/elements.hpp"
-#include "tenweld/core/shape.hpp"
-#include "tenweld/core/tuple.hpp"
+#include "tenweld/base/elements.hpp"
+#include "tenweld/base/tuple.hpp"
+#include "tenweld/layout/shape.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
 

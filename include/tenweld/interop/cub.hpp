@@ -1,7 +1,7 @@
 // Runs the caller's own CUB calls safely. Needs nvcc.
 #pragma once
 
-#include "tenweld/gpu/cub_gateway.hpp"
+#include "tenweld/backend/gpu/cub_gateway.hpp"
 
 #if TENWELD_HAS_CUDA
 

@@ -3,7 +3,7 @@
 
 #include <nvtx3/nvToolsExt.h>
 
-#include "tenweld/core/tracing.hpp"
+#include "tenweld/base/tracing.hpp"
 
 namespace tenweld::inline v1 {
 namespace detail {

@@ -10,8 +10,8 @@
 #include <string>
 #include <type_traits>
 
-#include "tenweld/core/elements.hpp"
-#include "tenweld/core/shape.hpp"
+#include "tenweld/base/elements.hpp"
+#include "tenweld/layout/shape.hpp"
 
 namespace tenweld::inline v1::detail {
 

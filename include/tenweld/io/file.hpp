@@ -11,7 +11,7 @@
 #include <string_view>
 #include <utility>
 
-#include "tenweld/core/errors.hpp"
+#include "tenweld/base/errors.hpp"
 
 namespace tenweld::inline v1 {
 

@@ -12,9 +12,9 @@
 #include <span>
 #include <vector>
 
-#include "tenweld/core/shape.hpp"
-#include "tenweld/cpu/memory.hpp"
+#include "tenweld/backend/cpu/memory.hpp"
 #include "tenweld/io/file.hpp"
+#include "tenweld/layout/shape.hpp"
 
 namespace tenweld::inline v1::detail {
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "tenweld/core/elements.hpp"
+#include "tenweld/base/elements.hpp"
 
 namespace tenweld::inline v1::detail {
 

@@ -9,7 +9,7 @@
 #include "support/tensors.hpp"
 #include "tenweld/interop/iterator.hpp"
 #include "tenweld/math.hpp"
-#include "tenweld/ops/gather.hpp"
+#include "tenweld/ops/elementwise/gather.hpp"
 
 namespace test {
 

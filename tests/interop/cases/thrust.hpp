@@ -11,7 +11,7 @@
 #include "support/counting_allocator.hpp"
 #include "tenweld/interop/thrust.hpp"
 #include "tenweld/math.hpp"
-#include "tenweld/ops/gather.hpp"
+#include "tenweld/ops/elementwise/gather.hpp"
 
 TEST_CASE("Thrust's vectors and pointers are viewed in place", "[thrust]") {
   thrust::host_vector<int> host{1, 2, 3, 4};

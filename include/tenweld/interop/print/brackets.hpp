@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "tenweld/core/errors.hpp"
+#include "tenweld/base/errors.hpp"
 
 namespace tenweld::inline v1::detail::text {
 

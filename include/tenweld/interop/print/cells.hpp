@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "tenweld/core/elements.hpp"
+#include "tenweld/base/elements.hpp"
 #include "tenweld/interop/print/decimal.hpp"
 
 namespace tenweld::inline v1::detail::text {

@@ -7,8 +7,8 @@
 #include <cstdlib>
 #include <string>
 
-#include "tenweld/core/elements.hpp"
-#include "tenweld/core/shape.hpp"
+#include "tenweld/base/elements.hpp"
+#include "tenweld/layout/shape.hpp"
 
 namespace tenweld::inline v1::detail::text {
 

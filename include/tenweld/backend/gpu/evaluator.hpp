@@ -1,0 +1,207 @@
+// A program bound to its operands: what every fused kernel takes as its parameter.
+#pragma once
+
+#include "tenweld/backend/gpu/lane.hpp"
+#include "tenweld/backend/gpu/runs.hpp"
+#include "tenweld/base/tuple.hpp"
+#include "tenweld/layout/loop.hpp"
+
+#if TENWELD_HAS_CUDA
+
+#include <concepts>
+#include <cstdint>
+#include <type_traits>
+
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
+
+template <class T>
+TENWELD_DEVICE auto from_bits(unsigned_of_size<sizeof(T)> bits) {
+  if constexpr (std::same_as<T, bool>) {
+    return lane<bool>(bits != 0);
+  } else if constexpr (std::same_as<T, address_input>) {
+    return reinterpret<std::int64_t>(lane<std::uint64_t>(bits));
+  } else if constexpr (short_floating<T>) {
+    return decode<T>(lane<std::uint16_t>(bits));
+  } else {
+    return lane<T>(bit_cast<T>(bits));
+  }
+}
+
+template <class T>
+TENWELD_DEVICE unsigned_of_size<sizeof(T)> to_bits(lane<compute_t<T>> x) {
+  if constexpr (std::same_as<T, bool>) {
+    return x.value ? 1 : 0;
+  } else if constexpr (short_floating<T>) {
+    return encode<T>(x).value;
+  } else {
+    return bit_cast<unsigned_of_size<sizeof(T)>>(x.value);
+  }
+}
+
+template <access Access, class T, int Length>
+TENWELD_DEVICE run<sizeof(T), Length> load_input(const device_operand& x, const geometry& shape, const location& at) {
+  if constexpr (std::same_as<T, address_input>) {
+    std::byte* first = x.address(shape, at);
+    run<sizeof(T), Length> addresses;
+#pragma unroll
+    for (std::uint32_t i = 0; i < Length; ++i) {
+      addresses.put(i, reinterpret_cast<std::uintptr_t>(
+                           edge_address<access::strided, 8>(x, shape, at, first, lesser(i, at.length - 1))));
+    }
+    return addresses;
+  } else {
+    return load<Access, sizeof(T), Length>(x, shape, at);
+  }
+}
+
+/// A program on Length steps whose inputs are loaded.
+template <class Program, int Length>
+struct program_on_runs {
+  template <class... Ts>
+  static auto runs_of(type_list<Ts...>) -> tuple<run<sizeof(Ts), Length>...>;
+  using input_runs = decltype(runs_of(typename Program::inputs{}));
+  using output_runs = decltype(runs_of(typename Program::outputs{}));
+
+  /// One step of loaded runs, as a program's Source.
+  struct step_of {
+    template <class T>
+    using value = lane<T>;
+
+    const input_runs& runs;
+    int i;
+
+    template <int Slot, class T>
+    [[nodiscard]] TENWELD_DEVICE auto read() const {
+      return from_bits<T>(item_at<Slot>(runs).get(i));
+    }
+  };
+
+  TENWELD_DEVICE static output_runs compute(const Program& program, const input_runs& runs) {
+    output_runs results;
+#pragma unroll
+    for (int i = 0; i < Length; ++i) {
+      result_step sink{results, i};
+      program.run(step_of{runs, i}, sink);
+    }
+    return results;
+  }
+
+ private:
+  struct result_step {
+    output_runs& runs;
+    int i;
+
+    template <int Index, class T>
+    TENWELD_DEVICE void write(lane<compute_t<T>> x) {
+      item_at<Index>(runs).put(i, to_bits<T>(x));
+    }
+  };
+};
+
+template <class Program, class Outputs = typename Program::outputs, class Inputs = typename Program::inputs,
+          class OutputIndices = indices_below<Outputs::size>, class Slots = indices_below<Inputs::size>>
+struct evaluator;
+
+template <class Program, class... Outputs, class... Inputs, int... Os, int... Slots>
+struct evaluator<Program, type_list<Outputs...>, type_list<Inputs...>, indices<Os...>, indices<Slots...>> {
+  static constexpr int first_input = sizeof...(Outputs);
+  static constexpr int input_count = sizeof...(Inputs);
+  /// The steps in a run.
+  static constexpr int length = 16 / largest(1, int{sizeof(Outputs)}..., int{sizeof(Inputs)}...);
+
+  template <class T>
+  using run_of = run<sizeof(T), length>;
+  using on_runs = program_on_runs<Program, length>;
+  using input_runs = typename on_runs::input_runs;
+
+  Program program;
+  geometry shape;
+  device_operand operands[Program::operand_count];
+
+  evaluator(const Program& bound, const loop& nest) : program(bound), shape(nest) {
+    for (int k = 0; k < Program::operand_count; ++k) operands[k] = device_operand(nest.operands[k], nest);
+  }
+
+  /// Whether runs that start at multiples of `length` allow access::dense for the operands from `first` on.
+  [[nodiscard]] bool is_dense_from(int first) const {
+    constexpr std::uintptr_t run_bytes[] = {run_of<Outputs>::bytes..., run_of<Inputs>::bytes...};
+    bool dense = true;
+    for (int k = first; k < Program::operand_count; ++k) {
+      dense = dense && operands[k].along_row == pattern::dense &&
+              reinterpret_cast<std::uintptr_t>(operands[k].data) % run_bytes[k] == 0;
+    }
+    return dense;
+  }
+
+  /// A function of one tensor, written out, names it many times. That is worth a kernel of its own.
+  static constexpr bool may_be_single =
+      input_count >= 3 && largest(0, int{sizeof(Inputs)}...) * input_count == (0 + ... + int{sizeof(Inputs)});
+
+  [[nodiscard]] bool has_single_input() const {
+    return ((operands[first_input + Slots].data == operands[first_input].data) && ...);
+  }
+
+  template <access Access>
+  [[nodiscard]] TENWELD_DEVICE location locate(std::uint32_t step, std::uint32_t steps) const {
+    if constexpr (Access == access::strided) {
+      return shape.locate(step, steps);
+    } else {
+      return {step, steps, 0, 0, 0, 0, false};
+    }
+  }
+
+  template <access Access>
+  [[nodiscard]] TENWELD_DEVICE input_runs load_inputs(const location& at) const {
+    return {{load_input<Access, Inputs, length>(operands[first_input + Slots], shape, at)}...};
+  }
+
+  /// The first output at step `i` of a run, not yet rounded for storing.
+  [[nodiscard]] TENWELD_DEVICE auto value_at(const input_runs& runs, int i) const {
+    return item_at<0>(program.terms).template evaluate<0>(typename on_runs::step_of{runs, i}).value;
+  }
+
+  template <access Access>
+  TENWELD_DEVICE void compute_and_store(const input_runs& runs, const location& at) const {
+    const auto results = on_runs::compute(program, runs);
+    (store<Access>(operands[Os], shape, at, item_at<Os>(results)), ...);
+  }
+
+  /// All that a dense loop needs. Small parameters launch faster.
+  struct dense_form {
+    Program program;
+    std::byte* data[Program::operand_count];
+    std::uint32_t size;
+
+    template <access Access>
+      requires(Access != access::strided)
+    TENWELD_DEVICE void compute(const location& at) const {
+      const auto results = on_runs::compute(program, load_inputs<Access>(at));
+      (store<Access>(operand(Os), {}, at, item_at<Os>(results)), ...);
+    }
+
+   private:
+    [[nodiscard]] TENWELD_DEVICE device_operand operand(int k) const {
+      device_operand x;
+      x.data = data[k];
+      return x;
+    }
+
+    template <access Access>
+    [[nodiscard]] TENWELD_DEVICE input_runs load_inputs(const location& at) const {
+      if constexpr (Access == access::single) {
+        const auto only = load<Access, largest(0, int{sizeof(Inputs)}...), length>(operand(first_input), {}, at);
+        return {{run_of<Inputs>(only)}...};
+      } else {
+        return {{load_input<Access, Inputs, length>(operand(first_input + Slots), {}, at)}...};
+      }
+    }
+  };
+
+  [[nodiscard]] dense_form as_dense() const {
+    return {program, {operands[Os].data..., operands[first_input + Slots].data...}, shape.size};
+  }
+};
+
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt
+
+#endif

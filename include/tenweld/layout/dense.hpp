@@ -1,0 +1,74 @@
+// The commonest assignment, which needs no planning: one line through contiguous operands that lie apart.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "tenweld/layout/loop.hpp"
+#include "tenweld/layout/plane.hpp"
+#include "tenweld/layout/shapes.hpp"
+
+namespace tenweld::inline v1::detail {
+
+/// An output and its inputs, each as a plane of one row. It is small enough to inline, where its loops unroll.
+template <int Rank>
+class dense_line {
+ public:
+  /// Borrows `shape`, and lists the operands in `planes`.
+  dense_line(plane* planes, void* out, std::int64_t element_size, const shape_t<Rank>& shape)
+      : next_(planes + 1),
+        shape_(shape),
+        size_(element_count(shape)),
+        out_{reinterpret_cast<std::intptr_t>(out), reinterpret_cast<std::intptr_t>(out) + size_ * element_size} {
+    *planes = {static_cast<std::byte*>(out), 0, element_size};
+  }
+
+  /// Takes an input that is the output, or lies apart from it and is row-major in its shape or is one element.
+  /// Returns false for any other. `shape` broadcasts to the output's.
+  [[gnu::always_inline]] bool add_input(const void* data, std::int64_t element_size, int_list shape, int_list strides) {
+    const bool dense = moves_by(1, shape, strides);
+    if (!dense && !moves_by(0, shape, strides)) return false;
+    const auto begin = reinterpret_cast<std::intptr_t>(data);
+    const std::intptr_t end = begin + (dense ? size_ : 1) * element_size;
+    if (begin < out_.end && out_.begin < end) {
+      if (!dense || begin != out_.begin || end != out_.end) return false;
+      reads_output_ = true;
+    }
+    // Inputs share the type of outputs, and are never written.
+    *next_++ = {static_cast<std::byte*>(const_cast<void*>(data)), 0, dense ? element_size : 0};
+    return true;
+  }
+
+  [[nodiscard]] std::int64_t size() const { return size_; }
+  [[nodiscard]] bool reads_output() const { return reads_output_; }
+
+ private:
+  /// Whether each step of the line moves an input by `elements`.
+  [[nodiscard, gnu::always_inline]] bool moves_by(std::int64_t elements, int_list shape, int_list strides) const {
+    for (int back = 1; back <= Rank; ++back) {
+      const int axis = shape.size() - back;
+      const std::int64_t extent = int_list(shape_)[Rank - back];
+      if ((axis < 0 || shape[axis] == 1 ? 0 : strides[axis]) != elements && extent != 1) return false;
+      elements *= extent;
+    }
+    return true;
+  }
+
+  plane* next_;
+  const shape_t<Rank>& shape_;
+  std::int64_t size_;
+  byte_span out_;
+  bool reads_output_ = false;
+};
+
+/// The merged loop of a line's `count` operands. It fills `table`.
+[[gnu::noinline]] inline loop loop_along(std::int64_t size, const plane* planes, const std::int64_t* element_sizes,
+                                         int count, operand* table) {
+  for (int k = 0; k < count; ++k) {
+    const std::int64_t step = planes[k].column_stride != 0 ? 1 : 0;
+    table[k].set(planes[k].data, static_cast<std::size_t>(element_sizes[k]), {&size, 1}, {&step, 1});
+  }
+  return {{&size, 1}, table, count, 1};
+}
+
+}  // namespace tenweld::inline v1::detail

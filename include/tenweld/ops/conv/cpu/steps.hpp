@@ -1,0 +1,152 @@
+// Both kinds of convolution as one gather. Along each axis, at step q, tap k reads input `q * in_stride + shift(k)` and
+// adds to output `q * out_stride + phase(k) - crop`. The batch is an axis like the others, with one tap.
+#pragma once
+
+#include <cstdint>
+#include <numeric>
+
+#include "tenweld/ops/conv/plan/problem.hpp"
+
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv {
+
+inline constexpr int position_axes = spatial_axes + 1;
+inline constexpr std::int64_t line_bytes = 64;
+
+/// One of something for each spatial axis, innermost first, and then for the batch.
+template <class T>
+struct per_position_axis {
+  T values[position_axes];
+
+  T& operator[](int axis) { return values[axis]; }
+  const T& operator[](int axis) const { return values[axis]; }
+};
+using counts = per_position_axis<std::int64_t>;
+
+inline std::int64_t product(const counts& each) { return element_count({each.values, position_axes}); }
+
+/// The number that a conv_tensor has for this axis.
+inline int tensor_axis(int axis) { return axis < spatial_axes ? axis : batch_axis; }
+
+struct interval {
+  std::int64_t begin;
+  std::int64_t end;
+
+  [[nodiscard]] std::int64_t size() const { return end - begin; }
+};
+using box = per_position_axis<interval>;
+
+inline counts extents_of(const box& b) { return {{b[0].size(), b[1].size(), b[2].size(), b[3].size()}}; }
+
+/// Moves an operand with conv_rank axes to the start of a box, and returns the box's shape as a `loop` takes it.
+inline shape_t<conv_rank> cut_to(operand& x, const box& positions, interval channels) {
+  const interval ranges[conv_rank] = {positions[0], positions[1], positions[2], channels, positions[3]};
+  shape_t<conv_rank> shape{};
+  for (int axis = 0; axis < conv_rank; ++axis) {
+    x.data += ranges[axis].begin * x.strides[axis];
+    shape.rbegin()[axis] = ranges[axis].size();
+    if (ranges[axis].size() == 1) x.strides[axis] = 0;
+  }
+  return shape;
+}
+
+/// Piece `index` of [0, count), cut into pieces of `length`.
+inline interval piece_of(std::int64_t count, std::int64_t length, std::int64_t index) {
+  return {index * length, lesser((index + 1) * length, count)};
+}
+
+/// Calls `visit(index)` for each index below `extents`, with axis 0 fastest.
+template <class Visit>
+void for_each_index(const counts& extents, const Visit& visit) {
+  counts at{};
+  for (at[3] = 0; at[3] < extents[3]; ++at[3]) {
+    for (at[2] = 0; at[2] < extents[2]; ++at[2]) {
+      for (at[1] = 0; at[1] < extents[1]; ++at[1]) {
+        for (at[0] = 0; at[0] < extents[0]; ++at[0]) visit(at);
+      }
+    }
+  }
+}
+
+/// Neighbouring phases whose taps read the same inputs, so that they can pass for more output channels. Tap j of the
+/// i-th is `first_tap + i + j * phase_period`.
+struct phase_run {
+  std::int64_t first_tap;
+  std::int64_t phases;
+  std::int64_t taps;
+};
+
+struct stepped_axis {
+  std::int64_t in;
+  std::int64_t out;
+  std::int64_t kernel;
+  std::int64_t dilation;
+  std::int64_t in_stride;
+  std::int64_t out_stride;
+  std::int64_t pad;
+  std::int64_t crop;
+  std::int64_t phase_period;  ///< taps this far apart have one phase
+  bool transposed;
+
+  [[nodiscard]] std::int64_t phase(std::int64_t tap) const { return tap * dilation % out_stride; }
+  [[nodiscard]] std::int64_t shift(std::int64_t tap) const {
+    return transposed ? -(tap * dilation / out_stride) : tap * dilation - pad;
+  }
+
+  /// From the lowest of any tap to just past the highest.
+  [[nodiscard]] interval shifts() const {
+    return {lesser(shift(0), shift(kernel - 1)), greater(shift(0), shift(kernel - 1)) + 1};
+  }
+
+  /// The steps at which no tap reads padding. Its size is zero or less if there are none.
+  [[nodiscard]] interval unpadded_steps() const {
+    return {divide_up(greater<std::int64_t>(-shifts().begin, 0), in_stride),
+            divide_up(greater<std::int64_t>(in - shifts().end + 1, 0), in_stride)};
+  }
+
+  [[nodiscard]] std::int64_t output(std::int64_t step, std::int64_t tap) const {
+    return step * out_stride + phase(tap) - crop;
+  }
+
+  /// How many phases have taps. They are numbered by their first tap.
+  [[nodiscard]] std::int64_t live_phases() const { return lesser(kernel, phase_period); }
+  /// How many of those, from the first on, lie side by side in the output in that order.
+  [[nodiscard]] std::int64_t adjacent_phases() const { return dilation == 1 ? live_phases() : 1; }
+
+  [[nodiscard]] phase_run run_from(std::int64_t first_tap, bool joins_phases) const {
+    const std::int64_t with_extra_tap = kernel % phase_period;
+    const std::int64_t end = first_tap < with_extra_tap ? with_extra_tap : live_phases();
+    return {first_tap, joins_phases && dilation == 1 ? end - first_tap : 1,
+            divide_up(kernel - first_tap, phase_period)};
+  }
+
+  /// The steps at which any of `count` phases from `first_phase` on is among `outputs`.
+  [[nodiscard]] interval steps(interval outputs, std::int64_t first_phase, std::int64_t count) const {
+    return {divide_up(outputs.begin + crop - first_phase - (count - 1), out_stride),
+            divide_up(outputs.end + crop - first_phase, out_stride)};
+  }
+  [[nodiscard]] interval steps(interval outputs) const { return steps(outputs, 0, out_stride); }
+
+  /// `outputs`, and what writing the first `count` phases together adds at either end.
+  [[nodiscard]] interval with_margins(interval outputs, std::int64_t count) const {
+    const interval own = steps(outputs, 0, count);
+    if (own.size() == 0) return outputs;
+    return {lesser(outputs.begin, own.begin * out_stride - crop),
+            greater(outputs.end, (own.end - 1) * out_stride + count - crop)};
+  }
+};
+using stepped_axes = per_position_axis<stepped_axis>;
+
+inline stepped_axes axes_of(const conv_problem& problem) {
+  stepped_axes axes{};
+  for (int i = 0; i < position_axes; ++i) {
+    const conv_axis a = i < spatial_axes ? problem.axes[i] : conv_axis{problem.batch, problem.batch};
+    stepped_axis& axis = axes[i];
+    axis = {a.in, a.out, a.kernel, a.dilation, 1, 1, 0, 0, 1, problem.transposed};
+    (problem.transposed ? axis.out_stride : axis.in_stride) = a.stride;
+    (problem.transposed ? axis.crop : axis.pad) = a.pad;
+    axis.phase_period = axis.out_stride / std::gcd(axis.out_stride, a.dilation);
+  }
+  return axes;
+}
+
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv

@@ -1,0 +1,95 @@
+// Scratch memory for a convolution, and the threads that share it out.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#include "tenweld/backend/cpu/memory.hpp"
+#include "tenweld/backend/cpu/thread_pool.hpp"
+#include "tenweld/backend/cpu/tuning.hpp"
+#include "tenweld/ops/conv/cpu/steps.hpp"
+#include "tenweld/ops/conv/plan/problem.hpp"
+
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv {
+
+/// Scratch stays under the size of the input, the weights and the output together. This leaves room to align it.
+inline std::int64_t workspace_budget(const conv_problem& problem, std::int64_t element_size) {
+  return greater(problem.element_total() * element_size, cpu_tuning::least_conv_workspace_bytes) - 8 * line_bytes;
+}
+
+/// The first cache line that starts at `memory` or after it.
+inline std::byte* first_line(const void* memory) {
+  auto* bytes = static_cast<std::byte*>(const_cast<void*>(memory));
+  return bytes + (-reinterpret_cast<std::uintptr_t>(memory) & (line_bytes - 1));
+}
+
+/// Unfilled memory that starts on a cache line. A small one is on the stack.
+class workspace {
+ public:
+  workspace(const cpu& device, std::int64_t bytes)
+      : heap_(bytes > cpu_tuning::stack_workspace_bytes ? allocate(device, static_cast<std::size_t>(bytes + line_bytes))
+                                                        : nullptr) {}
+
+  [[nodiscard]] std::byte* data() { return heap_ ? first_line(heap_->data()) : own_; }
+
+ private:
+  storage_ptr<cpu> heap_;
+  alignas(line_bytes) std::byte own_[cpu_tuning::stack_workspace_bytes];
+};
+
+/// Lays out arrays one after another, each from the start of a cache line.
+class buffer_list {
+ public:
+  template <class T>
+  struct entry {
+    std::int64_t offset;
+
+    [[nodiscard]] T* in(std::byte* memory) const { return reinterpret_cast<T*>(memory + offset); }
+  };
+
+  template <class T>
+  entry<T> add(std::int64_t count) {
+    return {std::exchange(bytes_, bytes_ + divide_up(count * std::int64_t{sizeof(T)}, line_bytes) * line_bytes)};
+  }
+
+  [[nodiscard]] std::int64_t bytes() const { return bytes_; }
+
+ private:
+  std::int64_t bytes_ = 0;
+};
+
+/// Calls `body(scratch, begin, end)` on ranges that cover [0, count). Each thread has `bytes` of scratch, which start
+/// as zeros so that a register's spare lanes hold no slow denormals. Fewer threads run if theirs would pass `budget`.
+template <class Body>
+void share_tasks(const cpu& device, int most_threads, std::int64_t count, std::int64_t bytes, std::int64_t budget,
+                 const Body& body) {
+  const auto threads = lesser(lesser<std::int64_t>(most_threads, count), greater<std::int64_t>(budget / bytes, 1));
+  const std::int64_t length = threads == 1 ? count : divide_up(count, threads * cpu_tuning::conv_ranges_per_thread);
+  workspace memory(device, threads * bytes);
+  std::atomic<std::int64_t> next = 0;
+  const auto serve = [&](std::int64_t thread) {
+    std::byte* scratch = memory.data() + thread * bytes;
+    if (next < count) std::memset(scratch, 0, static_cast<std::size_t>(bytes));
+    for (std::int64_t begin = next.fetch_add(length); begin < count; begin = next.fetch_add(length)) {
+      body(scratch, begin, lesser(begin + length, count));
+    }
+  };
+  if (threads == 1) return serve(0);
+  job work(threads, serve);
+  thread_pool::instance().run(work, static_cast<int>(threads) - 1);
+}
+
+/// How many threads the products of a convolution repay.
+inline int threads_for_products(const cpu& device, const conv_problem& problem) {
+  const shape_t<conv_rank> short_side = problem.transposed ? problem.input_shape() : problem.output_shape();
+  const std::int64_t picoseconds = problem.weight_count() / short_side[1] * cpu_tuning::picoseconds_per_product;
+  const int by_products = threads_for(device, element_count(short_side), picoseconds);
+  const int by_bytes =
+      threads_for(device, problem.element_total() * std::int64_t{sizeof(float)}, 2 * cpu_tuning::picoseconds_per_byte);
+  return greater(by_products, by_bytes);
+}
+
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv

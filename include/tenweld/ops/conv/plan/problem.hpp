@@ -1,0 +1,128 @@
+// A convolution as the back ends get it: three spatial axes, innermost first, whatever the rank and layout.
+#pragma once
+
+#include <cstdint>
+
+#include "tenweld/layout/loop.hpp"
+#include "tenweld/layout/shape.hpp"
+
+namespace tenweld::inline v1::detail {
+
+// The axes of an input or output, as they are numbered in a `loop`. Those below channel_axis are spatial.
+inline constexpr int spatial_axes = 3;
+inline constexpr int channel_axis = 3;
+inline constexpr int batch_axis = 4;
+inline constexpr int conv_rank = 5;
+
+/// The most that a stride, a padding or a dilated kernel may span.
+inline constexpr std::int64_t max_conv_span = 1 << 28;
+
+/// An epilogue with more tensors than this runs after the convolution, and not inside it.
+inline constexpr int max_fused_tensors = 12;
+
+/// Tap k joins position i of the short side to position `i * stride + k * dilation - pad` of the long side, where that
+/// exists. The short side is the input of a transposed convolution, and the output of an ordinary one.
+struct conv_axis {
+  std::int64_t in = 1;
+  std::int64_t out = 1;
+  std::int64_t kernel = 1;
+  std::int64_t stride = 1;
+  std::int64_t dilation = 1;
+  std::int64_t pad = 0;
+
+  [[nodiscard]] std::int64_t dilated_kernel() const { return (kernel - 1) * dilation + 1; }
+};
+
+struct conv_problem {
+  bool transposed = true;
+  bool tf32 = false;
+  std::int64_t batch = 1;
+  std::int64_t groups = 1;
+  std::int64_t in_channels = 1;   ///< of one group
+  std::int64_t out_channels = 1;  ///< of one group
+  conv_axis axes[spatial_axes];
+  std::int64_t workspace_change = 0;
+
+  [[nodiscard]] std::int64_t taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
+  [[nodiscard]] std::int64_t weight_count() const { return groups * in_channels * out_channels * taps(); }
+
+  /// Outermost first, as a `loop` takes them.
+  [[nodiscard]] shape_t<conv_rank> input_shape() const {
+    return {batch, groups * in_channels, axes[2].in, axes[1].in, axes[0].in};
+  }
+  [[nodiscard]] shape_t<conv_rank> output_shape() const {
+    return {batch, groups * out_channels, axes[2].out, axes[1].out, axes[0].out};
+  }
+
+  /// Of the input, the weights and the output together, which the workspace is budgeted by.
+  [[nodiscard]] std::int64_t element_total() const {
+    const auto capped = [](std::int64_t count) { return lesser(count, std::int64_t{1} << 40); };  // they may repeat
+    return capped(element_count(input_shape())) + capped(weight_count()) + capped(element_count(output_shape()));
+  }
+
+  /// In elements. A problem that does the work of another is given what is left of that one's.
+  [[nodiscard]] std::int64_t workspace() const { return element_total() + workspace_change; }
+  void set_workspace(std::int64_t elements) { workspace_change = elements - element_total(); }
+
+  /// Of the short side, in all samples. Each meets every weight.
+  [[nodiscard]] std::int64_t positions() const {
+    std::int64_t count = batch;
+    for (const conv_axis& axis : axes) count *= transposed ? axis.in : axis.out;
+    return count;
+  }
+
+  /// The multiplications that the sums take, with those of padding.
+  [[nodiscard]] double products() const {
+    return static_cast<double>(positions()) * static_cast<double>(weight_count());
+  }
+
+  /// The convolution that takes the gradient of the output to that of the input.
+  [[nodiscard]] conv_problem adjoint() const {
+    conv_problem result = *this;
+    result.transposed = !transposed;
+    std::swap(result.in_channels, result.out_channels);
+    for (conv_axis& axis : result.axes) std::swap(axis.in, axis.out);
+    return result;
+  }
+};
+
+/// Whether the channels lie closer together in memory than the positions do.
+inline bool has_channels_innermost(const std::int64_t* strides) {
+  for (int axis = 0; axis < spatial_axes; ++axis) {
+    if (strides[axis] != 0 && magnitude(strides[axis]) <= magnitude(strides[channel_axis])) return false;
+  }
+  return strides[channel_axis] != 0;
+}
+
+/// Strides count elements, and may be anything.
+template <class T>
+struct conv_tensor {
+  const T* data;
+  std::int64_t strides[conv_rank];
+};
+
+template <class T>
+struct conv_weights {
+  const T* data;
+  std::int64_t tap_strides[spatial_axes];
+  std::int64_t in_stride;
+  std::int64_t out_stride;
+  std::int64_t group_stride;
+  const void* packed;  ///< what the back end's `pack_conv_weights` made of them, or null
+};
+
+/// What becomes of each sum: a program runs on it. `operands` has the outputs and then the inputs of that program, with
+/// conv_rank axes. An input whose bit is set in SumSlots is the sum itself, and its operand means nothing.
+/// A back end that needs the bare sums stores them with the program Storing, whose kernels exist in any case.
+template <class Program, std::uint64_t SumSlots, class Storing = void>
+struct conv_epilogue {
+  using program_type = Program;
+  using storing = conv_epilogue<Storing, 1, Storing>;
+  static constexpr std::uint64_t sum_slots = SumSlots;
+  static constexpr int tensor_count = Program::operand_count - __builtin_popcountll(SumSlots);
+
+  const Program& program;
+  operand* operands;
+};
+
+}  // namespace tenweld::inline v1::detail

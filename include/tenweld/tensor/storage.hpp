@@ -1,0 +1,51 @@
+// A block of memory that tensors, views and expressions share.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "tenweld/base/device.hpp"
+#include "tenweld/base/shared.hpp"
+#include "tenweld/tensor/deferral.hpp"
+
+namespace tenweld::inline v1::detail {
+
+/// Its operations are virtual so that a file without CUDA can copy, move and destroy gpu tensors.
+template <device_tag Device>
+class storage {
+ public:
+  storage() = default;
+  storage(const storage&) = delete;
+  storage& operator=(const storage&) = delete;
+  virtual ~storage() = default;
+
+  /// Null while the elements are deferred: see tensor/deferred_storage.hpp.
+  [[nodiscard]] virtual void* data() const noexcept = 0;
+
+  /// `data()`, once any deferred elements are computed.
+  virtual void* settle() { return data(); }
+
+  /// How much memory it frees when it dies, if that is known.
+  [[nodiscard]] virtual std::size_t bytes() const noexcept { return 0; }
+
+  /// New, unfilled storage on `device`.
+  [[nodiscard]] virtual shared_pointer<storage> allocate_another(const Device& device, std::size_t bytes) const = 0;
+
+  /// Overwrites the first `bytes` with those at `source`, which is on the same device.
+  virtual void copy_from(const Device& device, const void* source, std::size_t bytes) = 0;
+
+  /// Promises that the memory is not reused before `device` is done with it.
+  virtual void share_with(const Device& device) = 0;
+
+  /// Whether nothing can write it before the work that this thread puts off has run.
+  [[nodiscard]] bool can_be_read_late() const { return deferral::covers(made_); }
+
+ private:
+  std::uint64_t made_ = deferral::now();
+};
+
+/// Null for the caller's own memory, and where there are no elements.
+template <class Device>
+using storage_ptr = shared_pointer<storage<Device>>;
+
+}  // namespace tenweld::inline v1::detail
