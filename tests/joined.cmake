@@ -13,11 +13,11 @@ option(TENWELD_SMALL_TEST_GROUPS "Compile the tests in more and smaller groups; 
 if(TENWELD_SMALL_TEST_GROUPS)
   set(test_groups "conv_forward=conv_test" "conv_gradients=conv_grad" "conv_rest=conv" "integers=integer_ops" "casts=cast"
                   "floats=float_ops" "accuracy=accuracy" "arrays_reduced=reduce|gather" "arrays_mapped=map_fn|batch"
-                  "arrays=array" "where=where|mask" "where_rest=huge|streams|threads|memory|shared" "sort=sort|cub"
+                  "arrays=array" "where=where|mask" "where_rest=huge|streams|threads|memory" "sort=sort|cub"
                   "scatter=scatter" "layouts=layout|functor" "rest=.")
 else()
   set(test_groups "conv=conv" "floats=accuracy|float_ops" "integers=cast|integer_ops"
-                  "arrays=array|map_fn|batch|reduce|gather" "where=where|mask|huge|streams|threads|memory|shared" "rest=.")
+                  "arrays=array|map_fn|batch|reduce|gather" "where=where|mask|huge|streams|threads|memory" "rest=.")
 endif()
 
 # Adds test files to `target`, as C++ if `extension` is cpp and as CUDA if it is cu.

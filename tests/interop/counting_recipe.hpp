@@ -1,6 +1,8 @@
 // A pending input, as a convolution's result is, that costs little to compile.
 #pragma once
 
+#include <memory>
+
 #include "support/tensors.hpp"
 
 namespace test {
@@ -18,7 +20,7 @@ struct counting_recipe : tw::detail::recipe_node {
 
 /// 0, 1, ..., count - 1, not yet computed.
 inline auto pending_arange(std::int64_t count) {
-  const auto recipe = tw::detail::shared_pointer<const counting_recipe>::make(counting_recipe{{}, count});
+  const auto recipe = std::make_shared<const counting_recipe>(counting_recipe{{}, count});
   return tw::impl::make_pending<int, 1>(recipe, {count}, device{});
 }
 

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <concepts>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "support/tensors.hpp"
@@ -49,7 +50,7 @@ TEMPLATE_TEST_CASE("the extremes of a 16-bit expression are among its values", "
 
 TEST_CASE("top_k computes a pending input once, and does not round it", "[reduce]") {
   int runs = 0;
-  const auto recipe = tw::detail::shared_pointer<const watched_recipe>::make(watched_recipe{{}, &runs});
+  const auto recipe = std::make_shared<const watched_recipe>(watched_recipe{{}, &runs});
   const auto e = tw::impl::make_pending<tw::float16, 1>(recipe, {3}, test::device{});
   STATIC_REQUIRE(extremes_are<float, decltype(e)>);
   CHECK_ELEMENTS(tw::top_k(e, 2, 0).values, {1 + 0x1p-20F, 1});

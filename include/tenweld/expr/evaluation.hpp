@@ -2,10 +2,9 @@
 // several expressions read is computed once, and its result kept until the last of them has it.
 #pragma once
 
+#include <memory>
 #include <utility>
 #include <vector>
-
-#include "tenweld/base/shared.hpp"
 
 namespace tenweld::inline v1::detail {
 
@@ -38,19 +37,19 @@ class evaluation {
 
   /// What `compute()` gives or gave. Call it once for each expression that reads the recipe.
   template <class Storage, class Compute>
-  static shared_pointer<Storage> result_of(const recipe_node* recipe, const Compute& compute) {
+  static std::shared_ptr<Storage> result_of(const recipe_node* recipe, const Compute& compute) {
     entry* const own = current->find(recipe);
     if (own == nullptr) return compute();
     if (!own->result) own->result = compute();
-    const shared_pointer<void> result = --own->readers > 0 ? own->result : std::exchange(own->result, nullptr);
-    return result.template as<Storage>();
+    const std::shared_ptr<void> result = --own->readers > 0 ? own->result : std::exchange(own->result, nullptr);
+    return std::static_pointer_cast<Storage>(result);
   }
 
  private:
   struct entry {
     const recipe_node* recipe;
     int readers;
-    shared_pointer<void> result;
+    std::shared_ptr<void> result;
   };
 
   entry* find(const recipe_node* recipe) {

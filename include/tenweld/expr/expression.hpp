@@ -4,10 +4,10 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <utility>
 
 #include "tenweld/base/device.hpp"
-#include "tenweld/base/shared.hpp"
 #include "tenweld/expr/terms.hpp"
 #include "tenweld/layout/loop.hpp"
 #include "tenweld/layout/reindex.hpp"
@@ -30,7 +30,7 @@ shape_t<Rank> broadcast_strides(int_list shape, int_list strides) {
 /// An operand of an expression, already broadcast to its shape.
 template <int Rank, class Device>
 struct leaf {
-  shared_pointer<const void> owner;  ///< storage, or the recipe of a pending input
+  std::shared_ptr<const void> owner;  ///< storage, or the recipe of a pending input
   const std::byte* data;
   std::int64_t element_size;
   shape_t<Rank> strides;

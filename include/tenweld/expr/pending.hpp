@@ -9,10 +9,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <type_traits>
 #include <vector>
 
-#include "tenweld/base/shared.hpp"
 #include "tenweld/expr/evaluation.hpp"
 #include "tenweld/expr/expression.hpp"
 #include "tenweld/expr/terms.hpp"
@@ -27,7 +27,7 @@ struct pending : input<compute_t<T>> {
 };
 
 template <element T, int Rank, class Recipe, class Device>
-auto make_pending(const shared_pointer<const Recipe>& recipe, const shape_t<Rank>& shape, const Device& device) {
+auto make_pending(const std::shared_ptr<const Recipe>& recipe, const shape_t<Rank>& shape, const Device& device) {
   const auto* first = reinterpret_cast<const std::byte*>(recipe.get());
   const shape_t<Rank> strides = broadcast_strides<Rank>(shape, row_major_strides(shape));
   return expression<pending<T, Recipe>, Rank, Device>({}, {{{recipe, first, sizeof(compute_t<T>), strides, {}}}}, shape,

@@ -86,7 +86,7 @@ struct exported {
   Managed managed;
   shape_t<Rank> shape;
   shape_t<Rank> strides;
-  shared_pointer<const void> owner;
+  std::shared_ptr<const void> owner;
 };
 
 struct call_deleter {
@@ -216,8 +216,8 @@ view<T, Rank, Device> from_dlpack(Managed* managed, const Device& device = {}) {
   if constexpr (impl::can_compute<Device>()) {
     auto* const first = const_cast<std::remove_const_t<T>*>(borrowed.data());
     return {first, borrowed.shape(), borrowed.strides(), device,
-            detail::shared_pointer<detail::dlpack::imported_storage<Managed, Device>>::make(
-                std::move(owned), first, impl::bytes_of(borrowed), device)};
+            std::make_shared<detail::dlpack::imported_storage<Managed, Device>>(std::move(owned), first,
+                                                                                impl::bytes_of(borrowed), device)};
   } else {
     return borrowed;
   }

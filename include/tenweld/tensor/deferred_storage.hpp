@@ -3,9 +3,9 @@
 
 #include <atomic>
 #include <cstddef>
+#include <memory>
+#include <mutex>
 
-#include "tenweld/base/mutex.hpp"
-#include "tenweld/base/shared.hpp"
 #include "tenweld/tensor/storage.hpp"
 
 namespace tenweld::inline v1::detail {
@@ -15,7 +15,7 @@ class deferred_storage : public storage<Device> {
  public:
   /// A result that is wanted in row-major memory at `target`, and not in storage of its own.
   struct request {
-    shared_pointer<deferred_storage> result;
+    std::shared_ptr<deferred_storage> result;
     void* target;
   };
   using batch_function = void (*)(const Device&, const request* requests, std::size_t count);
@@ -29,7 +29,7 @@ class deferred_storage : public storage<Device> {
 
   void* settle() final {
     if (address_ == nullptr) {
-      const lock_guard guard(lock_);
+      const std::lock_guard guard(lock_);
       if (!settled_) settled_ = compute();
       address_ = settled_->data();
     }
@@ -50,7 +50,7 @@ class deferred_storage : public storage<Device> {
   /// Called until it has succeeded once.
   virtual storage_ptr<Device> compute() = 0;
 
-  mutex lock_;
+  std::mutex lock_;
   storage_ptr<Device> settled_;
   std::atomic<void*> address_ = nullptr;
 };

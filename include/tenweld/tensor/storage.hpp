@@ -3,9 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
 #include "tenweld/base/device.hpp"
-#include "tenweld/base/shared.hpp"
 #include "tenweld/tensor/deferral.hpp"
 
 namespace tenweld::inline v1::detail {
@@ -29,7 +29,7 @@ class storage {
   [[nodiscard]] virtual std::size_t bytes() const noexcept { return 0; }
 
   /// New, unfilled storage on `device`.
-  [[nodiscard]] virtual shared_pointer<storage> allocate_another(const Device& device, std::size_t bytes) const = 0;
+  [[nodiscard]] virtual std::shared_ptr<storage> allocate_another(const Device& device, std::size_t bytes) const = 0;
 
   /// Overwrites the first `bytes` with those at `source`, which is on the same device.
   virtual void copy_from(const Device& device, const void* source, std::size_t bytes) = 0;
@@ -46,6 +46,6 @@ class storage {
 
 /// Null for the caller's own memory, and where there are no elements.
 template <class Device>
-using storage_ptr = shared_pointer<storage<Device>>;
+using storage_ptr = std::shared_ptr<storage<Device>>;
 
 }  // namespace tenweld::inline v1::detail

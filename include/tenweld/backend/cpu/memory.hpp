@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <memory>
+#include <mutex>
 #include <new>
 #include <utility>
 
@@ -16,8 +18,6 @@
 #include "tenweld/backend/cpu/unloading.hpp"
 #include "tenweld/base/device.hpp"
 #include "tenweld/base/errors.hpp"
-#include "tenweld/base/mutex.hpp"
-#include "tenweld/base/shared.hpp"
 #include "tenweld/tensor/storage.hpp"
 
 namespace tenweld::inline v1::detail {
@@ -52,8 +52,8 @@ class host_heap {
   }
 
   [[gnu::cold, gnu::noinline]] void trim() {
-    const lock_attempt attempt(lock_);
-    if (!attempt.succeeded()) return;
+    const std::unique_lock attempt(lock_, std::try_to_lock);
+    if (!attempt.owns_lock()) return;
     for (host_block& slot : kept_) release(slot);
   }
 
@@ -83,8 +83,8 @@ class host_heap {
 
   /// Leaves in `block` what is not kept, if anything.
   [[gnu::noinline, gnu::visibility("hidden")]] void keep(host_block& block) {
-    const lock_attempt attempt(lock_);
-    if (!attempt.succeeded() || is_closed_) return;
+    const std::unique_lock attempt(lock_, std::try_to_lock);
+    if (!attempt.owns_lock() || is_closed_) return;
     static const at_unload closing(&close);
     std::size_t total = 0;
     for (host_block& slot : kept_) {  // newest first; the oldest fall off the end
@@ -97,15 +97,15 @@ class host_heap {
 
   host_block take(std::size_t bytes) {
     if (bytes < cpu_tuning::large_block_bytes) return {};
-    const lock_attempt attempt(lock_);
-    if (!attempt.succeeded()) return {};
+    const std::unique_lock attempt(lock_, std::try_to_lock);
+    if (!attempt.owns_lock()) return {};
     for (host_block& slot : kept_) {
       if (slot.bytes >= bytes && slot.bytes - bytes <= bytes / 4) return std::exchange(slot, {});
     }
     return {};
   }
 
-  mutex lock_;
+  std::mutex lock_;
   std::atomic<bool> is_closed_ = false;
   host_block kept_[cpu_tuning::kept_blocks];
 };
@@ -137,7 +137,7 @@ class host_storage final : public storage<cpu> {
   [[nodiscard]] std::size_t bytes() const noexcept override { return block_.bytes; }
 
   [[nodiscard]] storage_ptr<cpu> allocate_another(const cpu& device, std::size_t bytes) const override {
-    return shared_pointer<host_storage>::make(device, bytes);
+    return std::make_shared<host_storage>(device, bytes);
   }
 
   void copy_from(const cpu& /*device*/, const void* source, std::size_t bytes) override {
@@ -154,7 +154,7 @@ class host_storage final : public storage<cpu> {
 
 /// Null for no bytes. Throws out_of_memory.
 [[gnu::noinline]] inline storage_ptr<cpu> allocate(const cpu& device, std::size_t bytes) {
-  return bytes == 0 ? nullptr : shared_pointer<host_storage>::make(device, bytes);
+  return bytes == 0 ? nullptr : std::make_shared<host_storage>(device, bytes);
 }
 
 // cpu ops are done when they return, so there is nothing to wait for or to order.

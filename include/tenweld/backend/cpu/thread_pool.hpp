@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cstdint>
 #include <exception>
+#include <mutex>
 #include <new>
 
 #include "tenweld/backend/cpu/float_mode.hpp"
@@ -14,7 +15,6 @@
 #include "tenweld/backend/cpu/unloading.hpp"
 #include "tenweld/backend/cpu/worker_thread.hpp"
 #include "tenweld/base/device.hpp"
-#include "tenweld/base/mutex.hpp"
 #include "tenweld/layout/shape.hpp"
 
 namespace tenweld::inline v1::detail {
@@ -71,7 +71,7 @@ class thread_pool {
       finished_ = 0;
       seats_ = seats;
       if (sleepers_ > 0) {
-        const lock_guard lock(sleep_lock_);
+        const std::lock_guard lock(sleep_lock_);
         pthread_cond_broadcast(&wake_);
       }
       work.work();
@@ -122,7 +122,7 @@ class thread_pool {
     thread_pool& pool = own();
     if (pool.busy_.exchange(true) || pool.workers_ == 0) return;
     {
-      const lock_guard lock(pool.sleep_lock_);
+      const std::lock_guard lock(pool.sleep_lock_);
       pool.job_ = nullptr;
       pool.seats_ = pool.workers_;
       pthread_cond_broadcast(&pool.wake_);
@@ -146,7 +146,7 @@ class thread_pool {
     const auto seat_free = [this] { return seats_ > 0; };
     while (true) {
       if (!wait_briefly(seat_free)) {
-        const lock_guard lock(sleep_lock_);
+        const std::lock_guard lock(sleep_lock_);
         ++sleepers_;
         while (!seat_free()) pthread_cond_wait(&wake_, sleep_lock_.native_handle());
         --sleepers_;
@@ -159,7 +159,7 @@ class thread_pool {
   void depart() {
     pthread_t previous{};
     {
-      const lock_guard lock(sleep_lock_);
+      const std::lock_guard lock(sleep_lock_);
       previous = last_to_depart_;
       last_to_depart_ = pthread_self();
       pthread_cond_broadcast(&wake_);
@@ -175,7 +175,7 @@ class thread_pool {
   std::atomic<int> seats_ = 0;  // how many more workers may join the job
   std::atomic<int> finished_ = 0;
   std::atomic<int> sleepers_ = 0;
-  mutex sleep_lock_;
+  std::mutex sleep_lock_;
   pthread_cond_t wake_ = PTHREAD_COND_INITIALIZER;  // <condition_variable> is slow to compile
   void (*hire_)(int);
   int departed_ = 0;

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <utility>
 
 #include "tenweld/backend/gpu/in_flight.hpp"
@@ -137,7 +138,7 @@ class footprint<gpu> {
   [[gnu::noinline]] index_fault* fault() {
     if (record_) return record_->fault();
     const device_scope scope(op_, device_);
-    auto fresh = index_ledger::record::make(op_, device_, capture_, capture_.id != 0);
+    auto fresh = std::make_shared<index_record>(op_, device_, capture_, capture_.id != 0);
     if (capture_.id != 0) {
       detail::check(op_, "lending a record to the graph", keep_with_graph(capture_.graph, fresh->work().share()));
       detail::check(op_, "cudaMemsetAsync", cudaMemsetAsync(&fresh->fault()->is_current, 0, 1, device_.stream));
@@ -194,7 +195,7 @@ class footprint<gpu> {
   gpu device_;
   capture capture_;
   index_ledger::record record_;
-  shared_pointer<const void> running_;  // a share of the record's work, outside a capture
+  std::shared_ptr<const void> running_;  // a share of the record's work, outside a capture
   index_ledger::suspects causes_;
 };
 

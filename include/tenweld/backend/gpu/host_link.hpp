@@ -5,13 +5,13 @@
 #include "tenweld/backend/gpu/mailbox.hpp"
 #include "tenweld/backend/gpu/streams.hpp"
 #include "tenweld/backend/gpu/tuning.hpp"
-#include "tenweld/base/shared.hpp"
 #include "tenweld/layout/shape.hpp"
 
 #if TENWELD_HAS_CUDA
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <utility>
 
 namespace tenweld::inline v1::detail::inline TENWELD_CONFIG_STREAM {
@@ -107,7 +107,7 @@ inline void queue_bytes(const char* op, const gpu& device, void* target, const v
 /// Copies a table from the host, and holds `owner` for as long as CUDA may read that. Does not wait, and can be
 /// captured.
 [[gnu::noinline]] inline void queue_upload(const char* op, const gpu& device, void* target, const void* source,
-                                           std::size_t bytes, shared_pointer<const void> owner) {
+                                           std::size_t bytes, std::shared_ptr<const void> owner) {
   const device_scope scope(op, device);
   if (const capture current = capture_of(op, stream_of(device)); current.graph != nullptr) {
     check(op, "lending a table to the graph", keep_with_graph(current.graph, std::move(owner)));

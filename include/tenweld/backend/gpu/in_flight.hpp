@@ -3,8 +3,6 @@
 
 #include "tenweld/backend/gpu/streams.hpp"
 #include "tenweld/backend/gpu/tuning.hpp"
-#include "tenweld/base/mutex.hpp"
-#include "tenweld/base/shared.hpp"
 #include "tenweld/layout/shape.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -12,6 +10,8 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -27,11 +27,11 @@ class in_flight {
   }
 
   /// Holds a share of `held`, of about `bytes`, until the stream has done what is queued. What fails is tried again.
-  [[gnu::noinline]] void keep(const gpu& device, std::uint64_t stream_id, shared_pointer<const void> held,
+  [[gnu::noinline]] void keep(const gpu& device, std::uint64_t stream_id, std::shared_ptr<const void> held,
                               std::size_t bytes) {
     std::vector<batch> abandoned;
     {
-      const lock_guard guard(lock_);
+      const std::lock_guard guard(lock_);
       is_empty_ = false;
       batch* own = find_open(device.ordinal, stream_id);
       if (own == nullptr) {
@@ -55,11 +55,11 @@ class in_flight {
     const std::uint64_t stream_id = id_of(op, device.stream);
     batch queued{};
     {
-      const lock_guard guard(lock_);
+      const std::lock_guard guard(lock_);
       if (batch* own = find_open(device.ordinal, stream_id)) queued = take(*own);
     }
     const cudaError_t status = cudaStreamSynchronize(device.stream);
-    const lock_guard guard(lock_);
+    const std::lock_guard guard(lock_);
     if (status != cudaSuccess && !queued.held.empty()) open_.push_back(std::move(queued));
     drop_finished();
     check(op, "waiting for the stream", status);
@@ -69,7 +69,7 @@ class in_flight {
   struct batch {
     int ordinal = 0;
     std::uint64_t stream_id = 0;
-    std::vector<shared_pointer<const void>> held{};
+    std::vector<std::shared_ptr<const void>> held{};
     std::size_t bytes = 0;
     cudaEvent_t done = nullptr;
   };
@@ -108,7 +108,7 @@ class in_flight {
     next_sweep_ = 2 * recorded_.size() + 1;  // so that a batch is asked about twice on average
   }
 
-  mutex lock_;
+  std::mutex lock_;
   std::vector<batch> open_;
   std::vector<batch> recorded_;
   std::size_t next_sweep_ = 0;

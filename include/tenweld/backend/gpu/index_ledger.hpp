@@ -9,8 +9,6 @@
 #include "tenweld/backend/gpu/pool.hpp"
 #include "tenweld/backend/gpu/span_map.hpp"
 #include "tenweld/backend/gpu/streams.hpp"
-#include "tenweld/base/mutex.hpp"
-#include "tenweld/base/shared.hpp"
 #include "tenweld/expr/index_check.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -18,6 +16,8 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <mutex>
 #include <new>
 #include <utility>
 #include <vector>
@@ -74,7 +74,7 @@ class index_record {
 
 class index_ledger {
  public:
-  using record = shared_pointer<index_record>;
+  using record = std::shared_ptr<index_record>;
   /// In the order of their addresses.
   using suspects = std::vector<record>;
 
@@ -103,7 +103,7 @@ class index_ledger {
 
   /// The caller already holds a share of its `work()`.
   void open(const record& launch) {
-    const lock_guard guard(lock_);
+    const std::lock_guard guard(lock_);
     if (open_.size() >= next_pruning_) prune();
     open_.push_back(launch);
   }
@@ -111,7 +111,7 @@ class index_ledger {
   /// Where work that the library does not launch reports, such as a Thrust algorithm over a gather.
   index_fault* standing_fault(const char* op, const gpu& device, const capture& current) {
     const std::uint64_t stream_id = current.under_way ? 0 : id_of(op, device.stream);
-    const lock_guard guard(lock_);
+    const std::lock_guard guard(lock_);
     for (const record& known : standing_) {
       if (known->is_on(device, stream_id, thread_serial())) return known->fault();
       if (known->is_on(device, 0, thread_serial())) {  // its stream is gone
@@ -119,12 +119,12 @@ class index_ledger {
         return new (known->fault()) index_fault{};
       }
     }
-    return standing_.emplace_back(record::make(op, device, current, true))->fault();
+    return standing_.emplace_back(std::make_shared<index_record>(op, device, current, true))->fault();
   }
 
   /// Adds the suspects of any of these bytes.
   void collect(byte_span read, suspects& found) {
-    const lock_guard guard(lock_);
+    const std::lock_guard guard(lock_);
     bytes_.for_each(read, [&](const suspicion& own) {
       merge(found, own.now);
       merge(found, own.at_replay);
@@ -133,7 +133,7 @@ class index_ledger {
 
   /// An op whose inputs have `causes` writes some of these bytes, or with `whole` all of them.
   void note_write(byte_span written, bool whole, const suspects& causes, std::uint64_t capture_id) {
-    const lock_guard guard(lock_);
+    const std::lock_guard guard(lock_);
     bytes_.update(written, [&](suspicion& own) {
       // What was written in part can be refilled only in part, and what has been thrown must not haunt it for ever.
       if (!own.is_whole) own.drop([](const record& old) { return old->is_reported(); });
@@ -152,7 +152,7 @@ class index_ledger {
   }
 
   void forget(byte_span freed) {
-    const lock_guard guard(lock_);
+    const std::lock_guard guard(lock_);
     bytes_.update(freed, [](suspicion& own) { own = {}; });
     is_in_use = !bytes_.empty();
   }
@@ -166,7 +166,7 @@ class index_ledger {
   void throw_for(const char* op, const gpu& device) {
     suspects bad;
     {
-      const lock_guard guard(lock_);
+      const std::lock_guard guard(lock_);
       for (const auto* list : {&open_, &standing_}) {
         for (const record& launch : *list) {
           if (launch->is_bad()) bad.push_back(launch);
@@ -182,7 +182,7 @@ class index_ledger {
 
   /// Drops what has finished cleanly.
   void tidy() {
-    const lock_guard guard(lock_);
+    const std::lock_guard guard(lock_);
     if (!open_.empty()) prune();
   }
 
@@ -215,7 +215,7 @@ class index_ledger {
   void report_first(const suspects& launches, const Concerns& concerns) {
     index_fault first{};
     {
-      const lock_guard guard(lock_);
+      const std::lock_guard guard(lock_);
       for (const record& launch : launches) {
         if (!launch->is_bad() || !concerns(*launch)) continue;
         if (first.op == nullptr) first = *launch->fault_;
@@ -235,7 +235,7 @@ class index_ledger {
 
   /// What was computed from a graph's bad result stays bad, whatever the next replay meets.
   void pin_fault(const record& replayed) {
-    const record pinned = record::make(*replayed, *replayed->fault_);
+    const record pinned = std::make_shared<index_record>(*replayed, *replayed->fault_);
     bytes_.update_all([&](const void* /*address*/, suspicion& own) {
       if (std::erase(own.now, replayed) != 0) merge(own.now, {pinned});
     });
@@ -263,7 +263,7 @@ class index_ledger {
 
   static inline std::atomic<bool> is_in_use = false;
 
-  mutex lock_;
+  std::mutex lock_;
   span_map<suspicion> bytes_;
   suspects open_;  // oldest first
   suspects standing_;

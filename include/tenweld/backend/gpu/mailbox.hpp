@@ -2,12 +2,12 @@
 #pragma once
 
 #include "tenweld/backend/gpu/streams.hpp"
-#include "tenweld/base/mutex.hpp"
 
 #if TENWELD_HAS_CUDA
 
 #include <cstddef>
 #include <cstdint>
+#include <mutex>
 #include <new>
 #include <utility>
 
@@ -17,7 +17,7 @@ namespace tenweld::inline v1::detail {
 class mailbox {
  public:
   explicit mailbox(const char* op) {
-    const lock_guard lock(free_lock);
+    const std::lock_guard lock(free_lock);
     if (free_slots == nullptr) {
       constexpr std::size_t batch = 64;
       const outside_capture allowed;
@@ -32,7 +32,7 @@ class mailbox {
   mailbox& operator=(const mailbox&) = delete;
   ~mailbox() {
     if (slot_ == nullptr) return;
-    const lock_guard lock(free_lock);
+    const std::lock_guard lock(free_lock);
     slot_->next = std::exchange(free_slots, slot_);
   }
 
@@ -47,7 +47,7 @@ class mailbox {
     slot* next;
   };
 
-  static inline mutex free_lock;
+  static inline std::mutex free_lock;
   static inline slot* free_slots = nullptr;
   slot* slot_;
 };

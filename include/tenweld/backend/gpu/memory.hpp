@@ -5,14 +5,14 @@
 #include "tenweld/backend/gpu/index_ledger.hpp"
 #include "tenweld/backend/gpu/pool.hpp"
 #include "tenweld/backend/gpu/streams.hpp"
-#include "tenweld/base/mutex.hpp"
-#include "tenweld/base/shared.hpp"
 #include "tenweld/tensor/storage.hpp"
 
 #if TENWELD_HAS_CUDA
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <mutex>
 #include <vector>
 
 namespace tenweld::inline v1::detail::inline TENWELD_CONFIG_STREAM {
@@ -100,7 +100,7 @@ class allocator_storage final : public device_storage {
   }
 
   void share_with(const gpu& device) override {
-    const lock_guard lock(guests_lock_);
+    const std::lock_guard lock(guests_lock_);
     const cudaStream_t stream = from_any_thread(stream_of(device));
     for (const cudaStream_t guest : guests_) {
       if (guest == stream) return;
@@ -122,21 +122,21 @@ class allocator_storage final : public device_storage {
 
   gpu home_;
   std::uint64_t home_thread_ = thread_serial();
-  mutex guests_lock_;
+  std::mutex guests_lock_;
   std::vector<cudaStream_t> guests_;
 };
 
 /// Memory that keeps what is written to it between the replays of a graph that it is made in.
 [[gnu::noinline]] inline storage_ptr<gpu> allocate_exclusive(const gpu& device, std::size_t bytes) {
   if (bytes == 0 || device.allocator != nullptr) return allocate(device, bytes);
-  return shared_pointer<pooled_storage>::make(device, bytes, true);
+  return std::make_shared<pooled_storage>(device, bytes, true);
 }
 
 /// Null for no bytes. Throws out_of_memory or device_error.
 [[gnu::noinline]] inline storage_ptr<gpu> allocate(const gpu& device, std::size_t bytes) {
   if (bytes == 0) return nullptr;
-  if (device.allocator != nullptr) return shared_pointer<allocator_storage>::make(device, bytes);
-  return shared_pointer<pooled_storage>::make(device, bytes, false);
+  if (device.allocator != nullptr) return std::make_shared<allocator_storage>(device, bytes);
+  return std::make_shared<pooled_storage>(device, bytes, false);
 }
 
 inline void release_cached_memory(const gpu& device) {

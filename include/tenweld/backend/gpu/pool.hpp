@@ -10,8 +10,6 @@
 #include "tenweld/backend/gpu/device_heap.hpp"
 #include "tenweld/backend/gpu/streams.hpp"
 #include "tenweld/backend/gpu/tuning.hpp"
-#include "tenweld/base/mutex.hpp"
-#include "tenweld/base/shared.hpp"
 #include "tenweld/layout/shape.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -20,6 +18,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
+#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -39,9 +39,9 @@ class device_pool {
 
     void* data_ = nullptr;
     std::size_t bytes_ = 0;
-    std::vector<shared_pointer<stream_queue>> users_;  // the first allocated it
-    std::uint64_t made_in_ = 0;                        // the id of a capture
-    std::uint64_t last_lent_to_ = 0;                   // likewise
+    std::vector<std::shared_ptr<stream_queue>> users_;  // the first allocated it
+    std::uint64_t made_in_ = 0;                         // the id of a capture
+    std::uint64_t last_lent_to_ = 0;                    // likewise
     int graphs_ = 0;
     bool is_dead_ = false;
     bool follows_others_ = false;  // so it is freed on the collector
@@ -52,8 +52,8 @@ class device_pool {
   /// Never destroyed, since tensors may outlive any static. A failure is not remembered.
   static device_pool& of(int ordinal) {
     if (device_pool* pool = find(ordinal)) return *pool;
-    static mutex making;
-    const lock_guard guard(making);
+    static std::mutex making;
+    const std::lock_guard guard(making);
     const outside_capture allowed;
     if (find(ordinal) == nullptr) newest = new device_pool(ordinal, newest);
     return *find(ordinal);
@@ -77,13 +77,13 @@ class device_pool {
     constexpr const char* op = "allocate";
     const outside_capture allowed;
     const capture current = capture_of(op, stream);
-    const shared_pointer<stream_queue> home = visit(op, stream, current);
+    const std::shared_ptr<stream_queue> home = visit(op, stream, current);
     if (current.id != 0) {
       bytes = size_class(bytes);
       if (block* spare = exclusive ? nullptr : take_spare(bytes, home, current)) return *spare;
     }
     void* const data = current.under_way ? allocate_now(bytes) : allocate_or_trim(bytes, stream);
-    const lock_guard guard(lock_);
+    const std::lock_guard guard(lock_);
     block& made = blocks_[data];
     made.data_ = data;
     made.bytes_ = bytes;
@@ -97,8 +97,8 @@ class device_pool {
   [[gnu::noinline]] void share(block& shared, cudaStream_t stream) {
     const outside_capture allowed;
     const capture current = capture_of("on", stream);
-    const shared_pointer<stream_queue> guest = visit("on", stream, current);
-    const lock_guard guard(lock_);
+    const std::shared_ptr<stream_queue> guest = visit("on", stream, current);
+    const std::lock_guard guard(lock_);
     if (current.id != 0) lend(shared, current.id);
     add_user(shared, stream == cudaStreamPerThread ? legacy_ : guest);  // any thread's stream may come to use it
   }
@@ -116,14 +116,14 @@ class device_pool {
   /// Calls nothing on a stream that may have been destroyed, and stays quiet: what fails is tried again later.
   [[gnu::noinline]] void release(block& dead) {
     const device_scope scope(gpu{ordinal_});
-    const lock_guard guard(lock_);
+    const std::lock_guard guard(lock_);
     dead.is_dead_ = true;
     if (dead.graphs_ == 1 && dead.made_in_ != 0 && dead.users_.size() == 1) {
       if (const auto loan = loans_.find(dead.made_in_); loan != loans_.end())
         loan->second.spare.emplace(dead.bytes_, &dead);
     }
     if (dead.graphs_ != 0) return;
-    const shared_pointer<stream_queue> home = dead.users_.front();
+    const std::shared_ptr<stream_queue> home = dead.users_.front();
     enqueue(dead);
     if (scope.status() != cudaSuccess) return;
     if (home->handle == cudaStreamPerThread && home->thread == thread_serial()) drain_quietly(*home);
@@ -177,7 +177,7 @@ class device_pool {
   template <class Use>
   static bool with_block_at(const void* address, const Use& use) {
     for (device_pool* pool = newest; pool != nullptr; pool = pool->older_) {
-      const lock_guard guard(pool->lock_);
+      const std::lock_guard guard(pool->lock_);
       if (block* found = pool->block_at(address)) {
         use(*pool, *found);
         return true;
@@ -196,12 +196,12 @@ class device_pool {
   static std::size_t weight_of(const block& dead) { return greater(dead.bytes_, gpu_tuning::least_stranded_bytes); }
 
   /// Learns that `stream` exists, and frees what that allows.
-  shared_pointer<stream_queue> visit(const char* op, cudaStream_t stream, const capture& current) {
+  std::shared_ptr<stream_queue> visit(const char* op, cudaStream_t stream, const capture& current) {
     const std::uint64_t id = current.under_way ? 0 : id_of(op, stream);
     bool is_crowded = false;
-    shared_pointer<stream_queue> queue;
+    std::shared_ptr<stream_queue> queue;
     {
-      const lock_guard guard(lock_);
+      const std::lock_guard guard(lock_);
       bool is_new = false;
       queue = queue_of(stream, id, is_new);
       end_loans();
@@ -222,14 +222,14 @@ class device_pool {
     return queue;
   }
 
-  shared_pointer<stream_queue> queue_of(cudaStream_t stream, std::uint64_t id, bool& is_new) {
+  std::shared_ptr<stream_queue> queue_of(cudaStream_t stream, std::uint64_t id, bool& is_new) {
     if (stream == cudaStreamLegacy) return legacy_;
     thread_local const char this_thread = 0;
     const void* const key = stream == cudaStreamPerThread ? static_cast<const void*>(&this_thread) : stream;
     if (queues_.size() > gpu_tuning::most_known_streams) {
       std::erase_if(queues_, [](const auto& known) { return known.second.use_count() == 1; });
     }
-    shared_pointer<stream_queue>& queue = queues_[key];
+    std::shared_ptr<stream_queue>& queue = queues_[key];
     const bool is_other_thread = queue && stream == cudaStreamPerThread && queue->thread != thread_serial();
     if (is_other_thread || (queue && id != 0 && queue->id != 0 && queue->id != id)) {
       queue->is_destroyed = true;
@@ -237,13 +237,13 @@ class device_pool {
       queue = nullptr;
     }
     is_new = !queue;
-    if (is_new) queue = shared_pointer<stream_queue>::make(stream_queue{stream});
+    if (is_new) queue = std::make_shared<stream_queue>(stream_queue{stream});
     if (id != 0) queue->id = id;
     return queue;
   }
 
   /// Also folds all destroyed streams into one, or a long-lived block would list them for ever.
-  void add_user(block& shared, const shared_pointer<stream_queue>& user) {
+  void add_user(block& shared, const std::shared_ptr<stream_queue>& user) {
     bool outlived_some = false;
     bool is_known = false;
     for (std::size_t i = shared.users_.size(); i-- > 0;) {
@@ -259,7 +259,7 @@ class device_pool {
     dead.follows_others_ = dead.users_.size() > 1;
     dead.queued_at_ = ++clock_;
     stranded_bytes_ += weight_of(dead);
-    for (const shared_pointer<stream_queue>& user : dead.users_) {
+    for (const std::shared_ptr<stream_queue>& user : dead.users_) {
       const bool is_out_of_reach = user->handle == cudaStreamPerThread && user->thread != thread_serial();
       (is_out_of_reach ? legacy_ : user->is_destroyed ? destroyed_ : user)->dead.push_back(&dead);
       ++dead.queues_;
@@ -308,7 +308,7 @@ class device_pool {
     std::uint64_t began = 0;
     cudaStream_t collector = nullptr;
     {
-      const lock_guard guard(lock_);
+      const std::lock_guard guard(lock_);
       end_loans();
       if (stranded_bytes_ != 0) {
         began = clock_;
@@ -318,7 +318,7 @@ class device_pool {
     }
     if (began != 0) {
       check("trim", "waiting for the GPU", await_all_streams());
-      const lock_guard guard(lock_);
+      const std::lock_guard guard(lock_);
       cudaError_t status = cudaSuccess;
       const auto reclaim = [&](stream_queue& queue) {
         std::erase_if(queue.dead, [&](block* dead) {
@@ -340,7 +340,7 @@ class device_pool {
     trim(stream);
     if (void* data = heap_.allocate(bytes, stream)) return data;
     std::size_t held = 0;
-    const lock_guard guard(lock_);
+    const std::lock_guard guard(lock_);
     for (const auto& each : blocks_) held += each.second.bytes_;
     fail<out_of_memory>("allocate", "gpu ", ordinal_, " has no room for ", bytes, " bytes, and tensors hold ", held,
                         "; free some or work in pieces");
@@ -348,7 +348,7 @@ class device_pool {
 
   /// Memory that is ready for any stream.
   [[gnu::cold]] void* allocate_now(std::size_t bytes) {
-    const lock_guard guard(idle_lock_);
+    const std::lock_guard guard(idle_lock_);
     check("allocate", "cudaStreamCreate", open(idle_));
     void* data = allocate_or_trim(bytes, idle_);
     const cudaError_t status = cudaStreamSynchronize(idle_);
@@ -389,8 +389,9 @@ class device_pool {
     }
   }
 
-  [[gnu::cold]] block* take_spare(std::size_t bytes, const shared_pointer<stream_queue>& home, const capture& current) {
-    const lock_guard guard(lock_);
+  [[gnu::cold]] block* take_spare(std::size_t bytes, const std::shared_ptr<stream_queue>& home,
+                                  const capture& current) {
+    const std::lock_guard guard(lock_);
     auto& spare = loans_[current.id].spare;
     for (auto fit = spare.lower_bound(bytes); fit != spare.end() && fit->first / 2 <= bytes; ++fit) {
       block* const taken = fit->second;
@@ -419,15 +420,15 @@ class device_pool {
   device_pool* older_;
   device_heap heap_;
 
-  mutex idle_lock_;
+  std::mutex idle_lock_;
   cudaStream_t idle_ = nullptr;  // allocates during captures
 
-  mutex lock_;                        // of all below
+  std::mutex lock_;                   // of all below
   cudaStream_t collector_ = nullptr;  // follows the streams of a block that has several, so that none waits for another
   std::map<const void*, block> blocks_;
-  std::map<const void*, shared_pointer<stream_queue>> queues_;
-  shared_pointer<stream_queue> legacy_ = shared_pointer<stream_queue>::make(stream_queue{cudaStreamLegacy});
-  shared_pointer<stream_queue> destroyed_ = shared_pointer<stream_queue>::make(stream_queue{nullptr});
+  std::map<const void*, std::shared_ptr<stream_queue>> queues_;
+  std::shared_ptr<stream_queue> legacy_ = std::make_shared<stream_queue>(stream_queue{cudaStreamLegacy});
+  std::shared_ptr<stream_queue> destroyed_ = std::make_shared<stream_queue>(stream_queue{nullptr});
   std::map<std::uint64_t, loan> loans_;  // by the id of the capture
   std::size_t stranded_bytes_ = 0;
   std::uint64_t clock_ = 0;

@@ -2,12 +2,12 @@
 #pragma once
 
 #include "tenweld/backend/gpu/runtime.hpp"
-#include "tenweld/base/shared.hpp"
 
 #if TENWELD_HAS_CUDA
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <utility>
 
 namespace tenweld::inline v1::detail {
@@ -49,9 +49,9 @@ inline capture capture_of(const char* op, cudaStream_t stream) {
 }
 
 /// Holds a share of `held` until the graph and its executables are destroyed. Dropping it must call no CUDA function.
-inline cudaError_t keep_with_graph(cudaGraph_t graph, shared_pointer<const void> held) {
-  auto* const share = new shared_pointer<const void>(std::move(held));
-  const auto drop = [](void* erased) { delete static_cast<shared_pointer<const void>*>(erased); };
+inline cudaError_t keep_with_graph(cudaGraph_t graph, std::shared_ptr<const void> held) {
+  auto* const share = new std::shared_ptr<const void>(std::move(held));
+  const auto drop = [](void* erased) { delete static_cast<std::shared_ptr<const void>*>(erased); };
   cudaUserObject_t object = nullptr;
   cudaError_t status = handled(cudaUserObjectCreate(&object, share, drop, 1, cudaUserObjectNoDestructorSync));
   if (status != cudaSuccess) {
@@ -66,11 +66,16 @@ inline cudaError_t keep_with_graph(cudaGraph_t graph, shared_pointer<const void>
 /// Tells, with no callback and no CUDA call, whether the work or graph that holds a share of it is gone.
 class lifeline {
  public:
-  [[nodiscard]] shared_pointer<const void> share() const { return token_; }
-  [[nodiscard]] bool has_ended() const { return token_.use_count() == 1; }
+  [[nodiscard]] std::shared_ptr<const void> share() const { return token_; }
+  /// What the holders did is then visible.
+  [[nodiscard]] bool has_ended() const {
+    const bool is_alone = token_.use_count() == 1;
+    std::atomic_thread_fence(std::memory_order_acquire);
+    return is_alone;
+  }
 
  private:
-  shared_pointer<const char> token_ = shared_pointer<const char>::make();
+  std::shared_ptr<const char> token_ = std::make_shared<const char>();
 };
 
 /// cudaStreamPerThread names another stream on each thread, but the legacy stream follows them all.

@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -89,7 +90,7 @@ class batched_row_stack {
     requires is_tensor<Row>
   {
     if (!row.owner() || row.owner()->data() != nullptr) return add(row);
-    reductions_.push_back({row.owner().template as<deferred_storage<Device>>(), rows_.place_for(row)});
+    reductions_.push_back({std::static_pointer_cast<deferred_storage<Device>>(row.owner()), rows_.place_for(row)});
     row = Row();
   }
 

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <concepts>
 #include <cstddef>
+#include <memory>
 #include <utility>
 
 #include "tenweld/backend/gpu/pool.hpp"
@@ -48,7 +49,7 @@ class watched_storage final : public storage<gpu> {
 template <device_tag Device>
 storage_ptr<Device> as_slab(const storage_ptr<Device>& memory, [[maybe_unused]] const Device& home) {
   if constexpr (std::same_as<Device, gpu>) {
-    return shared_pointer<watched_storage>::make(memory, home);
+    return std::make_shared<watched_storage>(memory, home);
   } else {
     return memory;
   }

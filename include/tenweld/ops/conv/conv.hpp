@@ -5,9 +5,9 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <type_traits>
 
-#include "tenweld/base/shared.hpp"
 #include "tenweld/expr/apply.hpp"
 #include "tenweld/ops/conv/cpu/grad_weight.hpp"
 #include "tenweld/ops/conv/gpu/grad_weight.hpp"
@@ -100,7 +100,7 @@ auto convolution(const char* op, const conv_problem& problem, const X& x, const 
     if (problem.transposed) packed = w.packed();
   }
   return make_pending<value_t<X>, X::rank>(
-      shared_pointer<const recipe>::make(problem, options.layout, x, plain_weights(w), packed),
+      std::make_shared<const recipe>(problem, options.layout, x, plain_weights(w), packed),
       output_shape_of<X::rank>(problem, options.layout), device);
 }
 

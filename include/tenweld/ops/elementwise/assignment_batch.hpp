@@ -2,10 +2,10 @@
 
 #include <array>
 #include <cstddef>
+#include <memory>
 #include <utility>
 #include <vector>
 
-#include "tenweld/base/shared.hpp"
 #include "tenweld/expr/apply.hpp"
 #include "tenweld/expr/batch.hpp"
 #include "tenweld/ops/elementwise/assign.hpp"
@@ -71,7 +71,7 @@ class assignment_batch {
  private:
   const char* op_;
   batch<code, largest(1, Source::rank)> rows_;
-  std::vector<shared_pointer<const void>> owners_;
+  std::vector<std::shared_ptr<const void>> owners_;
   std::array<const void*, code::inputs::size> last_owners_{};  // rows mostly read the same tensors
 };
 

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <concepts>
+#include <memory>
+#include <mutex>
 #include <utility>
 #include <vector>
 
-#include "tenweld/base/mutex.hpp"
-#include "tenweld/base/shared.hpp"
 #include "tenweld/ops/elementwise/transfer.hpp"
 
 namespace tenweld::inline v1 {
@@ -34,7 +34,7 @@ class mirrored {
   /// waits; so do calls that come meanwhile. A copy that fails is not remembered.
   template <device_tag Device, class = impl::configuration>
   [[nodiscard]] view<const T, Rank, Device> on(const Device& device) const {
-    const detail::lock_guard guard(alive("mirrored::on").lock);
+    const std::lock_guard guard(alive("mirrored::on").lock);
     if constexpr (std::same_as<Device, cpu>) {
       return retagged(state_->values, device);
     } else if constexpr (impl::can_compute<Device>()) {
@@ -56,7 +56,7 @@ class mirrored {
       auto fresh = impl::uninitialized<T, Rank>("mirrored::update", source.shape(), host_of(source.device()));
       copy(fresh, source);
       std::vector<view<const T, Rank, gpu>> stale;  // freed once the lock is released
-      const detail::lock_guard guard(state_->lock);
+      const std::lock_guard guard(state_->lock);
       state_->values.rebind(fresh);
       stale.swap(state_->copies);
     }
@@ -64,7 +64,7 @@ class mirrored {
 
  private:
   struct shared_state {
-    detail::mutex lock;
+    std::mutex lock;
     view<const T, Rank> values;
     std::vector<view<const T, Rank, gpu>> copies;
   };
@@ -83,7 +83,7 @@ class mirrored {
     return *state_;
   }
 
-  detail::shared_pointer<shared_state> state_ = detail::shared_pointer<shared_state>::make();
+  std::shared_ptr<shared_state> state_ = std::make_shared<shared_state>();
 };
 
 template <tensor_like Source>

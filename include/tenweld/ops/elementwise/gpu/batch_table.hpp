@@ -12,6 +12,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -44,7 +45,7 @@ struct batch_table {
     }
     auto memory = allocate(device, bytes);
     uploaded = memory->data();
-    const auto kept = shared_pointer<const std::vector<Row>>::make(std::move(all));
+    const auto kept = std::make_shared<const std::vector<Row>>(std::move(all));
     queue_upload(op, device, memory->data(), kept->data(), bytes, kept);
     return memory;
   }
