@@ -85,19 +85,19 @@ TEST_CASE("a table stays as it is until it has been copied", "[.][alone][contrac
 }
 
 TEST_CASE("a sum is cut into no more parts than a cluster may have", "[.][alone][contracts]") {
-  namespace simt = tw::impl::simt;
+  namespace gpu_backend = tw::impl::gpu_backend;
   shim::pretend().largest_cluster = 2;
   const int largest = tw::detail::largest_cluster("test", tw::gpu{}, &any_kernel, 384, 0);
   CHECK(largest == 2);
 
-  using kind = simt::product_kind<float, false, true>;
+  using kind = gpu_backend::product_kind<float, false, true>;
   const auto problem = tw::detail::plan_conv("test", tw::shape_t<4>{1, 4096, 4, 4}, tw::shape_t<4>{64, 4096, 3, 3},
                                              tw::conv_options<2>{}, false);
   const auto plan =
-      tw::detail::conv_streaming::fastest(problem, simt::lines_of<float>(problem), true, simt::rates_of<kind>(100),
+      tw::detail::conv_streaming::fastest(problem, gpu_backend::lines_of<float>(problem), true, gpu_backend::rates_of<kind>(100),
                                           false, [](const auto& candidate) { return candidate.cycles; });
-  CHECK(simt::parts_for<kind>(plan, plan.tiles, {100, 8}, false) == 8);
-  CHECK(simt::parts_for<kind>(plan, plan.tiles, {100, largest}, false) == 2);
+  CHECK(gpu_backend::parts_for<kind>(plan, plan.tiles, {100, 8}, false) == 8);
+  CHECK(gpu_backend::parts_for<kind>(plan, plan.tiles, {100, largest}, false) == 2);
 }
 
 TEST_CASE("files for different architectures share no op", "[.][alone][contracts]") {

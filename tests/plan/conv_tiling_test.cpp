@@ -1,10 +1,10 @@
-// The tiles of the streamed and the spreading kernels, against what those kernels rely on.
+// The tiles of the TMA and the spreading kernels, against what those kernels rely on.
 #include <algorithm>
 #include <cstdint>
 
 #include "support/tensors.hpp"
-#include "tenweld/ops/conv/plan/spread.hpp"
-#include "tenweld/ops/conv/plan/streams.hpp"
+#include "tenweld/ops/conv/plan/col2im.hpp"
+#include "tenweld/ops/conv/plan/tma_tiling.hpp"
 
 namespace {
 
@@ -19,9 +19,9 @@ detail::conv_axis transposed_axis(test::random_engine& random, std::int64_t long
   return axis;
 }
 
-detail::conv_streaming streamed(const detail::conv_problem& problem, bool channels_inner, bool gathers = false) {
-  return detail::conv_streaming::fastest(problem, 2, channels_inner, {132, 32, 64, 12, 100, 600}, gathers,
-                                         [](const detail::conv_streaming& plan) { return plan.cycles; });
+detail::tma_tiling tma(const detail::conv_problem& problem, bool channels_inner, bool gathers = false) {
+  return detail::tma_tiling::fastest(problem, 2, channels_inner, {132, 32, 64, 12, 100, 600}, gathers,
+                                     [](const detail::tma_tiling& plan) { return plan.cycles; });
 }
 
 }  // namespace
@@ -33,60 +33,60 @@ TEST_CASE("streamed tiles have every channel of every phase", "[plan]") {
                                        .out_channels = 16 + test::random_below(random, 300),
                                        .axes = {transposed_axis(random, 70), transposed_axis(random, 70), {}}};
     const bool channels_inner = round % 2 == 0;
-    const auto plan = streamed(problem, channels_inner);
+    const auto plan = tma(problem, channels_inner);
     std::int64_t positions = 0;
-    for (const detail::streamed_product& product : plan.products) {
-      const detail::column_bits& bits = product.bits;
+    for (const detail::tma_gemm& gemm : plan.gemms) {
+      const detail::column_bits& bits = gemm.bits;
       CHECK(1 << (bits.of_channel() + bits.wide + bits.high) == plan.form.columns);
-      CHECK((channels_inner || 1 << (bits.near_channel + bits.wide) == detail::block_columns));
-      const std::int64_t phases = std::int64_t{product.axes[0].phases} * product.axes[1].phases;
+      CHECK((channels_inner || 1 << (bits.near_channel + bits.wide) == detail::fragment_columns));
+      const std::int64_t phases = std::int64_t{gemm.axes[0].phases} * gemm.axes[1].phases;
       CHECK(phases % (1 << (bits.wide + bits.high)) == 0);
-      CHECK(std::int64_t{product.column_tiles} * plan.form.columns >= phases * problem.out_channels);
-      const int row_tiles = detail::divide_up(product.rows, plan.form.rows);
-      CHECK((product.tile_rows % 4 == 0 && product.tile_rows <= plan.form.rows));
-      CHECK((row_tiles * product.tile_rows >= product.rows && row_tiles * (product.tile_rows - 4) < product.rows));
-      positions += phases * product.rows;
+      CHECK(std::int64_t{gemm.column_tiles} * plan.form.columns >= phases * problem.out_channels);
+      const int row_tiles = detail::divide_up(gemm.rows, plan.form.rows);
+      CHECK((gemm.tile_rows % 4 == 0 && gemm.tile_rows <= plan.form.rows));
+      CHECK((row_tiles * gemm.tile_rows >= gemm.rows && row_tiles * (gemm.tile_rows - 4) < gemm.rows));
+      positions += phases * gemm.rows;
     }
     CHECK(positions >= problem.batch * problem.axes[0].out * problem.axes[1].out);
   }
 }
 
 TEST_CASE("a layer is not streamed if the copy engine cannot walk it", "[plan]") {
-  const auto products = [](const detail::conv_axis& axis, bool gathers = false) {
+  const auto gemms = [](const detail::conv_axis& axis, bool gathers = false) {
     const detail::conv_problem problem{.transposed = false, .out_channels = 64, .axes = {axis, {}, {}}};
-    return streamed(problem, true, gathers).products.size();
+    return tma(problem, true, gathers).gemms.size();
   };
-  CHECK(products({.in = 100, .out = 100, .kernel = 3, .dilation = 15, .pad = 15}) == 1);
-  CHECK(products({.in = 100, .out = 100, .kernel = 3, .dilation = 17, .pad = 17}) == 0);
-  CHECK(products({.in = 81, .out = 11, .stride = 8}) == 1);
-  CHECK(products({.in = 91, .out = 11, .stride = 9}) == 0);
-  CHECK(products({.in = 91, .out = 11, .stride = 9}, true) == 1);
+  CHECK(gemms({.in = 100, .out = 100, .kernel = 3, .dilation = 15, .pad = 15}) == 1);
+  CHECK(gemms({.in = 100, .out = 100, .kernel = 3, .dilation = 17, .pad = 17}) == 0);
+  CHECK(gemms({.in = 81, .out = 11, .stride = 8}) == 1);
+  CHECK(gemms({.in = 91, .out = 11, .stride = 9}) == 0);
+  CHECK(gemms({.in = 91, .out = 11, .stride = 9}, true) == 1);
 }
 
 TEST_CASE("a layer is not streamed if its rows do not fit an int", "[plan]") {
   // One output of each sample, but 512 positions.
   const detail::conv_axis cropped{.kernel = 2, .stride = 2, .dilation = 15};
-  const auto products = [&](std::int64_t batch) {
+  const auto gemms = [&](std::int64_t batch) {
     const detail::conv_problem problem{.batch = batch, .out_channels = 16, .axes = {cropped, cropped, cropped}};
-    return streamed(problem, true).products.size();
+    return tma(problem, true).gemms.size();
   };
-  CHECK(products(1 << 10) == 1);
-  CHECK(products(1 << 22) == 0);
-  CHECK(products((1 << 23) + 1) == 0);
+  CHECK(gemms(1 << 10) == 1);
+  CHECK(gemms(1 << 22) == 0);
+  CHECK(gemms((1 << 23) + 1) == 0);
 }
 
 TEST_CASE("spreading tiles fit their room, and have the pixels of their positions", "[plan]") {
   test::random_engine random(2);
   int cut = 0;
   for (int round = 0; round < 300; ++round) {
-    detail::spread_axis axes[] = {detail::spread_axis(transposed_axis(random, 700)),
-                                  detail::spread_axis(transposed_axis(random, 100)),
-                                  detail::spread_axis(detail::conv_axis{})};
+    detail::col2im_axis axes[] = {detail::col2im_axis(transposed_axis(random, 700)),
+                                  detail::col2im_axis(transposed_axis(random, 100)),
+                                  detail::col2im_axis(detail::conv_axis{})};
     const int room = 32 * static_cast<int>(2 + test::random_below(random, 50));
-    if (!detail::cut_for_spreading(axes, {room, 256, 16, 4, 132})) continue;
+    if (!detail::cut_for_col2im(axes, {room, 256, 16, 4, 132})) continue;
     ++cut;
     std::int64_t pixels = 1;
-    for (const detail::spread_axis& axis : axes) {
+    for (const detail::col2im_axis& axis : axes) {
       CHECK(std::int64_t{axis.tiles.divisor()} * axis.tile_positions >= axis.positions);
       CHECK(std::int64_t{axis.pixels.divisor()} == std::min(axis.tile_positions + axis.halo, axis.in));
       pixels *= axis.pixels.divisor();

@@ -38,9 +38,9 @@ template <class E>
   impl::append_operands("test", e, next);
   impl::loop nest(e.shape(), table, program::operand_count, 1);
 #if defined(TENWELD_TEST_ON_GPU)
-  const impl::simt::evaluator<program> values(code, nest);
+  const impl::gpu_backend::evaluator<program> values(code, nest);
   REQUIRE(values.is_dense_from(0));
-  impl::simt::launch_dense<program, impl::simt::access::dense>("test", e.device(), values);
+  impl::gpu_backend::launch_dense<program, impl::gpu_backend::access::dense>("test", e.device(), values);
 #else
   impl::run_elementwise("test", e.device(), nest, code);
 #endif

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tenweld/backend/gpu/lane.hpp"
-#include "tenweld/backend/gpu/runs.hpp"
+#include "tenweld/backend/gpu/vec.hpp"
 #include "tenweld/base/tuple.hpp"
 #include "tenweld/layout/loop.hpp"
 
@@ -12,7 +12,7 @@
 #include <cstdint>
 #include <type_traits>
 
-namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
 template <class T>
 TENWELD_DEVICE auto from_bits(unsigned_of_size<sizeof(T)> bits) {
@@ -39,10 +39,10 @@ TENWELD_DEVICE unsigned_of_size<sizeof(T)> to_bits(lane<compute_t<T>> x) {
 }
 
 template <access Access, class T, int Length>
-TENWELD_DEVICE run<sizeof(T), Length> load_input(const device_operand& x, const geometry& shape, const location& at) {
+TENWELD_DEVICE vec<sizeof(T), Length> load_input(const device_operand& x, const geometry& shape, const location& at) {
   if constexpr (std::same_as<T, address_input>) {
     std::byte* first = x.address(shape, at);
-    run<sizeof(T), Length> addresses;
+    vec<sizeof(T), Length> addresses;
 #pragma unroll
     for (std::uint32_t i = 0; i < Length; ++i) {
       addresses.put(i, reinterpret_cast<std::uintptr_t>(
@@ -56,44 +56,44 @@ TENWELD_DEVICE run<sizeof(T), Length> load_input(const device_operand& x, const 
 
 /// A program on Length steps whose inputs are loaded.
 template <class Program, int Length>
-struct program_on_runs {
+struct program_on_vecs {
   template <class... Ts>
-  static auto runs_of(type_list<Ts...>) -> tuple<run<sizeof(Ts), Length>...>;
-  using input_runs = decltype(runs_of(typename Program::inputs{}));
-  using output_runs = decltype(runs_of(typename Program::outputs{}));
+  static auto vecs_of(type_list<Ts...>) -> tuple<vec<sizeof(Ts), Length>...>;
+  using input_vecs = decltype(vecs_of(typename Program::inputs{}));
+  using output_vecs = decltype(vecs_of(typename Program::outputs{}));
 
-  /// One step of loaded runs, as a program's Source.
+  /// One step of loaded vecs, as a program's Source.
   struct step_of {
     template <class T>
     using value = lane<T>;
 
-    const input_runs& runs;
+    const input_vecs& vecs;
     int i;
 
     template <int Slot, class T>
     [[nodiscard]] TENWELD_DEVICE auto read() const {
-      return from_bits<T>(item_at<Slot>(runs).get(i));
+      return from_bits<T>(item_at<Slot>(vecs).get(i));
     }
   };
 
-  TENWELD_DEVICE static output_runs compute(const Program& program, const input_runs& runs) {
-    output_runs results;
+  TENWELD_DEVICE static output_vecs compute(const Program& program, const input_vecs& vecs) {
+    output_vecs results;
 #pragma unroll
     for (int i = 0; i < Length; ++i) {
       result_step sink{results, i};
-      program.run(step_of{runs, i}, sink);
+      program.run(step_of{vecs, i}, sink);
     }
     return results;
   }
 
  private:
   struct result_step {
-    output_runs& runs;
+    output_vecs& vecs;
     int i;
 
     template <int Index, class T>
     TENWELD_DEVICE void write(lane<compute_t<T>> x) {
-      item_at<Index>(runs).put(i, to_bits<T>(x));
+      item_at<Index>(vecs).put(i, to_bits<T>(x));
     }
   };
 };
@@ -106,13 +106,13 @@ template <class Program, class... Outputs, class... Inputs, int... Os, int... Sl
 struct evaluator<Program, type_list<Outputs...>, type_list<Inputs...>, indices<Os...>, indices<Slots...>> {
   static constexpr int first_input = sizeof...(Outputs);
   static constexpr int input_count = sizeof...(Inputs);
-  /// The steps in a run.
+  /// The steps in a vec.
   static constexpr int length = 16 / largest(1, int{sizeof(Outputs)}..., int{sizeof(Inputs)}...);
 
   template <class T>
-  using run_of = run<sizeof(T), length>;
-  using on_runs = program_on_runs<Program, length>;
-  using input_runs = typename on_runs::input_runs;
+  using vec_of = vec<sizeof(T), length>;
+  using on_vecs = program_on_vecs<Program, length>;
+  using input_vecs = typename on_vecs::input_vecs;
 
   Program program;
   geometry shape;
@@ -122,13 +122,13 @@ struct evaluator<Program, type_list<Outputs...>, type_list<Inputs...>, indices<O
     for (int k = 0; k < Program::operand_count; ++k) operands[k] = device_operand(nest.operands[k], nest);
   }
 
-  /// Whether runs that start at multiples of `length` allow access::dense for the operands from `first` on.
+  /// Whether vecs that start at multiples of `length` allow access::dense for the operands from `first` on.
   [[nodiscard]] bool is_dense_from(int first) const {
-    constexpr std::uintptr_t run_bytes[] = {run_of<Outputs>::bytes..., run_of<Inputs>::bytes...};
+    constexpr std::uintptr_t vec_bytes[] = {vec_of<Outputs>::bytes..., vec_of<Inputs>::bytes...};
     bool dense = true;
     for (int k = first; k < Program::operand_count; ++k) {
       dense = dense && operands[k].along_row == pattern::dense &&
-              reinterpret_cast<std::uintptr_t>(operands[k].data) % run_bytes[k] == 0;
+              reinterpret_cast<std::uintptr_t>(operands[k].data) % vec_bytes[k] == 0;
     }
     return dense;
   }
@@ -151,18 +151,18 @@ struct evaluator<Program, type_list<Outputs...>, type_list<Inputs...>, indices<O
   }
 
   template <access Access>
-  [[nodiscard]] TENWELD_DEVICE input_runs load_inputs(const location& at) const {
+  [[nodiscard]] TENWELD_DEVICE input_vecs load_inputs(const location& at) const {
     return {{load_input<Access, Inputs, length>(operands[first_input + Slots], shape, at)}...};
   }
 
-  /// The first output at step `i` of a run, not yet rounded for storing.
-  [[nodiscard]] TENWELD_DEVICE auto value_at(const input_runs& runs, int i) const {
-    return item_at<0>(program.terms).template evaluate<0>(typename on_runs::step_of{runs, i}).value;
+  /// The first output at step `i` of a vec, not yet rounded for storing.
+  [[nodiscard]] TENWELD_DEVICE auto value_at(const input_vecs& vecs, int i) const {
+    return item_at<0>(program.terms).template evaluate<0>(typename on_vecs::step_of{vecs, i}).value;
   }
 
   template <access Access>
-  TENWELD_DEVICE void compute_and_store(const input_runs& runs, const location& at) const {
-    const auto results = on_runs::compute(program, runs);
+  TENWELD_DEVICE void compute_and_store(const input_vecs& vecs, const location& at) const {
+    const auto results = on_vecs::compute(program, vecs);
     (store<Access>(operands[Os], shape, at, item_at<Os>(results)), ...);
   }
 
@@ -175,7 +175,7 @@ struct evaluator<Program, type_list<Outputs...>, type_list<Inputs...>, indices<O
     template <access Access>
       requires(Access != access::strided)
     TENWELD_DEVICE void compute(const location& at) const {
-      const auto results = on_runs::compute(program, load_inputs<Access>(at));
+      const auto results = on_vecs::compute(program, load_inputs<Access>(at));
       (store<Access>(operand(Os), {}, at, item_at<Os>(results)), ...);
     }
 
@@ -187,10 +187,10 @@ struct evaluator<Program, type_list<Outputs...>, type_list<Inputs...>, indices<O
     }
 
     template <access Access>
-    [[nodiscard]] TENWELD_DEVICE input_runs load_inputs(const location& at) const {
+    [[nodiscard]] TENWELD_DEVICE input_vecs load_inputs(const location& at) const {
       if constexpr (Access == access::single) {
         const auto only = load<Access, largest(0, int{sizeof(Inputs)}...), length>(operand(first_input), {}, at);
-        return {{run_of<Inputs>(only)}...};
+        return {{vec_of<Inputs>(only)}...};
       } else {
         return {{load_input<Access, Inputs, length>(operand(first_input + Slots), {}, at)}...};
       }
@@ -202,6 +202,6 @@ struct evaluator<Program, type_list<Outputs...>, type_list<Inputs...>, indices<O
   }
 };
 
-}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend
 
 #endif

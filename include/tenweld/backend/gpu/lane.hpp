@@ -1,8 +1,8 @@
 // lane<T>: the values that a functor computes on, on the GPU. It has the interface of the CPU's pack.
 #pragma once
 
+#include "tenweld/backend/gpu/ptx/denormals.hpp"
 #include "tenweld/backend/gpu/ptx/float_math.hpp"
-#include "tenweld/base/denormals.hpp"
 #include "tenweld/base/elements.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -10,7 +10,7 @@
 #include <concepts>
 #include <cstdint>
 
-namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
 template <class T>
 struct lane;
@@ -206,6 +206,6 @@ TENWELD_DEVICE lane<T> divide_moderate(lane<T> a, lane<T> b) {
   }
 }
 
-}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend
 
 #endif

@@ -5,7 +5,7 @@
 
 #if TENWELD_HAS_CUDA
 
-namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
 inline constexpr int warp_size = 32;
 inline constexpr unsigned all_lanes = 0xffffffffU;
@@ -47,6 +47,6 @@ TENWELD_DEVICE T warp_running_sum(T value, int reach = lane_index()) {
   return value;
 }
 
-}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend
 
 #endif

@@ -61,7 +61,7 @@ class stored_reader {
   addresser<Rank, 1> places_;
 };
 
-/// Runs one pack through the kernel of an assignment, so the bits are the same.
+/// Vecs one pack through the kernel of an assignment, so the bits are the same.
 template <class Term, int... Slots>
 typename Term::value_type value_on_host(const program<Term>& code, std::byte* const* addresses,
                                         indices<Slots...> /*all*/) {
@@ -80,7 +80,7 @@ typename Term::value_type value_on_host(const program<Term>& code, std::byte* co
 }
 
 #if TENWELD_HAS_CUDA
-namespace simt {
+namespace gpu_backend {
 
 /// A term's Source.
 struct elements_at {
@@ -99,7 +99,7 @@ struct elements_at {
   }
 };
 
-}  // namespace simt
+}  // namespace gpu_backend
 #endif
 
 template <class Term, int Rank, class Device>
@@ -127,8 +127,8 @@ class expression_reader {
     reference value{};
 #if defined(__CUDA_ARCH__)
     if constexpr (std::same_as<Device, gpu>) {
-      const auto computed = item_at<0>(code_.terms).template evaluate<0>(simt::elements_at{addresses});
-      value = bit_cast<reference>(simt::to_bits<reference>(computed));
+      const auto computed = item_at<0>(code_.terms).template evaluate<0>(gpu_backend::elements_at{addresses});
+      value = bit_cast<reference>(gpu_backend::to_bits<reference>(computed));
     }
 #else
     if constexpr (std::same_as<Device, cpu>) value = value_on_host(code_, addresses, indices_below<count>{});

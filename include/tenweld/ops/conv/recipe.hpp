@@ -93,7 +93,7 @@ class conv_recipe : public recipe_node {
   }
 
   template <std::uint64_t Slots, class Program>
-  static constexpr bool may_fuse = conv_epilogue<Program, Slots>::tensor_count <= max_fused_tensors;
+  static constexpr bool may_fuse = fused_program<Program, Slots>::tensor_count <= max_fused_tensors;
 
   template <std::uint64_t Slots, class Program>
   bool fuse(const char* op, const Device& device, int_list wanted, operand* table, const Program& code) const {
@@ -151,7 +151,7 @@ class conv_recipe : public recipe_node {
       }
     }
     run_conv(op, device, problem_, x.as_tensor(layout_), w.as_weights(problem_, packed_ ? packed_->data() : nullptr),
-             conv_epilogue<Program, Slots, storing>{code, table});
+             fused_program<Program, Slots, storing>{code, table});
     used.writes_outputs(nest);
   }
 

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "tenweld/base/denormals.hpp"
+#include "tenweld/backend/gpu/ptx/denormals.hpp"
 #include "tenweld/base/elements.hpp"
 #include "tenweld/base/non_finite.hpp"
 #include "tenweld/expr/promotion.hpp"

@@ -1,8 +1,9 @@
 // Arithmetic on floats that keeps its accuracy under nvcc's --use_fast_math. That flag puts approximations under the
-// names of C's functions, so libdevice is called by its own names. It also flushes denormals: see base/denormals.hpp.
+// names of C's functions, so libdevice is called by its own names. It also flushes denormals: see
+// backend/gpu/ptx/denormals.hpp.
 #pragma once
 
-#include "tenweld/base/denormals.hpp"
+#include "tenweld/backend/gpu/ptx/denormals.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -10,7 +11,7 @@
 
 #define TENWELD_DEVICE __device__ __forceinline__
 
-namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt::float_math {
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend::float_math {
 
 // What one instruction does. `usual` is preferred, since the optimiser sees through it.
 #define TENWELD_UNARY(name, instruction, usual)     \
@@ -100,6 +101,6 @@ TENWELD_DEVICE double plainly_negative(double x) { return flushes_denormals() &&
 TENWELD_DEVICE double log(double x) { return ::log(plainly_negative(x)); }
 TENWELD_DEVICE double log2(double x) { return ::log2(plainly_negative(x)); }
 
-}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt::float_math
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend::float_math
 
 #endif

@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "tenweld/backend/cpu/bit_lists.hpp"
-#include "tenweld/backend/cpu/feeder.hpp"
+#include "tenweld/backend/cpu/buffered_loop.hpp"
 #include "tenweld/backend/cpu/memory.hpp"
 #include "tenweld/backend/cpu/thread_pool.hpp"
 #include "tenweld/layout/loop.hpp"
@@ -110,7 +110,7 @@ class marks {
   void mark(std::int64_t first, std::int64_t last) {
     const auto pack = simd::dispatch<pack_bits>();
     parallel_for(device_, last - first, marking_picoseconds(), 1, [&](std::int64_t begin, std::int64_t end) {
-      feeder feed(evaluated_, condition_);
+      buffered_loop feed(evaluated_, condition_);
       alignas(64) std::uint8_t truths[block_steps];
       for (std::int64_t i = first + begin; i < first + end; ++i) {
         const marked_block block = block_at(i);

@@ -3,10 +3,10 @@
 // and a second writes from them.
 #pragma once
 
+#include "tenweld/backend/gpu/decoupled_lookback.hpp"
 #include "tenweld/backend/gpu/evaluator.hpp"
 #include "tenweld/backend/gpu/host_link.hpp"
 #include "tenweld/backend/gpu/memory.hpp"
-#include "tenweld/backend/gpu/tile_chain.hpp"
 #include "tenweld/backend/gpu/tuning.hpp"
 #include "tenweld/ops/compact/gpu/markers.hpp"
 #include "tenweld/ops/compact/gpu/writers.hpp"
@@ -18,7 +18,7 @@
 #include <cstdint>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
-namespace simt {
+namespace gpu_backend {
 
 /// One launch's piece of the loop: some whole rows, or part of one.
 struct compaction_piece {
@@ -31,13 +31,13 @@ struct compaction_piece {
   std::int64_t first_column;
   std::int64_t tiles_before;  ///< of the same row, in earlier pieces
   std::int64_t row_length;
-  tile_chain chain;
+  decoupled_lookback chain;
   compaction_counts counts;
 };
 
 /// The start of a block's shared memory. Each warp's staging follows, and then the tile's bits.
 struct alignas(16) compaction_notes {
-  tile_chain::notes chain;
+  decoupled_lookback::notes chain;
   int warp_counts[gpu_tuning::block_threads / warp_size];
 };
 
@@ -196,7 +196,7 @@ class compaction_plan {
     if (!scratch_) return nullptr;
     if (chain_bytes != 0) {
       queue_zeroing(op_, device_, scratch_->data(), chain_bytes);
-      chain_ = tile_chain(scratch_->data());
+      chain_ = decoupled_lookback(scratch_->data());
     }
     return static_cast<std::uint32_t*>(scratch_->data()) + chain_bytes / 4;
   }
@@ -261,20 +261,20 @@ class compaction_plan {
   int words_per_thread_ = 1;
   std::int64_t tiles_ = 0;
   storage_ptr<gpu> scratch_;
-  tile_chain chain_;
+  decoupled_lookback chain_;
   compaction_counts counts_;
 };
 
-}  // namespace simt
+}  // namespace gpu_backend
 
 /// Compacts each row of a loop that is not empty. Does not wait. Unless there is one row, axes 0 and 1 are not merged.
 template <class Program, class Sink>
 void compact_into(const char* op, const gpu& device, loop& nest, const Program& condition, std::int64_t row_length,
                   const Sink& sink, const compaction_counts& counts) {
-  simt::compaction_plan plan(op, device, nest, row_length, type_list<simt::writer<Sink>>{},
-                             simt::writer<Sink>::picks_values);
+  gpu_backend::compaction_plan plan(op, device, nest, row_length, type_list<gpu_backend::writer<Sink>>{},
+                                    gpu_backend::writer<Sink>::picks_values);
   plan.allocate_scratch(false);
-  plan.evaluate(condition, [&] { return simt::writer<Sink>(sink, nest); }, counts);
+  plan.evaluate(condition, [&] { return gpu_backend::writer<Sink>(sink, nest); }, counts);
 }
 
 /// Compacts a loop of one row that is not empty into `make_sink(capacity)`, and waits for the count.
@@ -284,13 +284,14 @@ std::int64_t compact(const char* op, const gpu& device, loop& nest, const Progra
   const device_scope scope(op, device);
   refuse_capture(op, device);
   awaited_count total(op);
-  simt::compaction_plan plan(op, device, nest, nest.size(), type_list<simt::writer<decltype(make_sink(0))>>{}, false);
+  gpu_backend::compaction_plan plan(op, device, nest, nest.size(),
+                                    type_list<gpu_backend::writer<decltype(make_sink(0))>>{}, false);
   if (plan.is_one_tile()) {  // room for every step costs less than a second launch
     compact_into(op, device, nest, condition, nest.size(), make_sink(nest.size()), {total.place()});
     return total.get(op, device);
   }
   std::uint32_t* bits = plan.allocate_scratch(true);
-  plan.evaluate(condition, [&] { return simt::bit_writer{bits}; }, {total.place()});
+  plan.evaluate(condition, [&] { return gpu_backend::bit_writer{bits}; }, {total.place()});
   const std::int64_t count = total.get(op, device);
   const auto sink = make_sink(count);
   if (count != 0) plan.replay(bits, sink);

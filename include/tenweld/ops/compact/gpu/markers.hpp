@@ -12,7 +12,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
 /// Whether a condition is just a tensor of bytes.
 template <class Program>
@@ -25,7 +25,7 @@ struct marker {
   static constexpr bool replays = false;
   static constexpr int length = evaluator<Program>::length;
   static constexpr int in_flight =
-      largest(1, gpu_tuning::marking_runs / largest(Access == access::strided ? 2 : 1, Program::inputs::size));
+      largest(1, gpu_tuning::marking_vecs / largest(Access == access::strided ? 2 : 1, Program::inputs::size));
 
   evaluator<Program> condition;
   bool prefetches = false;
@@ -40,43 +40,43 @@ struct marker {
   /// Sets `word_count` words of `bits` from `steps` steps, and the rest of them to 0.
   TENWELD_DEVICE void mark(std::uint32_t* bits, std::uint32_t word_count, std::int64_t /*first_word*/,
                            std::uint32_t first_step, std::uint32_t steps) const {
-    const std::uint32_t runs = word_count * 32 / length;
-    std::uint32_t run_index = threadIdx.x;
+    const std::uint32_t vecs = word_count * 32 / length;
+    std::uint32_t vec_index = threadIdx.x;
     if constexpr (Access == access::dense && Program::cost <= gpu_tuning::cheap_condition) {
       // Checking bounds would cost as much as this condition does.
       const std::uint32_t batch = 2 * in_flight * blockDim.x;
 #pragma unroll 1
-      for (std::uint32_t left = steps / length; left >= batch; left -= batch, run_index += batch) {
-        mark_runs<2 * in_flight, true>(bits, run_index, runs, first_step, steps);
+      for (std::uint32_t left = steps / length; left >= batch; left -= batch, vec_index += batch) {
+        mark_vecs<2 * in_flight, true>(bits, vec_index, vecs, first_step, steps);
       }
     }
 #pragma unroll 1
-    for (; run_index < runs; run_index += in_flight * blockDim.x) {
-      mark_runs<in_flight, false>(bits, run_index, runs, first_step, steps);
+    for (; vec_index < vecs; vec_index += in_flight * blockDim.x) {
+      mark_vecs<in_flight, false>(bits, vec_index, vecs, first_step, steps);
     }
   }
 
  private:
-  /// Marks a thread's next Count runs, as far as they are below `runs`. If Whole, all lie within `steps`.
+  /// Marks a thread's next Count vecs, as far as they are below `vecs`. If Whole, all lie within `steps`.
   template <int Count, bool Whole>
-  TENWELD_DEVICE void mark_runs(std::uint32_t* bits, std::uint32_t first_run, std::uint32_t runs,
+  TENWELD_DEVICE void mark_vecs(std::uint32_t* bits, std::uint32_t first_vec, std::uint32_t vecs,
                                 std::uint32_t first_step, std::uint32_t steps) const {
     const auto length_at = [steps](std::uint32_t start) -> std::uint32_t {
       return Whole ? length : lesser<std::uint32_t>(greater(steps, start) - start, length);
     };
-    typename evaluator<Program>::input_runs inputs[Count];
+    typename evaluator<Program>::input_vecs inputs[Count];
 #pragma unroll
     for (int i = 0; i < Count; ++i) {
-      const std::uint32_t start = (first_run + i * blockDim.x) * length;
+      const std::uint32_t start = (first_vec + i * blockDim.x) * length;
       if (length_at(start) == 0) continue;
       inputs[i] = condition.template load_inputs<Access>(
           condition.template locate<Access>(first_step + start, length_at(start)));
     }
 #pragma unroll
     for (int i = 0; i < Count; ++i) {
-      const std::uint32_t run_index = first_run + i * blockDim.x;
-      const std::uint32_t own = length_at(run_index * length);
-      if (Whole || run_index < runs) put(bits, run_index, own != 0 ? truths(inputs[i]) & ((1U << own) - 1) : 0);
+      const std::uint32_t vec_index = first_vec + i * blockDim.x;
+      const std::uint32_t own = length_at(vec_index * length);
+      if (Whole || vec_index < vecs) put(bits, vec_index, own != 0 ? truths(inputs[i]) & ((1U << own) - 1) : 0);
     }
   }
 
@@ -91,7 +91,7 @@ struct marker {
     (fetch(x++->data, sizeof(Inputs)), ...);
   }
 
-  [[nodiscard]] TENWELD_DEVICE std::uint32_t truths(const typename evaluator<Program>::input_runs& inputs) const {
+  [[nodiscard]] TENWELD_DEVICE std::uint32_t truths(const typename evaluator<Program>::input_vecs& inputs) const {
     std::uint32_t result = 0;
     if constexpr (is_byte_mask<Program>) {
 #pragma unroll
@@ -108,13 +108,13 @@ struct marker {
   }
 
   /// Neighbouring lanes join their bits until they fill a byte.
-  TENWELD_DEVICE static void put(std::uint32_t* bits, std::uint32_t run_index, std::uint32_t own) {
+  TENWELD_DEVICE static void put(std::uint32_t* bits, std::uint32_t vec_index, std::uint32_t own) {
     constexpr int lanes_per_unit = length < 8 ? 8 / length : 1;
     using unit = unsigned_of_size<length * lanes_per_unit / 8>;
 #pragma unroll
     for (int hop = 1; hop < lanes_per_unit; hop *= 2) own |= __shfl_down_sync(all_lanes, own, hop) << (hop * length);
     if (threadIdx.x % lanes_per_unit == 0) {
-      reinterpret_cast<unit*>(bits)[run_index / lanes_per_unit] = static_cast<unit>(own);
+      reinterpret_cast<unit*>(bits)[vec_index / lanes_per_unit] = static_cast<unit>(own);
     }
   }
 };
@@ -133,6 +133,6 @@ struct replayer {
   }
 };
 
-}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend
 
 #endif

@@ -5,8 +5,8 @@
 // are set. It can `hold` fewer than 32 results back, which the next `stage` goes on from.
 #pragma once
 
-#include "tenweld/backend/gpu/runs.hpp"
 #include "tenweld/backend/gpu/tuning.hpp"
+#include "tenweld/backend/gpu/vec.hpp"
 #include "tenweld/backend/gpu/warp.hpp"
 #include "tenweld/ops/compact/plan.hpp"
 
@@ -15,7 +15,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
 inline constexpr int stretch_length = 32 * warp_size;
 inline constexpr int too_full = -1;
@@ -265,6 +265,6 @@ struct writer<value_sink<Word>> {
   }
 };
 
-}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend
 
 #endif

@@ -188,7 +188,7 @@ struct chunked_convolution {
     operands[0] = operands[1] = sums.operand_at(own.positions, part.output_shape());
     const std::int64_t skipped = own.output_channels(whole).begin - first_channel;
     operands[0].data = operands[1].data += skipped * sums.channel_pitch * size;
-    const erased_epilogue onto_sums(conv_epilogue<adding, 2>{code, operands});
+    const erased_epilogue onto_sums(fused_program<adding, 2>{code, operands});
     if (run_within(device, part, own.input_in(whole, x), weights, onto_sums, room)) return;
 
     const chunk second = own.halve_weights();

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <utility>
 
-#include "tenweld/backend/cpu/feeder.hpp"
+#include "tenweld/backend/cpu/buffered_loop.hpp"
 #include "tenweld/expr/pending.hpp"
 #include "tenweld/ops/conv/cpu/prefetcher.hpp"
 #include "tenweld/ops/conv/cpu/steps.hpp"
@@ -65,7 +65,7 @@ inline constexpr bool stores_plain_sums = false;
 template <class T, class Recipe>
 inline constexpr bool stores_plain_sums<program<pending<T, Recipe>>> = std::same_as<T, compute_t<T>>;
 
-/// A conv_epilogue with its type erased.
+/// A fused_program with its type erased.
 struct erased_epilogue {
   compiled_program kernel;
   const operand* operands;
@@ -76,7 +76,7 @@ struct erased_epilogue {
 
   /// Borrows the program and the operands.
   template <class Program, std::uint64_t SumSlots, class Storing>
-  explicit erased_epilogue(const conv_epilogue<Program, SumSlots, Storing>& epilogue)
+  explicit erased_epilogue(const fused_program<Program, SumSlots, Storing>& epilogue)
       : kernel(compile(epilogue.program)),
         operands(epilogue.operands),
         operand_count(Program::operand_count),
@@ -108,7 +108,7 @@ struct erased_epilogue {
     loop nest(shape, table, operand_count, output_count);
     follow_memory_order(nest, table[0]);
     merge_axes(nest);
-    feeder(nest, kernel).run_steps(0, nest.size());
+    buffered_loop(nest, kernel).run_steps(0, nest.size());
   }
 };
 

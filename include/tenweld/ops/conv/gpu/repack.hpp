@@ -3,7 +3,7 @@
 
 #include "tenweld/backend/gpu/memory.hpp"
 #include "tenweld/backend/gpu/tuning.hpp"
-#include "tenweld/ops/conv/gpu/staging.hpp"
+#include "tenweld/gemm/gpu/staging.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -11,7 +11,7 @@
 #include <cstdint>
 #include <utility>
 
-namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
 /// A copy in items of one or more channels. Threads go through the axes in order.
 struct repacking {
@@ -74,7 +74,7 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads)
     place += at * static_cast<std::uint32_t>(order.axes[axis].target_stride);
     present -= static_cast<int>(at) * static_cast<int>(order.axes[axis].channel_step);
   }
-  run<sizeof(Bits), Length> item;
+  vec<sizeof(Bits), Length> item;
 #pragma unroll
   for (int i = 0; i < Length; ++i) {
     item.put(i, packed_bits<Bits>(i < present ? source[i * order.channel_stride] : 0, order.rounds_for_tf32));
@@ -102,6 +102,6 @@ storage_ptr<gpu> repack(const char* op, const gpu& device, const T* source, cons
   return copy;
 }
 
-}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend
 
 #endif

@@ -1,9 +1,9 @@
 // The forms of the weights that the kernels read, and which of them a convolution gets.
 #pragma once
 
-#include "tenweld/ops/conv/gpu/hopper/choice.hpp"
+#include "tenweld/ops/conv/gpu/im2col.hpp"
 #include "tenweld/ops/conv/gpu/repack.hpp"
-#include "tenweld/ops/conv/gpu/windows.hpp"
+#include "tenweld/ops/conv/plan/tma_costs.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -11,7 +11,7 @@
 #include <cstdint>
 #include <utility>
 
-namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
 /// As [tap][input channel][group][output channel].
 template <class T>
@@ -28,15 +28,15 @@ repacking weights_by_tap(const conv_problem& problem, const conv_weights<T>& w) 
                           false});
 }
 
-/// In cells, as [group][tap][unit][output channel].
+/// In chunks, as [group][tap][chunk][output channel].
 template <class T>
-repacking weight_cells(const conv_problem& problem, const conv_weights<T>& w) {
+repacking weight_chunks(const conv_problem& problem, const conv_weights<T>& w) {
   const conv_axis* axes = problem.axes;
-  const auto near = lesser<std::int64_t>(problem.out_channels & -problem.out_channels, gpu_tuning::conv_copied_units);
+  const auto near = lesser<std::int64_t>(problem.out_channels & -problem.out_channels, gpu_tuning::conv_copied_chunks);
   repacking order =
       dense_repacking({{{near, w.out_stride},
                         {problem.out_channels / near, near * w.out_stride},
-                        {units_of<T>(problem.in_channels), cell_length<T> * w.in_stride, 0, cell_length<T>},
+                        {chunks_of<T>(problem.in_channels), chunk_length<T> * w.in_stride, 0, chunk_length<T>},
                         {axes[0].kernel, w.tap_strides[0]},
                         {axes[1].kernel, w.tap_strides[1]},
                         {axes[2].kernel, w.tap_strides[2]},
@@ -60,7 +60,7 @@ inline void check_weight_count(const char* op, const conv_problem& problem) {
   }
 }
 
-/// Whether the groups are large enough for a matrix product.
+/// Whether the groups are large enough for a GEMM.
 inline bool has_wide_groups(const conv_problem& problem) {
   return problem.groups == 1 || greater(problem.in_channels, problem.out_channels) > gpu_tuning::conv_thin_group;
 }
@@ -68,14 +68,14 @@ inline bool has_wide_groups(const conv_problem& problem) {
 template <class T>
 bool suits_tiles(const conv_problem& problem, const conv_weights<T>& w) {
   bool suits = has_wide_groups(problem) && greater(problem.in_channels, problem.out_channels / 8) > 1;
-  for (const conv_axis& axis : problem.axes) suits = suits && suits_bands(axis, problem.transposed);
-  return suits && weight_cells(problem, w).size() <= max_kernel_steps;
+  for (const conv_axis& axis : problem.axes) suits = suits && suits_phase_groups(axis, problem.transposed);
+  return suits && weight_chunks(problem, w).size() <= max_kernel_steps;
 }
 
 template <class T>
 storage_ptr<gpu> pack_for(const char* op, const gpu& device, const conv_problem& problem, const conv_weights<T>& w,
                           bool tiles) {
-  return tiles ? repack<cell_length<T>>(op, device, w.data, weight_cells(problem, w), weight_slack(problem))
+  return tiles ? repack<chunk_length<T>>(op, device, w.data, weight_chunks(problem, w), weight_slack(problem))
                : repack<1>(op, device, w.data, weights_by_tap(problem, w));
 }
 
@@ -84,7 +84,7 @@ template <class T>
 class kernel_weights {
  public:
   bool tiles;
-  bool by_windows = false;
+  bool by_im2col = false;
   std::int64_t spare_bytes;  ///< of the workspace
 
   kernel_weights(const char* op, const gpu& device, const conv_problem& problem, const conv_tensor<T>& x,
@@ -97,9 +97,9 @@ class kernel_weights {
         w_(w) {
     if (is_packed()) return;
     check_weight_count(op, problem);
-    by_windows = tiles && window_shape::repays(problem, x) && merge_taps_into_channels(problem, w_);
-    if (by_windows) summed_ = over_windows(problem);
-    const std::int64_t padded_bytes = (weight_cells(summed_, w_).size() + weight_slack(summed_)) * cell_bytes;
+    by_im2col = tiles && im2col_layout::repays(problem, x) && merge_taps_into_channels(problem, w_);
+    if (by_im2col) summed_ = over_im2col(problem);
+    const std::int64_t padded_bytes = (weight_chunks(summed_, w_).size() + weight_slack(summed_)) * chunk_bytes;
     tiles = tiles && padded_bytes < spare_bytes;
     spare_bytes -= padded_bytes;
     if (tiles) return;
@@ -108,7 +108,7 @@ class kernel_weights {
   }
 
   [[nodiscard]] bool is_packed() const { return w_.packed != nullptr; }
-  [[nodiscard]] bool has_plain_cells() const { return tiles && !by_windows; }
+  [[nodiscard]] bool has_plain_chunks() const { return tiles && !by_im2col; }
 
   const void* data() {
     if (is_packed()) return w_.packed;
@@ -124,6 +124,6 @@ class kernel_weights {
   storage_ptr<gpu> memory_;
 };
 
-}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend
 
 #endif

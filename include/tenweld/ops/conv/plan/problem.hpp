@@ -115,9 +115,9 @@ struct conv_weights {
 /// conv_rank axes. An input whose bit is set in SumSlots is the sum itself, and its operand means nothing.
 /// A back end that needs the bare sums stores them with the program Storing, whose kernels exist in any case.
 template <class Program, std::uint64_t SumSlots, class Storing = void>
-struct conv_epilogue {
+struct fused_program {
   using program_type = Program;
-  using storing = conv_epilogue<Storing, 1, Storing>;
+  using storing = fused_program<Storing, 1, Storing>;
   static constexpr std::uint64_t sum_slots = SumSlots;
   static constexpr int tensor_count = Program::operand_count - __builtin_popcountll(SumSlots);
 

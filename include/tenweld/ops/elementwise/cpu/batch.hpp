@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "tenweld/backend/cpu/feeder.hpp"
+#include "tenweld/backend/cpu/buffered_loop.hpp"
 #include "tenweld/backend/cpu/thread_pool.hpp"
 #include "tenweld/expr/batch.hpp"
 
@@ -26,7 +26,7 @@ void run_row_steps(const batch_row<Program, Rank>& row, std::int64_t begin, std:
   };
   (add_input(sizeof(Inputs), std::same_as<Inputs, address_input>), ...);
   merge_axes(nest);
-  feeder(nest, compile(row.code)).run_steps(begin, end);
+  buffered_loop(nest, compile(row.code)).run_steps(begin, end);
 }
 
 }  // namespace host

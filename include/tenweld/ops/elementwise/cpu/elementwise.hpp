@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "tenweld/backend/cpu/feeder.hpp"
+#include "tenweld/backend/cpu/buffered_loop.hpp"
 #include "tenweld/backend/cpu/line_kernel.hpp"
 #include "tenweld/backend/cpu/rows.hpp"
 #include "tenweld/backend/cpu/thread_pool.hpp"
@@ -14,9 +14,9 @@
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
 namespace host {
 
-/// Never inlined, so that this feeder has left the stack when the next comes.
+/// Never inlined, so that this buffered loop has left the stack when the next comes.
 [[gnu::noinline]] inline std::int64_t tile_capacity(const loop& nest, const compiled_program& kernel) {
-  return feeder(nest, kernel, true).capacity();
+  return buffered_loop(nest, kernel, true).capacity();
 }
 
 inline void run_tiles(const cpu& device, const loop& nest, const compiled_program& kernel) {
@@ -30,7 +30,7 @@ inline void run_tiles(const cpu& device, const loop& nest, const compiled_progra
   tiles.extents[1] = divide_up(nest.extents[1], rows);
   parallel_for(device, tiles.size(), 2 * rows * columns * kernel.picoseconds, 1,
                [&](std::int64_t begin, std::int64_t end) {
-                 feeder feed(nest, kernel, true);
+                 buffered_loop feed(nest, kernel, true);
                  for (std::int64_t tile = begin; tile < end; ++tile) {
                    position at(tiles, tile);
                    at.index[0] *= columns;
@@ -44,7 +44,7 @@ inline void run_tiles(const cpu& device, const loop& nest, const compiled_progra
 inline void run_loop(const cpu& device, loop& nest, const compiled_program& kernel) {
   if (nest.extents[0] >= cpu_tuning::long_row && pair_transposed_axis(nest, 2)) return run_tiles(device, nest, kernel);
   parallel_for(device, nest.size(), kernel.picoseconds, 1024,
-               [&](std::int64_t begin, std::int64_t end) { feeder(nest, kernel).run_steps(begin, end); });
+               [&](std::int64_t begin, std::int64_t end) { buffered_loop(nest, kernel).run_steps(begin, end); });
 }
 
 [[gnu::noinline]] inline void share_line(const cpu& device, const plane* planes, std::int64_t size, bool reads_output,
@@ -68,7 +68,7 @@ void run_elementwise(const char* /*op*/, const cpu& device, loop& nest, const Pr
   host::run_loop(device, nest, host::compile(program));
 }
 
-/// Runs the program on a `dense_line`, which needs no feeder.
+/// Runs the program on a `dense_line`, which needs no buffered loop.
 template <class Program>
 [[gnu::always_inline]] inline void run_line(const char* /*op*/, const cpu& device, const plane* planes,
                                             std::int64_t size, bool reads_output, const Program& program) {

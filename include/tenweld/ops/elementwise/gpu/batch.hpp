@@ -1,4 +1,4 @@
-// A batch of assignments on the GPU, as one launch. A thread takes one run of one row.
+// A batch of assignments on the GPU, as one launch. A thread takes one vec of one row.
 #pragma once
 
 #include "tenweld/ops/elementwise/gpu/batch_table.hpp"
@@ -10,12 +10,12 @@
 #include <cstdint>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
-namespace simt {
+namespace gpu_backend {
 
-/// `at` is at a run that lies along the last axis.
+/// `at` is at a vec that lies along the last axis.
 template <class T, int Length, class Program, int Rank>
-TENWELD_DEVICE run<sizeof(T), Length> load_along_row(const row_step<Program, Rank>& at, int slot) {
-  using result = run<sizeof(T), Length>;
+TENWELD_DEVICE vec<sizeof(T), Length> load_along_row(const row_step<Program, Rank>& at, int slot) {
+  using result = vec<sizeof(T), Length>;
   const std::byte* first = at.address(slot);
   const std::int64_t stride = at.row.inputs[slot].strides[Rank - 1];
   if (!std::same_as<T, address_input> && stride == sizeof(T) && misalignment<result>(first) == 0) {
@@ -27,23 +27,23 @@ TENWELD_DEVICE run<sizeof(T), Length> load_along_row(const row_step<Program, Ran
   return values;
 }
 
-/// The spare items of a run of fewer than Length steps repeat its last.
+/// The spare items of a vec of fewer than Length steps repeat its last.
 template <int Length, class Program, int Rank, class... Inputs, int... Slots>
-TENWELD_DEVICE auto load_row_run(const batch_row<Program, Rank>& row, std::int64_t step, int steps,
+TENWELD_DEVICE auto load_row_vec(const batch_row<Program, Rank>& row, std::int64_t step, int steps,
                                  type_list<Inputs...> /*inputs*/, indices<Slots...> /*all*/) {
-  using input_runs = typename program_on_runs<Program, Length>::input_runs;
+  using input_vecs = typename program_on_vecs<Program, Length>::input_vecs;
   row_step<Program, Rank> at{row};
   at.move_to(step);
   if (at.index[Rank - 1] + Length <= row.extents[Rank - 1]) {
-    return input_runs{{load_along_row<Inputs, Length>(at, Slots)}...};
+    return input_vecs{{load_along_row<Inputs, Length>(at, Slots)}...};
   }
-  input_runs runs{};
+  input_vecs vecs{};
 #pragma unroll 1
   for (int i = 0; i < Length; ++i) {
     at.move_to(step + lesser(i, steps - 1));
-    (item_at<Slots>(runs).push(fetch<Inputs>(at.address(Slots))), ...);
+    (item_at<Slots>(vecs).push(fetch<Inputs>(at.address(Slots))), ...);
   }
-  return runs;
+  return vecs;
 }
 
 template <class Program, int Rank>
@@ -55,8 +55,8 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads) batch_kernel(const 
   const std::int64_t step = (task - row.first_task) * length;
   const auto steps = static_cast<int>(lesser<std::int64_t>(row.size() - step, length));
   const auto inputs =
-      load_row_run<length>(row, step, steps, typename Program::inputs{}, indices_below<Program::inputs::size>{});
-  auto values = item_at<0>(program_on_runs<Program, length>::compute(row.code, inputs));
+      load_row_vec<length>(row, step, steps, typename Program::inputs{}, indices_below<Program::inputs::size>{});
+  auto values = item_at<0>(program_on_vecs<Program, length>::compute(row.code, inputs));
 
   using item = typename decltype(values)::item;
   std::byte* const first = row.output + step * std::int64_t{sizeof(item)};
@@ -67,18 +67,18 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads) batch_kernel(const 
   }
 }
 
-}  // namespace simt
+}  // namespace gpu_backend
 
 /// There is at least one row. It may take them. Does not wait.
 template <class Program, int Rank>
 void run_batch(const char* op, const gpu& device, batch<Program, Rank>& rows) {
   footprint<gpu> used(op, device);
-  simt::declare_rows(used, rows,
-                     [](const auto& row) { return row.size() * element_sizes<typename Program::outputs>::values[0]; });
-  simt::batch_table table;
+  gpu_backend::declare_rows(
+      used, rows, [](const auto& row) { return row.size() * element_sizes<typename Program::outputs>::values[0]; });
+  gpu_backend::batch_table table;
   const auto memory = table.fill(
-      op, device, rows, [](const auto& row) { return divide_up(row.size(), simt::evaluator<Program>::length); });
-  launch(op, device, &simt::batch_kernel<Program, Rank>,
+      op, device, rows, [](const auto& row) { return divide_up(row.size(), gpu_backend::evaluator<Program>::length); });
+  launch(op, device, &gpu_backend::batch_kernel<Program, Rank>,
          {divide_up(table.tasks, gpu_tuning::block_threads), gpu_tuning::block_threads}, table);
 }
 

@@ -16,7 +16,7 @@
 #include <utility>
 #include <vector>
 
-namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
 /// A kernel's parameter. A small table is inside it, and a large one in device memory.
 struct batch_table {
@@ -113,6 +113,6 @@ struct row_step {
   }
 };
 
-}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend
 
 #endif

@@ -13,7 +13,7 @@
 #include <type_traits>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
-namespace simt {
+namespace gpu_backend {
 
 /// A box of indices, outermost axis first.
 struct index_box {
@@ -40,7 +40,7 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads)
   }
 }
 
-}  // namespace simt
+}  // namespace gpu_backend
 
 /// Stores `f(i, j, ...)` row-major at `results`, or only calls it if T is void. The shape is not empty.
 template <class T, class F, int... Axes>
@@ -49,7 +49,7 @@ void run_indexed(const char* op, const gpu& device, const shape_t<sizeof...(Axes
   const int_list extents = shape;
   loop nest(extents, nullptr, 0, 0);
   for_each_piece(nest, max_kernel_steps, [&](std::int64_t first_step) {
-    simt::index_box box{static_cast<std::uint32_t>(nest.size()), {}, {}};
+    gpu_backend::index_box box{static_cast<std::uint32_t>(nest.size()), {}, {}};
     std::int64_t rest = first_step;
     for (int axis = nest.rank; axis-- > 0; rest /= extents[axis]) {
       box.extents[axis] = divider(nest.extents[nest.rank - 1 - axis]);
@@ -57,7 +57,7 @@ void run_indexed(const char* op, const gpu& device, const shape_t<sizeof...(Axes
     }
     T* first = results;
     if constexpr (!std::is_void_v<T>) first += first_step;
-    launch(op, device, &simt::indexed_kernel<T, F, Axes...>,
+    launch(op, device, &gpu_backend::indexed_kernel<T, F, Axes...>,
            {divide_up(nest.size(), gpu_tuning::block_threads), gpu_tuning::block_threads}, box, first, f);
   });
 }

@@ -1,5 +1,5 @@
 // The elementwise kernel for long rows with broadcast or scattered inputs. A warp takes a chunk that lies in at most
-// two rows, so it finds each operand once and not once a run. Otherwise that arithmetic would outlast the memory.
+// two rows, so it finds each operand once and not once a vec. Otherwise that arithmetic would outlast the memory.
 #pragma once
 
 #include "tenweld/backend/gpu/evaluator.hpp"
@@ -12,25 +12,25 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
 template <class Program>
 struct row_chunks {
   using bound = evaluator<Program>;
   static constexpr int length = bound::length;
-  static constexpr int runs =
+  static constexpr int vecs =
       largest(1, gpu_tuning::chunk_steps_per_lane / largest(4, length) / divide_up(bound::input_count, 4));
-  static constexpr std::uint32_t chunk_length = warp_size * runs * length;
+  static constexpr std::uint32_t chunk_length = warp_size * vecs * length;
 
   /// Whether the output is dense, every contiguous row is aligned, and offsets fit 32 bits.
   static bool suits(const loop& nest) {
     bool fits = nest.rank <= 3 && nest.extents[0] >= chunk_length && is_dense(nest.operands[0], nest);
     for (const operand& x : nest) {
       const byte_span span = span_of(x, nest);
-      const std::int64_t run_bytes = length * x.element_size;
+      const std::int64_t vec_bytes = length * x.element_size;
       const bool rows_aligned =
-          is_dense(x, nest) || (nest.extents[0] % length == 0 && (x.strides[1] | x.strides[2]) % run_bytes == 0);
-      const bool aligned = rows_aligned && reinterpret_cast<std::intptr_t>(x.data) % run_bytes == 0;
+          is_dense(x, nest) || (nest.extents[0] % length == 0 && (x.strides[1] | x.strides[2]) % vec_bytes == 0);
+      const bool aligned = rows_aligned && reinterpret_cast<std::intptr_t>(x.data) % vec_bytes == 0;
       const bool near = is_dense(x, nest) || span.end - span.begin <= highest<std::int32_t>;
       fits = fits && near && !x.reach.indirect && (x.strides[0] != x.element_size || aligned);
     }
@@ -44,18 +44,18 @@ struct row_chunks {
     bool is_plain;  ///< whole, and within one row
   };
 
-  TENWELD_DEVICE static std::uint32_t first_of_run(int i) {
+  TENWELD_DEVICE static std::uint32_t first_of_vec(int i) {
     return static_cast<std::uint32_t>((i * warp_size + lane_index()) * length);
   }
 
   template <int Size>
   struct loaded {
-    run<Size, length> parts[runs];
+    vec<Size, length> parts[vecs];
   };
 
   template <int Size>
   TENWELD_DEVICE static loaded<Size> load_chunk(const device_operand& x, const geometry& shape, const chunk& own) {
-    using part = run<Size, length>;
+    using part = vec<Size, length>;
     // Offsets wrap in 32 bits on the way, and come out right because the operand's span fits.
     const auto offset_of = [&](std::uint32_t column, std::uint32_t row, std::uint32_t outer) {
       return column * static_cast<std::uint32_t>(x.strides[0]) + row * static_cast<std::uint32_t>(x.strides[1]) +
@@ -74,13 +74,13 @@ struct row_chunks {
     loaded<Size> result;
     const auto fill = [&](const auto& item_of_step) {
 #pragma unroll
-      for (int i = 0; i < runs * length; ++i) {
-        result.parts[i / length].put(i % length, item_of_step(first_of_run(i / length) + i % length));
+      for (int i = 0; i < vecs * length; ++i) {
+        result.parts[i / length].put(i % length, item_of_step(first_of_vec(i / length) + i % length));
       }
     };
     if (dense ? own.last == chunk_length - 1 : own.is_plain && x.along_row == pattern::contiguous) {
 #pragma unroll
-      for (int i = 0; i < runs; ++i) result.parts[i] = part::read(first + first_of_run(i) * Size);
+      for (int i = 0; i < vecs; ++i) result.parts[i] = part::read(first + first_of_vec(i) * Size);
     } else if (own.is_plain && x.along_row == pattern::repeated) {
       fill([same = element(0)](std::uint32_t /*step*/) { return same; });
     } else if (own.is_plain) {
@@ -112,10 +112,10 @@ struct row_chunks {
     const tuple<loaded<sizeof(Inputs)>...> inputs{
         {load_chunk<sizeof(Inputs)>(values.operands[bound::first_input + Slots], values.shape, own)}...};
 #pragma unroll
-    for (int i = 0; i < runs; ++i) {
-      if (first_of_run(i) >= steps) return;
-      const location at = values.template locate<access::dense>(first_step + first_of_run(i),
-                                                                lesser<std::uint32_t>(steps - first_of_run(i), length));
+    for (int i = 0; i < vecs; ++i) {
+      if (first_of_vec(i) >= steps) return;
+      const location at = values.template locate<access::dense>(first_step + first_of_vec(i),
+                                                                lesser<std::uint32_t>(steps - first_of_vec(i), length));
       values.template compute_and_store<access::dense>({{item_at<Slots>(inputs).parts[i]}...}, at);
     }
   }
@@ -135,6 +135,6 @@ void launch_long_rows(const char* op, const gpu& device, const loop& nest, const
          values);
 }
 
-}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend
 
 #endif

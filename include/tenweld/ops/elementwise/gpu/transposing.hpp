@@ -12,16 +12,16 @@
 #include <cstdint>
 #include <utility>
 
-namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
 template <class Program>
 struct tiling {
   using bound = evaluator<Program>;
   static constexpr int threads = 256;
   static constexpr int length = bound::length;
-  static constexpr int runs_per_line = length <= 4 ? 16 : 8;
-  static constexpr int side = runs_per_line * length;
-  static constexpr int runs_per_thread = side * runs_per_line / threads;
+  static constexpr int vecs_per_line = length <= 4 ? 16 : 8;
+  static constexpr int side = vecs_per_line * length;
+  static constexpr int vecs_per_thread = side * vecs_per_line / threads;
   static constexpr int unturned = -1;
 
   bound values;  ///< the turned operands have strides 0 and 1 swapped
@@ -50,38 +50,38 @@ struct tiling {
     }
   }
 
-  /// A run along a line of `extent` steps, which is empty past its end.
+  /// A vec along a line of `extent` steps, which is empty past its end.
   TENWELD_DEVICE static location along(std::uint32_t start, std::uint32_t extent, std::uint32_t line,
                                        std::uint32_t outer) {
     const std::uint32_t room = start < extent ? extent - start : 0;
     return {0, lesser<std::uint32_t>(room, length), start, line, outer, room, true};
   }
 
-  /// Where a run of a tile's row lies in shared memory. The shuffle keeps both directions free of bank conflicts.
-  TENWELD_DEVICE static int slot(int row, int run_in_row) {
-    return row * runs_per_line + (run_in_row ^ (row / length % 8));
+  /// Where a vec of a tile's row lies in shared memory. The shuffle keeps both directions free of bank conflicts.
+  TENWELD_DEVICE static int slot(int row, int vec_in_row) {
+    return row * vecs_per_line + (vec_in_row ^ (row / length % 8));
   }
 
   template <int K, class T>
   TENWELD_DEVICE void turn(std::byte* shared, std::uint32_t left, std::uint32_t top, std::uint32_t outer) const {
     if (shared_offsets[K] == unturned) return;
     auto* tile = reinterpret_cast<unsigned_of_size<sizeof(T)>*>(shared + shared_offsets[K]);
-    // A warp reads 8 runs from each of 4 columns.
+    // A warp reads 8 vecs from each of 4 columns.
     const int lane_index = static_cast<int>(threadIdx.x) % 32;
     const int warp = static_cast<int>(threadIdx.x) / 32;
-    constexpr int warps_down = runs_per_line / 8;
+    constexpr int warps_down = vecs_per_line / 8;
     const int row = (warp % warps_down * 8 + lane_index % 8) * length;
     const auto column_of = [&](int i) { return (i * (threads / 32) + warp) / warps_down * 4 + lane_index / 8; };
-    run<sizeof(T), length> loaded[runs_per_thread] = {};
+    vec<sizeof(T), length> loaded[vecs_per_thread] = {};
 #pragma unroll
-    for (int i = 0; i < runs_per_thread; ++i) {
-      // Columns past the edge repeat the last, as the spare items of any short run do.
+    for (int i = 0; i < vecs_per_thread; ++i) {
+      // Columns past the edge repeat the last, as the spare items of any short vec do.
       const std::uint32_t column = lesser(left + column_of(i), values.shape.extents[0].divisor() - 1);
       const location at = along(top + row, values.shape.extents[1].divisor(), column, outer);
       if (at.length != 0) loaded[i] = load<access::strided, sizeof(T), length>(values.operands[K], values.shape, at);
     }
 #pragma unroll
-    for (int i = 0; i < runs_per_thread; ++i) {
+    for (int i = 0; i < vecs_per_thread; ++i) {
       const int column = column_of(i);
 #pragma unroll
       for (int j = 0; j < length; ++j) {
@@ -91,11 +91,11 @@ struct tiling {
   }
 
   template <int K, class T>
-  TENWELD_DEVICE run<sizeof(T), length> fetch(const std::byte* shared, int shared_slot, const location& at) const {
+  TENWELD_DEVICE vec<sizeof(T), length> fetch(const std::byte* shared, int shared_slot, const location& at) const {
     if (shared_offsets[K] == unturned) {
       return load_input<access::strided, T, length>(values.operands[K], values.shape, at);
     }
-    return reinterpret_cast<const run<sizeof(T), length>*>(shared + shared_offsets[K])[shared_slot];
+    return reinterpret_cast<const vec<sizeof(T), length>*>(shared + shared_offsets[K])[shared_slot];
   }
 
   template <class... Inputs, int... Slots>
@@ -106,13 +106,13 @@ struct tiling {
     (turn<bound::first_input + Slots, Inputs>(shared, left, top, outer), ...);
     __syncthreads();
 #pragma unroll 1
-    for (int i = static_cast<int>(threadIdx.x); i < side * runs_per_line; i += threads) {
-      const int row = i / runs_per_line;
-      const int run_in_row = i % runs_per_line;
-      const location at = along(left + run_in_row * length, values.shape.extents[0].divisor(), top + row, outer);
+    for (int i = static_cast<int>(threadIdx.x); i < side * vecs_per_line; i += threads) {
+      const int row = i / vecs_per_line;
+      const int vec_in_row = i % vecs_per_line;
+      const location at = along(left + vec_in_row * length, values.shape.extents[0].divisor(), top + row, outer);
       if (at.length == 0 || at.row >= values.shape.extents[1].divisor()) continue;
       values.template compute_and_store<access::strided>(
-          {{fetch<bound::first_input + Slots, Inputs>(shared, slot(row, run_in_row), at)}...}, at);
+          {{fetch<bound::first_input + Slots, Inputs>(shared, slot(row, vec_in_row), at)}...}, at);
     }
   }
 };
@@ -133,6 +133,6 @@ void launch_tiled(const char* op, const gpu& device, const loop& nest, const Pro
          tiles);
 }
 
-}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend
 
 #endif

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "tenweld/backend/cpu/feeder.hpp"
+#include "tenweld/backend/cpu/buffered_loop.hpp"
 #include "tenweld/backend/cpu/memory.hpp"
 #include "tenweld/backend/cpu/thread_pool.hpp"
 #include "tenweld/expr/conversions.hpp"
@@ -48,7 +48,7 @@ class reduction {
     state* const partials = scratch ? static_cast<state*>(scratch->data()) : nullptr;
     parallel_for(device, groups_ * parts_, group_ * part_length_ * values_.picoseconds, 1,
                  [&](std::int64_t begin, std::int64_t end) {
-                   feeder feed(nest_, values_);
+                   buffered_loop feed(nest_, values_);
                    alignas(pack_bytes) state few[block];
                    const auto many =
                        allocate(device, group_ > block ? static_cast<std::size_t>(group_) * sizeof(state) : 0);
@@ -97,13 +97,13 @@ class reduction {
                                              : lesser(fold_lanes<Reducer>, cpu_tuning::shortest_packed_fold));
   }
 
-  void fold_box(feeder& feed, const box& own, state* states) const {
+  void fold_box(buffered_loop& feed, const box& own, state* states) const {
     if (shape_.across) return fold_box_across(feed, own, states);
     is_turned() ? fold_box_turned(feed, own, states) : fold_box_along(feed, own, states);
   }
 
   /// Lines too short to fill packs are transposed, and folded side by side.
-  [[gnu::noinline]] void fold_box_turned(feeder& feed, const box& own, state* states) const {
+  [[gnu::noinline]] void fold_box_turned(buffered_loop& feed, const box& own, state* states) const {
     constexpr std::int64_t size = sizeof(item);
     alignas(pack_bytes) item buffer[block];
     alignas(pack_bytes) item turned[block];
@@ -117,7 +117,7 @@ class reduction {
   }
 
   /// Short lines come whole, as many as fit a block. Long ones take turns, a piece at a time.
-  void fold_box_along(feeder& feed, const box& own, state* states) const {
+  void fold_box_along(buffered_loop& feed, const box& own, state* states) const {
     const auto fold = simd::dispatch<fold_along<Reducer>>(simd::converting_bytes());
     alignas(64) item buffer[block];
     for (std::int64_t i = 0; i < own.lines; ++i) states[i] = Reducer::identity();
@@ -136,7 +136,7 @@ class reduction {
   }
 
   /// Unless the index matters, the steps of a few lines fold side by side, as if there were more lines.
-  void fold_box_across(feeder& feed, const box& own, state* states) const {
+  void fold_box_across(buffered_loop& feed, const box& own, state* states) const {
     const auto fold = simd::dispatch<fold_across<Reducer>>(simd::converting_bytes());
     alignas(64) item buffer[block];
     std::int64_t width = own.lines;

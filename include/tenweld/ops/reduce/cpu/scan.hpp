@@ -79,7 +79,7 @@ void run_scan(const cpu& device, const loop& nest, const lines& shape, const com
   const std::int64_t depth = shape.across && group < shape.count ? 1 : block / group;
   parallel_for(device, divide_up(shape.count, group), 4 * group * shape.length * values.picoseconds, 1,
                [&](std::int64_t begin, std::int64_t end) {
-                 feeder feed(nest, values);
+                 buffered_loop feed(nest, values);
                  typename Reducer::state states[block];
                  alignas(64) typename Reducer::item items[block];
                  alignas(64) result results[block];

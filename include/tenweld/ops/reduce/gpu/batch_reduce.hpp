@@ -9,7 +9,7 @@
 #include <cstdint>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
-namespace simt {
+namespace gpu_backend {
 
 /// A group is at most a warp, or else the block.
 template <class Reducer, int Kept, class Program, int Rank>
@@ -36,7 +36,7 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads)
     reinterpret_cast<typename Reducer::result*>(row.output)[line] = Reducer::finish(total, length);
 }
 
-}  // namespace simt
+}  // namespace gpu_backend
 
 /// Reduces all but the first Kept axes of each row. Does not wait. Does nothing, and returns false, where the rows are
 /// so few and long that a launch for each is quicker.
@@ -54,17 +54,17 @@ bool reduce_batch(const char* op, const gpu& device, batch<Program, Rank>& rows)
   const bool across = Kept > 0 && magnitude(strides[greater(Kept - 1, 0)]) < magnitude(strides[Rank - 1]);
   const std::int64_t to_fill_device = gpu_tuning::batch_threads_to_fill_device / lines;
   const std::int64_t wanted =
-      lesser(steps / lines / 4, greater<std::int64_t>(to_fill_device, across ? 1 : simt::warp_size));
-  const std::int64_t group = wanted > 2 * simt::warp_size
+      lesser(steps / lines / 4, greater<std::int64_t>(to_fill_device, across ? 1 : gpu_backend::warp_size));
+  const std::int64_t group = wanted > 2 * gpu_backend::warp_size
                                  ? gpu_tuning::block_threads
-                                 : lesser<std::int64_t>(simt::power_of_two_from(wanted), simt::warp_size);
+                                 : lesser<std::int64_t>(gpu_backend::power_of_two_from(wanted), gpu_backend::warp_size);
 
   footprint<gpu> used(op, device);
-  simt::declare_rows(
+  gpu_backend::declare_rows(
       used, rows, [](const auto& row) { return row.size(0, Kept) * std::int64_t{sizeof(typename Reducer::result)}; });
-  simt::batch_table table;
+  gpu_backend::batch_table table;
   const auto memory = table.fill(op, device, rows, [](const auto& row) { return row.size(0, Kept); });
-  launch(op, device, &simt::batch_reduce_kernel<Reducer, Kept, Program, Rank>,
+  launch(op, device, &gpu_backend::batch_reduce_kernel<Reducer, Kept, Program, Rank>,
          {divide_up(lines * group, gpu_tuning::block_threads), gpu_tuning::block_threads}, table,
          static_cast<std::uint32_t>(group));
   return true;

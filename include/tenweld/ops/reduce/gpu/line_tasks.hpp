@@ -10,7 +10,7 @@
 
 #include <cstdint>
 
-namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt {
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
 inline std::int64_t power_of_two_from(std::int64_t least) {
   std::int64_t power = 1;
@@ -68,21 +68,21 @@ void for_each_line_piece(loop& nest, const lines& shape, const Program& program,
 }
 
 template <class Evaluator>
-inline constexpr int line_runs_in_flight = largest(1, gpu_tuning::line_runs / Evaluator::input_count);
+inline constexpr int line_vecs_in_flight = largest(1, gpu_tuning::line_vecs / Evaluator::input_count);
 
-/// Calls `visit(inputs, location, i)` for runs 0 to `count` - 1, with several loads in flight. Run `i` starts at step
+/// Calls `visit(inputs, location, i)` for vecs 0 to `count` - 1, with several loads in flight. Run `i` starts at step
 /// `first + i * stride`, and is cut to `longest` steps and at step `end`; an empty one is visited without inputs.
 template <class Evaluator, class Visit>
-TENWELD_DEVICE void for_each_run(const Evaluator& values, std::uint32_t first, std::uint32_t stride,
+TENWELD_DEVICE void for_each_vec(const Evaluator& values, std::uint32_t first, std::uint32_t stride,
                                  std::uint32_t count, std::uint32_t longest, std::uint32_t end, const Visit& visit) {
-  constexpr std::uint32_t in_flight = line_runs_in_flight<Evaluator>;
+  constexpr std::uint32_t in_flight = line_vecs_in_flight<Evaluator>;
   const auto locate = [&](std::uint32_t i) {
     const std::uint32_t step = i < count ? lesser(first + i * stride, end) : end;
     return values.template locate<access::strided>(step, lesser(end - step, longest));
   };
 #pragma unroll 1
   for (std::uint32_t done = 0; done < count; done += in_flight) {
-    typename Evaluator::input_runs inputs[in_flight];
+    typename Evaluator::input_vecs inputs[in_flight];
 #pragma unroll
     for (std::uint32_t i = 0; i < in_flight; ++i) {
       const location at = locate(done + i);
@@ -93,6 +93,6 @@ TENWELD_DEVICE void for_each_run(const Evaluator& values, std::uint32_t first, s
   }
 }
 
-}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simt
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend
 
 #endif

@@ -12,7 +12,7 @@
 #include <cstdint>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
-namespace simt {
+namespace gpu_backend {
 
 /// Where the state of a part goes.
 template <class Reducer>
@@ -57,7 +57,7 @@ struct along_layout {
 
   template <class Evaluator>
   along_layout(line_piece& piece, const Evaluator& /*values*/) {
-    constexpr std::int64_t per_lane = Evaluator::length * line_runs_in_flight<Evaluator>;
+    constexpr std::int64_t per_lane = Evaluator::length * line_vecs_in_flight<Evaluator>;
     const auto group =
         lesser<std::int64_t>(power_of_two_from(divide_up(std::int64_t{piece.length}, per_lane)), warp_size);
     piece.cut(greater<std::int64_t>(gpu_tuning::warps_to_fill_device / piece.count, 1), 2 * per_lane * warp_size);
@@ -90,7 +90,7 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads)
   const std::uint32_t line_start = own.line * piece.length;
   const std::uint32_t stride = layout.group_size * length;
   auto total = Reducer::identity();
-  for_each_run(values, line_start + span.begin + own.member * length, stride,
+  for_each_vec(values, line_start + span.begin + own.member * length, stride,
                own.exists ? divide_up(span.end - span.begin, stride) : 0, length, line_start + span.end,
                [&](const auto& inputs, const location& at, std::uint32_t /*i*/) {
                  const std::int64_t index = piece.first_index + (at.step - line_start);
@@ -103,7 +103,7 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads)
   if (own.exists && own.member == 0) sink.put(piece, own.line, own.part, total);
 }
 
-/// A block is `depth` rows of `width` threads, each with a run of neighbouring lines, and takes one part of them.
+/// A block is `depth` rows of `width` threads, each with a vec of neighbouring lines, and takes one part of them.
 /// When lines are few, a row of threads spans `fold` steps of all of them.
 struct across_layout {
   std::uint32_t width;
@@ -111,12 +111,12 @@ struct across_layout {
   std::uint32_t fold = 1;
   divider blocks_across;
 
-  across_layout(line_piece& piece, std::uint32_t threads, std::uint32_t run_length) {
+  across_layout(line_piece& piece, std::uint32_t threads, std::uint32_t vec_length) {
     depth = static_cast<std::uint32_t>(lesser<std::int64_t>(power_of_two_from(piece.length / 16), threads / warp_size));
     width = threads / depth;
-    fold = greater<std::uint32_t>(width * run_length / piece.count, 1);
-    if (fold > run_length) fold -= fold % run_length;  // keeps the runs aligned
-    blocks_across = divider(divide_up(piece.count, width * run_length));
+    fold = greater<std::uint32_t>(width * vec_length / piece.count, 1);
+    if (fold > vec_length) fold -= fold % vec_length;  // keeps the vecs aligned
+    blocks_across = divider(divide_up(piece.count, width * vec_length));
     const std::int64_t warps = std::int64_t{blocks_across.divisor()} * (threads / warp_size);
     piece.cut(greater<std::int64_t>(gpu_tuning::warps_to_fill_device / warps, 1), std::int64_t{8} * depth * fold);
   }
@@ -149,7 +149,7 @@ __global__ void __launch_bounds__(across_threads<Reducer, Program>)
   state totals[length];
 #pragma unroll
   for (state& total : totals) total = Reducer::identity();
-  for_each_run(values, first_row * piece.count + first_column + column, row_stride * piece.count, rows,
+  for_each_vec(values, first_row * piece.count + first_column + column, row_stride * piece.count, rows,
                lesser(columns - column, length), span.end * piece.count,
                [&](const auto& inputs, const location& at, std::uint32_t i) {
 #pragma unroll
@@ -213,16 +213,16 @@ State* states_in(const storage_ptr<gpu>& memory) {
   return memory ? static_cast<State*>(memory->data()) : nullptr;
 }
 
-}  // namespace simt
+}  // namespace gpu_backend
 
 /// Reduces each line of an arranged loop that is not empty. `results` follows the order of the lines. Does not wait.
 template <class Reducer, class Term>
 void reduce_lines(const char* op, const gpu& device, loop& nest, lines shape, const Term& term,
                   typename Reducer::result* results) {
-  using namespace simt;
+  using namespace gpu_backend;
   using state = typename Reducer::state;
   using code = program<Term>;
-  if (shape.length < evaluator<code>::length) shape.across = true;  // along such a line no run is whole
+  if (shape.length < evaluator<code>::length) shape.across = true;  // along such a line no vec is whole
   const auto carry = allocate_states<state>(device, shape.length > max_kernel_steps ? 1 : 0);
   footprint<gpu> used(op, device);
   const code bound{{{used.bind(term)}}};

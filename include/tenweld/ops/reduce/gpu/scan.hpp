@@ -11,7 +11,7 @@
 #include <type_traits>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
-namespace simt {
+namespace gpu_backend {
 
 /// What precedes this lane, given the running sums.
 template <class State>
@@ -25,7 +25,7 @@ template <class Reducer, class Evaluator>
 TENWELD_DEVICE void store_totals(const Evaluator& values, const location& at, const typename Reducer::state* totals) {
   using result = typename Reducer::result;
   using total = std::conditional_t<floating<result>, double, result>;
-  run<sizeof(result), Evaluator::length> packed;
+  vec<sizeof(result), Evaluator::length> packed;
 #pragma unroll
   for (int j = 0; j < values.length; ++j) {
     packed.put(j, to_bits<result>(convert_op<result>{}(lane<total>(static_cast<total>(totals[j])))));
@@ -40,20 +40,20 @@ struct scan_pass {
   bool writes;
 };
 
-/// A warp takes one part of a line, or several whole lines. Its runs ignore the ends of those, and so stay aligned.
+/// A warp takes one part of a line, or several whole lines. Its vecs ignore the ends of those, and so stay aligned.
 struct scan_layout {
   std::uint32_t warp_lines = 1;
   divider period{max_kernel_steps};  ///< steps after which a warp's sums start again
   std::int64_t blocks;
 
-  scan_layout(line_piece& piece, std::int64_t run_length) {
+  scan_layout(line_piece& piece, std::int64_t vec_length) {
     const bool cuts = piece.count < gpu_tuning::least_scan_warps;
     piece.cut(cuts ? gpu_tuning::warps_to_fill_device / piece.count : 1,
-              2 * gpu_tuning::line_runs * warp_size * run_length);
+              2 * gpu_tuning::line_vecs * warp_size * vec_length);
     const std::int64_t filling = piece.count / gpu_tuning::warps_to_fill_device;
-    if (filling >= run_length && piece.length % (gpu_tuning::line_runs * warp_size * run_length) != 0) {
-      const auto wanted = lesser<std::int64_t>(filling, gpu_tuning::scan_warp_runs * run_length / piece.length);
-      warp_lines = static_cast<std::uint32_t>(greater<std::int64_t>(wanted / run_length, 1) * run_length);
+    if (filling >= vec_length && piece.length % (gpu_tuning::line_vecs * warp_size * vec_length) != 0) {
+      const auto wanted = lesser<std::int64_t>(filling, gpu_tuning::scan_warp_vecs * vec_length / piece.length);
+      warp_lines = static_cast<std::uint32_t>(greater<std::int64_t>(wanted / vec_length, 1) * vec_length);
       period = divider(piece.length);
     }
     blocks = divide_up(std::int64_t{divide_up(piece.count, warp_lines)} * piece.parts.divisor(),
@@ -105,18 +105,18 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads)
     }
     if (pass.writes && at.length != 0) store_totals<Reducer>(values, at, totals);
   };
-  for_each_run(values, begin + lane_start, stride, visits, length, end, visit);
+  for_each_vec(values, begin + lane_start, stride, visits, length, end, visit);
   if (!pass.writes && lane_index() == 0) pass.parts[slot] = carried;
 }
 
-/// A thread takes one part of a run of neighbouring lines.
+/// A thread takes one part of a vec of neighbouring lines.
 template <class Reducer, class Program>
 __global__ void __launch_bounds__(gpu_tuning::block_threads)
     scan_across_kernel(const __grid_constant__ evaluator<Program> values, const __grid_constant__ line_piece piece,
-                       const divider runs_across, const scan_pass<typename Reducer::state> pass) {
+                       const divider vecs_across, const scan_pass<typename Reducer::state> pass) {
   constexpr std::uint32_t length = evaluator<Program>::length;
   std::uint32_t part = blockIdx.x * gpu_tuning::block_threads + threadIdx.x;
-  const std::uint32_t first_line = runs_across.split(part) * length;
+  const std::uint32_t first_line = vecs_across.split(part) * length;
   if (part >= piece.parts.divisor()) return;
   const std::uint32_t line_count = lesser(piece.count - first_line, length);
   const auto span = piece.span_of_part(part);
@@ -127,7 +127,7 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads)
   for (std::uint32_t j = 0; j < length; ++j) {
     totals[j] = pass.writes && pass.parts != nullptr && j < line_count ? pass.parts[slot(j)] : 0;
   }
-  for_each_run(values, span.begin * piece.count + first_line, piece.count, span.end - span.begin, line_count,
+  for_each_vec(values, span.begin * piece.count + first_line, piece.count, span.end - span.begin, line_count,
                span.end * piece.count, [&](const auto& inputs, const location& at, std::uint32_t /*i*/) {
                  if (at.length == 0) return;
 #pragma unroll
@@ -166,12 +166,12 @@ __global__ void __launch_bounds__(1024)
   if (carry != nullptr && threadIdx.x == blockDim.x - 1) *carry = before;
 }
 
-}  // namespace simt
+}  // namespace gpu_backend
 
 /// Writes the running totals of each line of an arranged loop that is not empty to its output. Does not wait.
 template <class Reducer, class Term>
 void scan_lines(const char* op, const gpu& device, loop& nest, const lines& shape, const Term& term) {
-  using namespace simt;
+  using namespace gpu_backend;
   using state = typename Reducer::state;
   using code = program<Term>;
   constexpr int threads = gpu_tuning::block_threads;
@@ -195,11 +195,11 @@ void scan_lines(const char* op, const gpu& device, loop& nest, const lines& shap
     };
     // Cutting costs a second read, so it is done only where whole lines would leave most of the GPU idle.
     if (piece.across) {
-      const std::int64_t runs = divide_up(std::int64_t{piece.count}, values.length);
-      const std::int64_t warps = divide_up(runs, warp_size);
-      piece.cut(warps >= gpu_tuning::least_scan_warps ? 1 : gpu_tuning::warps_to_fill_device * warp_size / (4 * runs),
+      const std::int64_t vecs = divide_up(std::int64_t{piece.count}, values.length);
+      const std::int64_t warps = divide_up(vecs, warp_size);
+      piece.cut(warps >= gpu_tuning::least_scan_warps ? 1 : gpu_tuning::warps_to_fill_device * warp_size / (4 * vecs),
                 32);
-      run_passes(&scan_across_kernel<Reducer, code>, divide_up(runs * piece.parts.divisor(), threads), divider(runs));
+      run_passes(&scan_across_kernel<Reducer, code>, divide_up(vecs * piece.parts.divisor(), threads), divider(vecs));
     } else {
       const scan_layout layout(piece, values.length);
       run_passes(&scan_along_kernel<Reducer, code>, layout.blocks, layout);

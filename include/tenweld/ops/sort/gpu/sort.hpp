@@ -16,7 +16,7 @@
 #include <utility>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
-namespace simt {
+namespace gpu_backend {
 
 template <class F>
 void for_each_cell(const char* op, const gpu& device, std::int64_t rows, std::int64_t columns, const F& f) {
@@ -135,7 +135,7 @@ void sort_batch(const char* op, const gpu& device, const key_rows<Key>& rows, st
   for_each_cell(op, device, count, out.kept, store_positions{out, first_row, cells, rows.length});
 }
 
-}  // namespace simt
+}  // namespace gpu_backend
 
 template <sort_key Key>
 void sort_rows(const char* op, const gpu& device, const key_rows<Key>& rows, const sorted_positions& out) {
@@ -143,15 +143,16 @@ void sort_rows(const char* op, const gpu& device, const key_rows<Key>& rows, con
   used.reads(span_at(rows.keys, static_cast<std::size_t>(rows.count * rows.length) * sizeof(Key)));
   used.writes(span_at(out.data, static_cast<std::size_t>(rows.count * out.kept) * sizeof(*out.data)), covers::whole);
   if (rows.length <= gpu_tuning::longest_counted_row) {
-    return simt::for_each_cell(op, device, rows.count, rows.length, simt::count_smaller<Key>{rows, out});
+    return gpu_backend::for_each_cell(op, device, rows.count, rows.length, gpu_backend::count_smaller<Key>{rows, out});
   }
-  if (simt::sort_in_blocks<64>(op, device, rows, out) || simt::sort_in_blocks<256>(op, device, rows, out) ||
-      simt::sort_in_blocks<512>(op, device, rows, out)) {
+  if (gpu_backend::sort_in_blocks<64>(op, device, rows, out) ||
+      gpu_backend::sort_in_blocks<256>(op, device, rows, out) ||
+      gpu_backend::sort_in_blocks<512>(op, device, rows, out)) {
     return;
   }
   const auto batch = greater<std::int64_t>(gpu_tuning::sorted_batch / rows.length, 1);
   for (std::int64_t first = 0; first < rows.count; first += batch) {
-    simt::sort_batch(op, device, rows, first, lesser(batch, rows.count - first), out);
+    gpu_backend::sort_batch(op, device, rows, first, lesser(batch, rows.count - first), out);
   }
 }
 

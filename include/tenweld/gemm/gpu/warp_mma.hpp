@@ -1,0 +1,89 @@
+// A warp's share of a tile's sums, on tensor cores where the type allows and by fused multiply-adds elsewhere.
+#pragma once
+
+#include "tenweld/backend/gpu/evaluator.hpp"
+#include "tenweld/backend/gpu/warp.hpp"
+#include "tenweld/gemm/gpu/staging.hpp"
+
+#if TENWELD_HAS_CUDA
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
+
+/// What a kernel multiplies, and how large a warp's share is. A wide one always computes all of its columns.
+template <class T, bool Tf32, bool Wide>
+struct mma_policy {
+  using element = T;
+  using sum = compute_t<T>;
+  static constexpr bool tf32 = Tf32;
+  static constexpr bool wide = Wide;
+  static constexpr int warp_rows = Wide ? 64 : 32;
+  static constexpr int warp_columns = sizeof(T) == 8 ? 32 : 64;
+  static constexpr int tile_columns = (Wide ? 2 : 1) * warp_columns;
+  static constexpr int lane_rows = warp_rows / 8;
+  static constexpr int lane_columns = warp_columns / 4;
+};
+
+/// Length elements from shared memory, in one access.
+template <class T, int Length>
+struct staged_values {
+  compute_t<T> values[Length];
+
+  staged_values() = default;
+  TENWELD_DEVICE explicit staged_values(const std::byte* address) {
+    const auto bits = *reinterpret_cast<const vec<sizeof(T), Length>*>(address);
+#pragma unroll
+    for (int i = 0; i < Length; ++i) values[i] = from_bits<T>(bits.get(i)).value;
+  }
+};
+
+template <class Mma>
+struct warp_mma {
+  using T = typename Mma::element;
+  static constexpr bool on_tensor_cores = has_tensor_cores<T, Mma::tf32>;
+  static constexpr int row_blocks = Mma::warp_rows / 16;
+  static constexpr int column_blocks = Mma::warp_columns / 16;
+
+  typename Mma::sum sums[Mma::lane_rows][Mma::lane_columns] = {};
+  int columns = 0;  ///< those from here on need not be computed
+
+  [[nodiscard]] TENWELD_DEVICE bool needs(int column) const { return Mma::wide || column < columns; }
+
+  /// Calls `visit(count)` with a constant number of blocks of 16 columns that has all those needed.
+  template <class Visit>
+  TENWELD_DEVICE void with_column_blocks(const Visit& visit) const {
+    if constexpr (on_tensor_cores && !Mma::wide) {
+      if (!needs(16)) return visit(std::integral_constant<int, 1>{});
+      if (!needs(32)) return visit(std::integral_constant<int, 2>{});
+    }
+    visit(std::integral_constant<int, column_blocks>{});
+  }
+
+  /// `load_b(block)` gives the fragments of 16 columns.
+  template <int Blocks, class LoadB>
+  TENWELD_DEVICE void multiply(const operand_fragment (&a)[row_blocks], const LoadB& load_b) {
+    operand_fragment b[Blocks];
+#pragma unroll
+    for (int j = 0; j < Blocks; ++j) b[j] = load_b(j);
+#pragma unroll
+    for (int j = 0; j < 2 * Blocks; ++j) {
+#pragma unroll
+      for (int i = 0; i < row_blocks; ++i) {
+        mma_sync<T>(sums[2 * i] + 2 * j, sums[2 * i + 1] + 2 * j, a[i], b[j / 2].words + j % 2 * 2);
+      }
+    }
+  }
+
+  TENWELD_DEVICE static operand_fragment rounded(operand_fragment f) {
+#pragma unroll
+    for (std::uint32_t& word : f.words) word = Mma::tf32 ? rounded_for_tf32(word) : word;
+    return f;
+  }
+};
+
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend
+
+#endif

@@ -1,0 +1,149 @@
+// Which part of a TMA convolution a tile is, and how its stages are filled. See ops/conv/plan/tma_tiling.hpp for the
+// terms.
+#pragma once
+
+#include "tenweld/gemm/gpu/sm90/pipeline.hpp"
+#include "tenweld/ops/conv/gpu/im2col.hpp"
+
+#if TENWELD_HAS_CUDA
+
+#include <cstdint>
+
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
+
+/// One launch. Tiles are numbered by split, then columns, then rows, then group, and blocks take them in turn.
+struct tma_conv {
+  static constexpr int max_gemms = 4;
+
+  tensor_map inputs[max_gemms];
+  tensor_map weights[max_gemms];  ///< as [chunk][phase on axis 1][far channel][tap][near channel]
+  tma_gemm gemms[max_gemms];
+  chunk_source x;
+  im2col_layout im2col;  ///< if it has a size, `x` is gathered and has no maps
+  int gemm_count;
+  tile_shape form;
+  divider column_tiles;  ///< of all the GEMMs
+  divider row_tiles;     ///< of the longest
+  divider blocks;
+  /// If the tiles are too few for the device, a cluster of blocks sums each in splits, each of some of the stages. A
+  /// block then has only one tile.
+  divider splits;
+  divider k_blocks;  ///< of a tap
+  std::uint32_t tiles;
+  int out[spatial_axes];
+  int kernel[spatial_axes];
+  int in_channels;
+  int out_channels;
+  bool channels_inner;
+};
+
+struct tma_tile {
+  const tma_conv& conv;
+  std::uint32_t first_stage = 0;  ///< stages go through the lines of each tap in turn
+  int stage_count = 0;
+  int gemm_index = 0;
+  int group = 0;
+  int first_row = 0;
+  int first_channel = 0;  ///< within the group
+  int first_phase[spatial_axes] = {};
+
+  /// Calls `visit(tile)` for those of this block.
+  template <class Visit>
+  TENWELD_DEVICE static void for_each(const tma_conv& conv, const Visit& visit) {
+#pragma unroll 1
+    for (std::uint32_t index = blockIdx.x; index < conv.tiles; index += gridDim.x) {
+      const tma_tile tile(conv, index);
+      if (tile.has_row(0)) visit(tile);
+    }
+  }
+
+  [[nodiscard]] TENWELD_DEVICE const tma_gemm& gemm() const { return conv.gemms[gemm_index]; }
+  [[nodiscard]] TENWELD_DEVICE bool has_row(int row) const {
+    return row < lesser(gemm().tile_rows, gemm().rows - first_row);
+  }
+  [[nodiscard]] TENWELD_DEVICE int first_k_block() const {
+    std::uint32_t stage = first_stage;
+    return static_cast<int>(conv.k_blocks.split(stage));
+  }
+
+  /// Of a row's first tap, but for the channel.
+  TENWELD_DEVICE void locate_input(int row, int (&at)[conv_rank]) const {
+    auto rest = static_cast<std::uint32_t>(row);
+#pragma unroll
+    for (int i = 0; i < spatial_axes; ++i) {
+      const phase_group& axis = gemm().axes[i];
+      at[i] = axis.in_first + static_cast<int>(gemm().positions[i].split(rest)) * axis.in_step;
+    }
+    at[batch_axis] = static_cast<int>(rest);
+  }
+
+  /// A stage has a line for each row, and then the weights as [chunk][column].
+  TENWELD_DEVICE void copy_weights(const copy_target& stage, const int (&taps)[spatial_axes], int k_block) const {
+    int tap = group;
+#pragma unroll
+    for (int i = spatial_axes - 1; i >= 0; --i) {
+      const phase_group& axis = gemm().axes[i];
+      tap = tap * conv.kernel[i] + axis.kernel_first + taps[i] * axis.kernel_step + first_phase[i];
+    }
+    conv.weights[gemm_index].copy_chunks(
+        stage.after(conv.form.rows * swizzle_bytes),
+        {0, tap, first_channel >> gemm().bits.near_channel, 0, k_block * swizzle_chunks});
+  }
+
+  /// One thread calls it.
+  template <class T>
+  TENWELD_DEVICE void copy_stages(tma_pipeline& pipeline) const {
+    const tma_gemm& own = gemm();
+    int at[conv_rank];
+    locate_input(first_row, at);
+    int taps[spatial_axes] = {};
+    const auto k_blocks = static_cast<int>(conv.k_blocks.divisor());
+    const int end = static_cast<int>(first_stage) + stage_count;
+#pragma unroll 1
+    for (int before = 0; before < end; before += k_blocks) {
+      const int offsets[] = {taps[0] * own.axes[0].tap_step, taps[1] * own.axes[1].tap_step,
+                             taps[2] * own.axes[2].tap_step};
+      const int end_k_block = lesser(end - before, k_blocks);
+#pragma unroll 1
+      for (int k_block = greater(static_cast<int>(first_stage) - before, 0); k_block < end_k_block; ++k_block) {
+        const copy_target stage = pipeline.producer_acquire();
+        tma_pipeline::producer_commit(stage, (own.tile_rows + conv.form.columns) * swizzle_bytes);
+        at[channel_axis] = group * conv.in_channels + k_block * swizzle_chunks * chunk_length<T>;
+        conv.inputs[gemm_index].copy_pixels(stage, at, offsets);
+        copy_weights(stage, taps, k_block);
+      }
+#pragma unroll
+      for (int i = 0; i < spatial_axes; ++i) {
+        if (++taps[i] < own.axes[i].taps) break;
+        taps[i] = 0;
+      }
+    }
+  }
+
+ private:
+  TENWELD_DEVICE tma_tile(const tma_conv& whole, std::uint32_t index) : conv(whole) {
+    const std::uint32_t k_split = conv.splits.split(index);
+    // GEMMs differ in length, so each round shifts them among the blocks.
+    std::uint32_t rest = conv.column_tiles.quotient(index);
+    std::uint32_t shifted_index = index + conv.blocks.quotient(rest * conv.column_tiles.divisor());
+    std::uint32_t column_tile = conv.column_tiles.split(shifted_index);
+    const std::uint32_t row_tile = conv.row_tiles.split(rest);
+    group = static_cast<int>(rest);
+    gemm_index = conv.gemm_count - 1;
+    while (static_cast<int>(column_tile) < gemm().first_column_tile) --gemm_index;
+    first_row = static_cast<int>(row_tile) * gemm().tile_rows;
+    column_tile -= static_cast<std::uint32_t>(gemm().first_column_tile);
+#pragma unroll
+    for (int i = 0; i < spatial_axes; ++i) {
+      first_phase[i] = static_cast<int>(gemm().phase_tiles[i].split(column_tile)) << gemm().bits.of_phase(i);
+    }
+    first_channel = static_cast<int>(column_tile) << gemm().bits.of_channel();
+    const std::uint32_t stages = static_cast<std::uint32_t>(gemm().taps) * conv.k_blocks.divisor();
+    first_stage = conv.splits.quotient(k_split * stages);
+    stage_count = static_cast<int>(conv.splits.quotient((k_split + 1) * stages) - first_stage);
+  }
+};
+
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend
+
+#endif
