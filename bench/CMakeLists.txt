@@ -2,7 +2,12 @@ set(BENCHMARK_ENABLE_TESTING OFF)
 set(BENCHMARK_ENABLE_INSTALL OFF)
 tenweld_require(benchmark https://github.com/google/benchmark/archive/refs/tags/v1.7.1.tar.gz)
 
-add_library(bench_runner STATIC support/runner.cpp support/table.cpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS layers.csv)
+file(READ layers.csv default_layer_table)
+configure_file(layers/default_table.cpp.in default_table.cpp @ONLY)
+
+add_library(bench_runner STATIC support/runner.cpp support/table.cpp
+  layers/csv.cpp layers/random.cpp layers/table.cpp ${CMAKE_CURRENT_BINARY_DIR}/default_table.cpp)
 target_include_directories(bench_runner PUBLIC .)
 target_link_libraries(bench_runner PRIVATE tenweld_strict benchmark::benchmark)
 if(benchmark_VERSION VERSION_GREATER_EQUAL 1.8)

@@ -1,4 +1,4 @@
-// The families `conv` and `conv_grad`. They share a file because they share most of their kernels.
+// The families `conv` and `conv_grad`, and our side of `layers`. They share a file because they share most kernels.
 #include "families/conv.hpp"
 
 #include <algorithm>
@@ -34,8 +34,9 @@ struct our_convolution {
         y_shape(stored_shape(c.layer.y_shape(), c.channels_last)),
         options{.stride = c.layer.stride,
                 .padding = c.layer.padding,
-                .output_padding = c.layer.output_padding,
+                .output_padding = output_padding_of(c),
                 .groups = c.layer.groups,
+                .dilation = c.layer.dilation,
                 .layout = c.channels_last ? tw::channels_last : tw::channels_first,
                 .precision = c.math == conv_math::tf32 ? tw::tf32 : tw::exact} {}
 
@@ -46,11 +47,18 @@ struct our_convolution {
     return result;
   }
 
+  static std::array<std::int64_t, Dims> output_padding_of(const convolution& c) {
+    std::array<std::int64_t, Dims> result{};
+    if (c.pass != conv_pass::ordinary) std::copy_n(c.layer.output_padding.begin(), Dims, result.begin());
+    return result;
+  }
+
   [[nodiscard]] const conv_buffers& next() const { return turns->sets()[turns->next()]; }
   [[nodiscard]] auto input(const void* data, const shape& sizes) const {
     return tw::wrap(static_cast<const T*>(data), sizes, where);
   }
   [[nodiscard]] auto weights() const { return input(turns->sets().front().second, w_shape); }
+  [[nodiscard]] auto packed_weights() const { return tw::pack_weights(weights(), options); }
 
   [[nodiscard]] auto bias(const T* values) const {
     const std::size_t channel_axis = options.layout == tw::channels_last ? Dims + 1 : 1;
@@ -73,7 +81,18 @@ struct our_convolution {
 
   template <class Finish>
   [[nodiscard]] implementation packed_forward(const char* name, const Finish& finish) const {
-    return prepared_when_used(name, [*this, finish] { return forward(tw::pack_weights(weights(), options), finish); });
+    return prepared_when_used(name, [*this, finish] { return forward(packed_weights(), finish); });
+  }
+
+  /// The call that assigns `conv(y, w)` to x.
+  template <class W>
+  [[nodiscard]] auto ordinary(const W& w) const {
+    return [*this, w] {
+      const conv_buffers& buffers = next();
+      const auto x = tw::wrap(static_cast<T*>(buffers.out), x_shape, where);
+      tw::assign(x, tw::conv(input(buffers.first, y_shape), w, options));
+      return output{.data = x.data(), .size = x.size()};
+    };
   }
 
   [[nodiscard]] auto input_gradient() const {
@@ -103,6 +122,10 @@ std::vector<implementation> our_implementations(const convolution& c) {
   if (c.pass == conv_pass::weight_gradient) {
     return {{"tenweld", [ours] { return keep([&] { return ours.weight_gradient(); }); }}};
   }
+  if (c.pass == conv_pass::ordinary) {
+    return {prepared_when_used("tenweld", [ours] { return ours.ordinary(ours.packed_weights()); }),
+            {"tenweld_unpacked", ours.ordinary(ours.weights())}};
+  }
   const auto bias_relu = [bias = ours.bias(bias_of<T>(c))](const auto& sums) { return tw::relu(sums + bias); };
   return {ours.packed_forward("tenweld", unchanged),
           {"tenweld_unpacked", ours.forward(ours.weights(), unchanged)},
@@ -122,28 +145,11 @@ void add(convolution c) {
   add_checked<T>(c, for_dims.at(c.layer.size.size() - 1)(c));
 }
 
-/// `name` has the family and the layer. Adds a row for each type, layout and thread count.
-void add_variants(const std::string& name, conv_layer layer, conv_pass pass) {
-  const auto add_layouts = [&]<class T>(T /*type*/, conv_math math, const char* type, int threads, const char* suffix) {
-    for (const bool last : {false, true}) {
-      if (last && on_gpu && layer.size.size() == 1) continue;
-      add<T>({name + type + (last ? "_last" : "_first") + suffix, layer, pass, math, last, threads, nullptr});
-    }
-  };
-#if TENWELD_HAS_CUDA
-  add_layouts(float{}, conv_math::f32, "_f32", 1, "");
-  add_layouts(float{}, conv_math::tf32, "_tf32", 1, "");
-  add_layouts(tw::float16{}, conv_math::f16, "_f16", 1, "");
-#else
-  add_layouts(float{}, conv_math::f32, "_f32", 1, "_1t");
-  add_layouts(float{}, conv_math::f32, "_f32", all_threads(), "_mt");
-#endif
-}
-
 void add_pass(const std::string& prefix, conv_pass pass) {
   for (auto [name, cpu_batch, layer] : conv_layers()) {
     if (!on_gpu) layer.batch = cpu_batch;
-    add_variants(prefix + name, layer, pass);
+    add_conv_rows(prefix + name, layer, pass,
+                  on_gpu && layer.size.size() == 1 ? conv_layouts::first : conv_layouts::both);
   }
 }
 
@@ -154,13 +160,6 @@ void add_rows() {
 }
 
 void add_sweep() {
-  for (auto [name, cpu_batch, layer] : awkward_conv_layers()) {
-    if (!on_gpu) layer.batch = cpu_batch;
-    add_variants("sweep/conv_" + name, layer, conv_pass::forward);
-    if (name.ends_with("tenfold")) continue;
-    add_variants("sweep/grad_input_" + name, layer, conv_pass::input_gradient);
-    add_variants("sweep/grad_weight_" + name, layer, conv_pass::weight_gradient);
-  }
 #if TENWELD_HAS_CUDA
   // Only the plain call, since each further one compiles all the kernels again.
   const auto add_type = []<class T>(T /*type*/, conv_math math, const char* type) {
@@ -188,4 +187,22 @@ const family rows_of_convolutions(add_rows);
 const family sweep_of_convolutions(add_sweep);
 
 }  // namespace
+
+void add_conv_rows(const std::string& name, const conv_layer& layer, conv_pass pass, conv_layouts layouts) {
+  const auto add_layouts = [&]<class T>(T /*type*/, conv_math math, const char* type, int threads, const char* suffix) {
+    for (const bool last : {false, true}) {
+      if (last && layouts == conv_layouts::first) continue;
+      add<T>({name + type + (last ? "_last" : "_first") + suffix, layer, pass, math, last, threads, nullptr});
+    }
+  };
+#if TENWELD_HAS_CUDA
+  add_layouts(float{}, conv_math::f32, "_f32", 1, "");
+  add_layouts(float{}, conv_math::tf32, "_tf32", 1, "");
+  add_layouts(tw::float16{}, conv_math::f16, "_f16", 1, "");
+#else
+  add_layouts(float{}, conv_math::f32, "_f32", 1, "_1t");
+  add_layouts(float{}, conv_math::f32, "_f32", all_threads(), "_mt");
+#endif
+}
+
 }  // namespace bench

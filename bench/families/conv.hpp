@@ -1,6 +1,8 @@
-// The workloads of `conv` and `conv_grad`: a transposed convolution y of x and w, and its two gradients.
+// The convolution workloads: a transposed convolution y of x and w, its two gradients, and the ordinary convolution
+// that leads back from y to x.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -33,7 +35,7 @@ inline extents dense_strides(const extents& shape, bool channels_last) {
   return strides;
 }
 
-/// The kernel, stride and paddings are the same on every axis. Shapes have their channels second.
+/// The kernel, stride, padding and dilation are the same on every axis. Shapes have their channels second.
 struct conv_layer {
   std::int64_t batch;
   std::int64_t in_channels;
@@ -42,8 +44,13 @@ struct conv_layer {
   std::int64_t kernel;
   std::int64_t stride;
   std::int64_t padding;
-  std::int64_t output_padding = 0;
+  std::array<std::int64_t, 3> output_padding{};  ///< By axis. An ordinary convolution ignores that much of y.
   std::int64_t groups = 1;
+  std::int64_t dilation = 1;
+
+  [[nodiscard]] std::int64_t span() const { return (kernel - 1) * dilation + 1; }
+  /// The multiplications of any pass.
+  [[nodiscard]] std::int64_t products() const { return product(x_shape()) * (product(w_shape()) / in_channels); }
 
   /// Inlined, it draws a false -Wfree-nonheap-object from g++ 12.
   [[nodiscard, gnu::noinline]] extents on_each_axis(std::int64_t value) const {
@@ -57,7 +64,9 @@ struct conv_layer {
   }
   [[nodiscard]] extents y_shape() const {
     extents lengths = size;
-    for (std::int64_t& length : lengths) length = (length - 1) * stride + kernel - 2 * padding + output_padding;
+    for (std::size_t axis = 0; axis < size.size(); ++axis) {
+      lengths[axis] = (size[axis] - 1) * stride + span() - 2 * padding + output_padding[axis];
+    }
     return with_leading(batch, out_channels, lengths);
   }
 
@@ -74,6 +83,7 @@ enum class conv_pass {
   forward,          ///< y from x and w
   input_gradient,   ///< dx from dy and w
   weight_gradient,  ///< dw from x and dy
+  ordinary,         ///< x from y and w: the sums of `input_gradient`, as a layer of its own
 };
 
 /// The operands are in the order that conv_pass gives. Weights are row-major.
@@ -108,17 +118,21 @@ struct convolution {
   int threads;
   std::shared_ptr<conv_turns> turns;
 
-  [[nodiscard]] extents first_shape() const {
-    return pass == conv_pass::input_gradient ? layer.y_shape() : layer.x_shape();
-  }
+  [[nodiscard]] bool makes_x() const { return pass == conv_pass::input_gradient || pass == conv_pass::ordinary; }
+  [[nodiscard]] bool is_gradient() const { return pass != conv_pass::forward && pass != conv_pass::ordinary; }
+
+  [[nodiscard]] extents first_shape() const { return makes_x() ? layer.y_shape() : layer.x_shape(); }
   [[nodiscard]] extents second_shape() const {
     return pass == conv_pass::weight_gradient ? layer.y_shape() : layer.w_shape();
   }
   [[nodiscard]] extents out_shape() const {
-    return pass == conv_pass::forward          ? layer.y_shape()
-           : pass == conv_pass::input_gradient ? layer.x_shape()
-                                               : layer.w_shape();
+    return pass == conv_pass::forward ? layer.y_shape() : makes_x() ? layer.x_shape() : layer.w_shape();
   }
 };
+
+enum class conv_layouts { first, both };
+
+/// Adds a row for each type, layout and thread count. `name` has the family and the layer.
+void add_conv_rows(const std::string& name, const conv_layer& layer, conv_pass pass, conv_layouts layouts);
 
 }  // namespace bench

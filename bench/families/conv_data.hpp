@@ -23,7 +23,7 @@ std::shared_ptr<conv_turns> make_turns(const convolution& c) {
   const std::int64_t second_size = aligned_size(c.second_shape());
   const std::int64_t out_size = aligned_size(c.out_shape());
   const std::int64_t second_step = c.pass == conv_pass::weight_gradient ? second_size : 0;
-  const std::int64_t out_step = c.pass == conv_pass::forward ? out_size : 0;
+  const std::int64_t out_step = c.is_gradient() ? 0 : out_size;
   const std::int64_t last = (bytes_in_a_round - 1) / ((first_size + second_step + out_step) * std::int64_t{sizeof(T)});
 
   const T* first = shared_input<T>(last * first_size + first_size, 0);
@@ -44,9 +44,7 @@ const T* bias_of(const convolution& c) {
 /// The unit is the root mean square of a result, since the rounding errors of a sum that cancels are no smaller.
 /// A weight's gradient has up to a million terms, which the peers add up in many orders.
 inline margin margin_of(const convolution& c) {
-  const conv_layer& layer = c.layer;
-  const std::int64_t products = product(layer.x_shape()) * (product(layer.w_shape()) / layer.in_channels);
-  const float terms = static_cast<float>(products) / static_cast<float>(product(c.out_shape()));
+  const float terms = static_cast<float>(c.layer.products()) / static_cast<float>(product(c.out_shape()));
   const float tolerance = (c.math == conv_math::f32 || c.math == conv_math::f64 ? 1e-4F
                            : c.math == conv_math::bf16                          ? 3.2e-2F
                                                                                 : 4e-3F) *

@@ -60,11 +60,10 @@ void register_rows() {
 
 }  // namespace
 
-int run_rows(int argc, char** argv, const std::map<std::string, std::string>& context) {
+int run_rows(std::vector<std::string> flags, const std::map<std::string, std::string>& context) {
   // The caller's flags come later, and so win.
-  std::vector<std::string> flags = {argv[0], min_time_flag, "--benchmark_repetitions=5",
-                                    "--benchmark_enable_random_interleaving=true"};
-  flags.insert(flags.end(), argv + 1, argv + argc);
+  flags.insert(flags.begin() + 1,
+               {min_time_flag, "--benchmark_repetitions=5", "--benchmark_enable_random_interleaving=true"});
   std::vector<char*> arguments(flags.size());
   std::ranges::transform(flags, arguments.begin(), [](std::string& flag) { return flag.data(); });
   int count = static_cast<int>(arguments.size());

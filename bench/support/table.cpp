@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <cstdlib>
+#include <iomanip>
 #include <map>
+#include <sstream>
 #include <string>
 #include <utility>
 #include <vector>
@@ -27,41 +30,52 @@ std::string figure(double value) {
 }
 
 void print_line(const std::vector<std::string>& cells) {
-  constexpr int widths[] = {-48, -17, 8, 8, 8, 8, 0};  // Negative is left-aligned.
-  std::string line;
+  constexpr int widths[] = {-56, -17, 8, 8, 8, 8, 0};  // Negative is left-aligned.
+  std::ostringstream text;
   for (std::size_t i = 0; i < cells.size(); ++i) {
-    char text[256];
-    std::snprintf(text, sizeof(text), "%*s  ", widths[i], cells[i].c_str());
-    line += text;
+    text << (widths[i] < 0 ? std::left : std::right) << std::setw(std::abs(widths[i])) << cells[i] << "  ";
   }
+  const std::string line = text.str();
   std::puts(line.substr(0, line.find_last_not_of(' ') + 1).c_str());
 }
 
 /// The ratios of one of our implementations to something, over the rows of a family.
 struct ratios {
-  int count = 0;
+  std::vector<double> values;
   double sum_of_logs = 0;
   double worst = 0;
   std::string worst_case;
 
   void add(double ratio, const std::string& case_name) {
-    ++count;
+    values.push_back(ratio);
     sum_of_logs += std::log(ratio);
     if (ratio <= worst) return;
     worst = ratio;
     worst_case = case_name;
   }
+
+  [[nodiscard]] double geometric_mean() const { return std::exp(sum_of_logs / static_cast<double>(values.size())); }
+
+  [[nodiscard]] double median() const {
+    std::vector<double> sorted = values;
+    std::ranges::sort(sorted);
+    return (sorted[(sorted.size() - 1) / 2] + sorted[sorted.size() / 2]) / 2;
+  }
 };
 
-/// By family, and then by what is divided by what.
+/// By family, and then by what is divided by what. The transposed and the ordinary layers are also taken apart.
 using summary = std::map<std::pair<std::string, std::string>, ratios>;
 
 void add_to_summary(summary& families, const std::string& name, const std::vector<timing>& ours, double best_peer) {
-  const std::size_t slash = name.rfind('/');
+  const std::size_t slash = name.find('/', name.find('/') + 1);  // A layer's name may have more.
+  const std::string case_name = name.substr(slash + 1);
+  std::vector groups = {name.substr(0, slash)};
+  if (groups[0].ends_with("/layers")) groups.push_back(groups[0] + "/" + case_name.substr(0, case_name.find('_')));
   for (const timing& each : ours) {
     const auto add = [&](const std::string& other, double microseconds) {
-      ratios& so_far = families[{name.substr(0, slash), each.name + " / " + other}];
-      so_far.add(each.microseconds / microseconds, name.substr(slash + 1));
+      for (const std::string& group : groups) {
+        families[{group, each.name + " / " + other}].add(each.microseconds / microseconds, case_name);
+      }
     };
     if (best_peer > 0) add("peer", best_peer);
     if (&each != &ours.front()) add(ours.front().name, ours.front().microseconds);
@@ -70,10 +84,10 @@ void add_to_summary(summary& families, const std::string& name, const std::vecto
 
 void print_summary(const summary& families) {
   if (families.empty()) return;
-  std::printf("\n%-16s  %-28s  %4s  %14s  %6s\n", "family", "ratio", "rows", "geometric mean", "worst");
+  std::printf("\n%-21s  %-28s  %4s  %14s  %6s  %6s\n", "family", "ratio", "rows", "geometric mean", "median", "worst");
   for (const auto& [key, each] : families) {
-    std::printf("%-16s  %-28s  %4d  %14s  %6s  %s\n", key.first.c_str(), key.second.c_str(), each.count,
-                figure(std::exp(each.sum_of_logs / each.count)).c_str(), figure(each.worst).c_str(),
+    std::printf("%-21s  %-28s  %4zu  %14s  %6s  %6s  %s\n", key.first.c_str(), key.second.c_str(), each.values.size(),
+                figure(each.geometric_mean()).c_str(), figure(each.median()).c_str(), figure(each.worst).c_str(),
                 each.worst_case.c_str());
   }
 }

@@ -10,7 +10,7 @@
 namespace bench {
 
 /// Collects the medians, and at the end prints each of our times as a ratio to the best peer's and to the floor's,
-/// and then each family's geometric mean and worst ratio.
+/// and then each family's geometric mean, median and worst ratio.
 class ratio_table : public benchmark::BenchmarkReporter {
  public:
   explicit ratio_table(std::map<std::string, std::string> context) : context_(std::move(context)) {}

@@ -1,4 +1,5 @@
-// oneDNN's deconvolution, on the caller's layout or on another with reorders around it, whichever is faster.
+// oneDNN's deconvolution and convolution, on the caller's layout or on another with reorders around it, whichever is
+// faster.
 #include <algorithm>
 #include <bit>
 #include <cstddef>
@@ -37,13 +38,16 @@ struct layouts {
 };
 
 /// oneDNN orders the weights' axes as [groups, out, in, kernel...], with no first axis for one group.
-std::pair<extents, extents> weight_shape_and_strides(const conv_layer& layer) {
+std::pair<extents, extents> weight_shape_and_strides(const convolution& c) {
+  const conv_layer& layer = c.layer;
   extents shape = layer.w_shape();
   extents strides = dense_strides(shape, false);
   shape[0] /= layer.groups;
   const std::int64_t group_size = product(shape);
-  std::swap(shape[0], shape[1]);
-  std::swap(strides[0], strides[1]);
+  if (c.pass != conv_pass::ordinary) {
+    std::swap(shape[0], shape[1]);
+    std::swap(strides[0], strides[1]);
+  }
   if (layer.groups > 1) {
     shape.insert(shape.begin(), layer.groups);
     strides.insert(strides.begin(), group_size);
@@ -52,10 +56,10 @@ std::pair<extents, extents> weight_shape_and_strides(const conv_layer& layer) {
 }
 
 /// The weights are left to oneDNN.
-layouts with_activations_in(const conv_layer& layer, tag format) {
-  return {{layer.x_shape(), f32, format},
-          {weight_shape_and_strides(layer).first, f32, tag::any},
-          {layer.y_shape(), f32, format}};
+layouts with_activations_in(const convolution& c, tag format) {
+  return {{c.layer.x_shape(), f32, format},
+          {weight_shape_and_strides(c).first, f32, tag::any},
+          {c.layer.y_shape(), f32, format}};
 }
 
 tag callers_format(const convolution& c) {
@@ -89,27 +93,37 @@ auto describe(const Hint&... hint, const Arguments&... arguments) {
 #endif
 }
 
-plan make_plan(const convolution& c, const layouts& asked) {
-  using forward = dnnl::deconvolution_forward;
-  constexpr auto direct = dnnl::algorithm::deconvolution_direct;
+std::vector<dnnl::algorithm> algorithms_for(conv_pass pass) {
+  if (pass != conv_pass::ordinary) return {dnnl::algorithm::deconvolution_direct};
+  return {dnnl::algorithm::convolution_direct, dnnl::algorithm::convolution_auto};  // The latter may be Winograd's.
+}
+
+plan make_plan(const convolution& c, dnnl::algorithm method, const layouts& asked) {
   const extents stride = c.layer.on_each_axis(c.layer.stride);
   const extents begin = c.layer.on_each_axis(c.layer.padding);
-  const extents end = c.layer.on_each_axis(c.layer.padding - c.layer.output_padding);
-  const auto purpose =
-      c.pass == conv_pass::forward ? dnnl::prop_kind::forward_inference : dnnl::prop_kind::forward_training;
-  const auto ahead = describe<forward>(purpose, direct, asked.x, asked.w, asked.y, stride, begin, end);
+  const extents gaps = c.layer.on_each_axis(c.layer.dilation - 1);
+  const auto purpose = c.is_gradient() ? dnnl::prop_kind::forward_training : dnnl::prop_kind::forward_inference;
+  if (c.pass == conv_pass::ordinary) {
+    using ordinary = dnnl::convolution_forward;
+    const auto made = describe<ordinary>(purpose, method, asked.y, asked.w, asked.x, stride, gaps, begin, begin);
+    return {ordinary(made), {made.dst_desc(), made.weights_desc(), made.src_desc()}, made.impl_info_str()};
+  }
+  using forward = dnnl::deconvolution_forward;
+  extents end = begin;
+  std::transform(end.begin(), end.end(), c.layer.output_padding.begin(), end.begin(), std::minus{});
+  const auto ahead = describe<forward>(purpose, method, asked.x, asked.w, asked.y, stride, gaps, begin, end);
   if (c.pass == conv_pass::forward) {
     return {forward(ahead), {ahead.src_desc(), ahead.weights_desc(), ahead.dst_desc()}, ahead.impl_info_str()};
   }
   if (c.pass == conv_pass::input_gradient) {
     using backward = dnnl::deconvolution_backward_data;
     const auto back =
-        describe<backward, forward::primitive_desc>(ahead, direct, asked.x, asked.w, asked.y, stride, begin, end);
+        describe<backward, forward::primitive_desc>(ahead, method, asked.x, asked.w, asked.y, stride, gaps, begin, end);
     return {backward(back), {back.diff_src_desc(), back.weights_desc(), back.diff_dst_desc()}, back.impl_info_str()};
   }
   using backward = dnnl::deconvolution_backward_weights;
   const auto back =
-      describe<backward, forward::primitive_desc>(ahead, direct, asked.x, asked.w, asked.y, stride, begin, end);
+      describe<backward, forward::primitive_desc>(ahead, method, asked.x, asked.w, asked.y, stride, gaps, begin, end);
   return {backward(back), {back.src_desc(), back.diff_weights_desc(), back.diff_dst_desc()}, back.impl_info_str()};
 }
 
@@ -117,11 +131,13 @@ plan make_plan(const convolution& c, const layouts& asked) {
 std::vector<plan> make_plans(const convolution& c) {
   std::vector<plan> plans;
   for (const tag format : {callers_format(c), tag::any, blocked_format(c)}) {
-    try {
-      plan made = make_plan(c, with_activations_in(c.layer, format));
-      if (std::ranges::count(plans, made.chosen, &plan::chosen) == 0) plans.push_back(std::move(made));
-    } catch (const dnnl::error& refusal) {
-      note_tuning(std::string("Passed over a layout: ") + refusal.what());
+    for (const dnnl::algorithm method : algorithms_for(c.pass)) {
+      try {
+        plan made = make_plan(c, method, with_activations_in(c, format));
+        if (std::ranges::count(plans, made.chosen, &plan::chosen) == 0) plans.push_back(std::move(made));
+      } catch (const dnnl::error& refusal) {
+        note_tuning(std::string("Passed over a layout: ") + refusal.what());
+      }
     }
   }
   const auto is_reference = [](const plan& each) { return each.name.find("ref") != std::string::npos; };
@@ -144,8 +160,8 @@ class bound_plan {
   bound_plan(const convolution& c, const plan& p)
       : primitive_(p.primitive), stream_(engine()), turns_(c.turns), threads_(c.threads) {
     const conv_buffers& buffers = c.turns->sets().front();
-    const layouts given = with_activations_in(c.layer, callers_format(c));
-    const auto [w_shape, w_strides] = weight_shape_and_strides(c.layer);
+    const layouts given = with_activations_in(c, callers_format(c));
+    const auto [w_shape, w_strides] = weight_shape_and_strides(c);
     const layout given_w(w_shape, f32, w_strides);
     const dnnl::memory own_w(p.chosen.w, engine());
     if (c.pass == conv_pass::weight_gradient) {
@@ -160,6 +176,9 @@ class bound_plan {
     if (c.pass == conv_pass::forward) {
       read(DNNL_ARG_SRC, wrap(given.x, buffers.first), p.chosen.x);
       write(DNNL_ARG_DST, wrap(given.y, buffers.out), p.chosen.y);
+    } else if (c.pass == conv_pass::ordinary) {
+      read(DNNL_ARG_SRC, wrap(given.y, buffers.first), p.chosen.y);
+      write(DNNL_ARG_DST, wrap(given.x, buffers.out), p.chosen.x);
     } else {
       read(DNNL_ARG_DIFF_DST, wrap(given.y, buffers.first), p.chosen.y);
       write(DNNL_ARG_DIFF_SRC, wrap(given.x, buffers.out), p.chosen.x);

@@ -53,7 +53,7 @@ struct operands {
 /// One-dimensional layers get a height of 1. The filter is in the layout of the other two, as cuDNN prefers.
 struct problem {
   problem(const convolution& c, void* filter)
-      : pass(c.pass),
+      : pass(c.makes_x() ? conv_pass::input_gradient : c.pass),
         math(c.math),
         type(type_of(c.math)),
         sum_type(c.math == conv_math::f64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT),
@@ -64,13 +64,14 @@ struct problem {
         short_shape(c.layer.x_shape()),
         stride(c.layer.on_each_axis(c.layer.stride)),
         padding(c.layer.on_each_axis(c.layer.padding)),
+        dilation(c.layer.on_each_axis(c.layer.dilation)),
         turns(c.turns) {
     if (stride.size() == 1) {
       for (extents* shape : {&long_shape, &filter_shape, &short_shape}) shape->insert(shape->begin() + 2, 1);
       stride.insert(stride.begin(), 1);
       padding.insert(padding.begin(), 0);
+      dilation.insert(dilation.begin(), 1);
     }
-    dilation.assign(stride.size(), 1);
     for (const conv_buffers& buffers : turns->sets()) {
       void* first = const_cast<void*>(buffers.first);
       if (pass == conv_pass::forward) sets.push_back({buffers.out, filter, first});
@@ -86,7 +87,7 @@ struct problem {
     return math == conv_math::f64 ? static_cast<const void*>(&factors<double>[value]) : &factors<float>[value];
   }
 
-  conv_pass pass;
+  conv_pass pass;  ///< Never `ordinary`: that and `input_gradient` are both cuDNN's forward convolution.
   conv_math math;
   cudnnDataType_t type;
   cudnnDataType_t sum_type;
