@@ -98,19 +98,28 @@ std::vector<dnnl::algorithm> algorithms_for(conv_pass pass) {
   return {dnnl::algorithm::convolution_direct, dnnl::algorithm::convolution_auto};  // The latter may be Winograd's.
 }
 
-plan make_plan(const convolution& c, dnnl::algorithm method, const layouts& asked) {
-  const extents stride = c.layer.on_each_axis(c.layer.stride);
-  const extents begin = c.layer.on_each_axis(c.layer.padding);
-  const extents gaps = c.layer.on_each_axis(c.layer.dilation - 1);
+/// The arguments that have a value for each axis.
+struct window {
+  extents stride, gaps, begin, end;
+};
+
+window window_of(const convolution& c) {
+  const conv_layer& layer = c.layer;
+  const extents begin = layer.on_each_axis(layer.padding);
+  extents end = begin;
+  if (c.pass != conv_pass::ordinary) std::ranges::transform(begin, layer.output_padding, end.begin(), std::minus{});
+  return {layer.on_each_axis(layer.stride), layer.on_each_axis(layer.dilation - 1), begin, end};
+}
+
+plan make_plan(const convolution& c, dnnl::algorithm method, const layouts& asked, const window& axes) {
+  const auto& [stride, gaps, begin, end] = axes;
   const auto purpose = c.is_gradient() ? dnnl::prop_kind::forward_training : dnnl::prop_kind::forward_inference;
   if (c.pass == conv_pass::ordinary) {
     using ordinary = dnnl::convolution_forward;
-    const auto made = describe<ordinary>(purpose, method, asked.y, asked.w, asked.x, stride, gaps, begin, begin);
+    const auto made = describe<ordinary>(purpose, method, asked.y, asked.w, asked.x, stride, gaps, begin, end);
     return {ordinary(made), {made.dst_desc(), made.weights_desc(), made.src_desc()}, made.impl_info_str()};
   }
   using forward = dnnl::deconvolution_forward;
-  extents end = begin;
-  std::transform(end.begin(), end.end(), c.layer.output_padding.begin(), end.begin(), std::minus{});
   const auto ahead = describe<forward>(purpose, method, asked.x, asked.w, asked.y, stride, gaps, begin, end);
   if (c.pass == conv_pass::forward) {
     return {forward(ahead), {ahead.src_desc(), ahead.weights_desc(), ahead.dst_desc()}, ahead.impl_info_str()};
@@ -127,17 +136,44 @@ plan make_plan(const convolution& c, dnnl::algorithm method, const layouts& aske
   return {backward(back), {back.src_desc(), back.diff_weights_desc(), back.diff_dst_desc()}, back.impl_info_str()};
 }
 
+plan plan_in_format(const convolution& c, dnnl::algorithm method, tag format) {
+  return make_plan(c, method, with_activations_in(c, format), window_of(c));
+}
+
+/// Plans a 1-D layer as a 2-D one of height 1, since some of oneDNN's kernels take only those.
+plan plan_as_image(const convolution& c, dnnl::algorithm method, tag format) {
+  const extents x = c.layer.x_shape();
+  const extents w = weight_shape_and_strides(c).first;
+  const extents y = c.layer.y_shape();
+  const auto with_height = [](extents values, std::int64_t height = 1) {
+    values.insert(values.end() - 1, height);
+    return values;
+  };
+  const layouts line = with_activations_in(c, format);
+  const window axes = window_of(c);
+  plan made = make_plan(
+      c, method, {line.x.reshape(with_height(x)), line.w.reshape(with_height(w)), line.y.reshape(with_height(y))},
+      {with_height(axes.stride), with_height(axes.gaps, 0), with_height(axes.begin, 0), with_height(axes.end, 0)});
+  made.chosen = {made.chosen.x.reshape(x), made.chosen.w.reshape(w), made.chosen.y.reshape(y)};
+  return made;
+}
+
 /// The distinct plans. A reference implementation takes seconds, and is kept only for want of another.
 std::vector<plan> make_plans(const convolution& c) {
   std::vector<plan> plans;
+  const auto attempt = [&](const auto& planner, dnnl::algorithm method, tag format) {
+    try {
+      plan made = planner(c, method, format);
+      const auto is_same = [&](const plan& each) { return each.chosen == made.chosen && each.name == made.name; };
+      if (std::ranges::none_of(plans, is_same)) plans.push_back(std::move(made));
+    } catch (const dnnl::error& refusal) {
+      note_tuning(std::string("Passed over a layout: ") + refusal.what());
+    }
+  };
   for (const tag format : {callers_format(c), tag::any, blocked_format(c)}) {
     for (const dnnl::algorithm method : algorithms_for(c.pass)) {
-      try {
-        plan made = make_plan(c, method, with_activations_in(c, format));
-        if (std::ranges::count(plans, made.chosen, &plan::chosen) == 0) plans.push_back(std::move(made));
-      } catch (const dnnl::error& refusal) {
-        note_tuning(std::string("Passed over a layout: ") + refusal.what());
-      }
+      attempt(plan_in_format, method, format);
+      if (c.layer.size.size() == 1) attempt(plan_as_image, method, format);
     }
   }
   const auto is_reference = [](const plan& each) { return each.name.find("ref") != std::string::npos; };
