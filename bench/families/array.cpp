@@ -7,7 +7,7 @@
 
 #include "../../examples/roi_pooling/kernels.hpp"
 #include "support/family.hpp"
-#include "tenweld/ops/reduce/reduce.hpp"
+#include "tenweld/axes.hpp"
 #include "tenweld/tensor_array.hpp"
 
 namespace bench {

@@ -5,8 +5,7 @@
 #include <string>
 
 #include "support/family.hpp"
-#include "tenweld/math.hpp"
-#include "tenweld/ops/reduce/reduce.hpp"
+#include "tenweld/axes.hpp"
 
 namespace bench {
 namespace {

@@ -6,7 +6,7 @@
 #include <type_traits>
 
 #include "support/peer.hpp"
-#include "tenweld/base/float16.hpp"
+#include "tenweld/tensor.hpp"
 
 namespace bench {
 
