@@ -70,7 +70,9 @@ output keep(const Make& make) {
 template <class Workload>
 row row_with_peers(const std::string& name, const Workload& workload, std::vector<implementation> implementations,
                    timer time = device_time) {
-  for (const auto& make_peer : peers_of<Workload>()) implementations.push_back(make_peer(workload));
+  for (const auto& make_peer : peers_of<Workload>()) {
+    if (auto made = make_peer(workload)) implementations.push_back(std::move(*made));
+  }
   return {.name = (on_gpu ? "gpu/" : "cpu/") + name,
           .implementations = std::move(implementations),
           .time = time,

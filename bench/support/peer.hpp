@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <type_traits>
 #include <vector>
 
@@ -9,13 +10,18 @@
 
 namespace bench {
 
+/// Gives nothing for a row that the peer stays out of.
 template <class Workload>
-std::vector<std::function<implementation(const Workload&)>>& peers_of() {
-  static std::vector<std::function<implementation(const Workload&)>> peers;
+using peer_maker = std::function<std::optional<implementation>(const Workload&)>;
+
+template <class Workload>
+std::vector<peer_maker<Workload>>& peers_of() {
+  static std::vector<peer_maker<Workload>> peers;
   return peers;
 }
 
 /// A global of this type adds a peer. `Peer::run(workload)` returns its output, or nothing if it fills `workload.out`.
+/// A peer that suits only some shapes says which with `Peer::serves(workload)`.
 template <class Peer, class... Workloads>
 class peer {
  public:
@@ -34,8 +40,12 @@ class peer {
 
   template <class Workload>
   static void join(const char* name) {
-    peers_of<Workload>().emplace_back(
-        [name](const Workload& workload) { return implementation(name, [workload] { return run(workload); }); });
+    peers_of<Workload>().emplace_back([name](const Workload& workload) -> std::optional<implementation> {
+      if constexpr (requires { Peer::serves(workload); }) {
+        if (!Peer::serves(workload)) return std::nullopt;
+      }
+      return implementation(name, [workload] { return run(workload); });
+    });
   }
 };
 

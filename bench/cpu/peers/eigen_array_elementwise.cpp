@@ -1,4 +1,5 @@
 #include <Eigen/Core>
+#include <algorithm>
 #include <cstdint>
 
 #include "families/elementwise.hpp"
@@ -12,6 +13,21 @@ auto flat(const float* elements, std::int64_t size) { return Eigen::Map<const Ei
 // Eigen's arrays are column-major, so a row of ours is a column here.
 using input_matrix = Eigen::Map<const Eigen::ArrayXXf>;
 using output_matrix = Eigen::Map<Eigen::ArrayXXf>;
+
+/// The scale and bias go pixel by pixel, unrolled, so that the costly part is one flat and vectorised pass. A block
+/// stays in the cache between the two.
+void sigmoid_of_triples(const channel_sigmoid& w) {
+  constexpr std::int64_t block = 1024;
+  const Eigen::Array3f scale(w.scale);
+  const Eigen::Array3f bias(w.bias);
+  for (std::int64_t first = 0; first < w.outer; first += block) {
+    const std::int64_t pixels = std::min(block, w.outer - first);
+    const Eigen::Map<const Eigen::Array3Xf> x(w.x + (3 * first), 3, pixels);
+    Eigen::Map<Eigen::Array3Xf> out(w.out + (3 * first), 3, pixels);
+    out = (x.colwise() * scale).colwise() + bias;
+    out = out.logistic();
+  }
+}
 
 struct eigen_array {
   static void run(const multiply_add& w) {
@@ -32,6 +48,7 @@ struct eigen_array {
       }
       return;
     }
+    if (w.inner == 1 && w.channels == 3) return sigmoid_of_triples(w);
     if (w.inner == 1) {
       const input_matrix x(w.x, w.channels, w.outer);
       output_matrix(w.out, w.channels, w.outer) =

@@ -7,6 +7,7 @@
 #include <cub/device/device_reduce.cuh>
 #include <cub/device/device_scan.cuh>
 #include <cub/device/device_segmented_reduce.cuh>
+#include <cuda/std/functional>
 #include <map>
 
 #include "families/axes.hpp"
@@ -49,7 +50,22 @@ struct keep_index {
   __host__ __device__ void operator()(std::int64_t i) const { out[i] = found[i].key; }
 };
 
+struct add_quadruples {
+  __host__ __device__ float4 operator()(float4 a, float4 b) const {
+    return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w};
+  }
+};
+
 struct cub_peer {
+  /// A segmented reduction gives a segment one block, so a few long ones must go through the whole-device one.
+  template <class T, class Add>
+  static void sum_all(const along_axes<float>& w, std::int64_t count, Add add) {
+    run_cub([&](void* storage, std::size_t& bytes) {
+      return cub::DeviceReduce::Reduce(storage, bytes, reinterpret_cast<const T*>(w.x), reinterpret_cast<T*>(w.out),
+                                       static_cast<int>(count), add, T{});
+    });
+  }
+
   template <class Workload, class Values>
   static void sum_runs(const Workload& w, Values values, std::int64_t length) {
     const auto starts = sequence(multiple_of{static_cast<int>(length)});
@@ -67,12 +83,14 @@ struct cub_peer {
 
   static void run(const row_sums& w) {
     if (w.rows > 1) return sum_runs(w, w.x, w.columns);
-    run_cub([&](void* storage, std::size_t& bytes) {
-      return cub::DeviceReduce::Sum(storage, bytes, w.x, w.out, static_cast<int>(w.columns));
-    });
+    sum_all<float>(w, w.columns, cuda::std::plus<>{});
   }
   static void run(const row_sums_of_exp& w) { sum_runs(w, thrust::make_transform_iterator(w.x, exp_of{}), w.columns); }
-  static void run(const column_sums& w) { sum_middle_axis(w, w.rows, 1); }
+  static void run(const column_sums& w) {
+    if (w.columns == 1) return sum_all<float>(w, w.rows, cuda::std::plus<>{});
+    if (w.columns == 4) return sum_all<float4>(w, w.rows, add_quadruples{});
+    sum_middle_axis(w, w.rows, 1);
+  }
   static void run(const channel_sums& w) { sum_middle_axis(w, w.images, w.columns); }
 
   static void run(const row_argmax& w) {

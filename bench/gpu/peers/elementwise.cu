@@ -9,7 +9,12 @@
 #include <cstdint>
 #include <type_traits>
 
+#if __has_include(<cub/device/device_transform.cuh>)  // Older toolkits lack it.
+#include <cub/device/device_transform.cuh>
+#endif
+
 #include "families/elementwise.hpp"
+#include "gpu/device.hpp"
 
 namespace bench {
 namespace {
@@ -63,75 +68,96 @@ struct difference_of {
   __device__ __half operator()(__half next, __half previous) const { return __hsub(next, previous); }
 };
 
-/// Divides only for the axes that are in use.
 template <class T>
-struct strided_sum_of {
+struct sum_of {
   using real = std::conditional_t<sizeof(T) == 2, float, T>;
-  static constexpr int rank = strided_sum<T>::rank;
+  __device__ T operator()(T a, T b) const { return static_cast<T>(static_cast<real>(a) + static_cast<real>(b)); }
+};
+
+/// For a workload that uses only its last `Rank` axes.
+template <class T, int Rank>
+struct strided_sum_of {
   const T* b;
-  unsigned extents[rank] = {};
-  int strides[rank] = {};
-  int first_axis = 0;
+  unsigned extents[Rank] = {};
+  int strides[Rank] = {};
 
   explicit strided_sum_of(const strided_sum<T>& w) : b(w.b) {
-    for (std::size_t axis = 0; axis < rank; ++axis) {
-      extents[axis] = static_cast<unsigned>(w.shape[axis]);
-      strides[axis] = static_cast<int>(w.b_strides[axis]);
+    for (std::size_t axis = 0; axis < Rank; ++axis) {
+      extents[axis] = static_cast<unsigned>(w.shape[w.shape.size() - Rank + axis]);
+      strides[axis] = static_cast<int>(w.b_strides[w.shape.size() - Rank + axis]);
     }
-    while (first_axis + 1 < rank && extents[first_axis] == 1) ++first_axis;
   }
 
   __device__ T operator()(T a, unsigned i) const {
     int offset = 0;
 #pragma unroll
-    for (int axis = rank - 1; axis >= 0; --axis) {
-      if (axis == first_axis) offset += static_cast<int>(i) * strides[axis];
-      if (axis <= first_axis) continue;
+    for (int axis = Rank - 1; axis > 0; --axis) {
       offset += static_cast<int>(i % extents[axis]) * strides[axis];
       i /= extents[axis];
     }
-    return static_cast<T>(static_cast<real>(a) + static_cast<real>(b[offset]));
+    return sum_of<T>{}(a, b[offset + (static_cast<int>(i) * strides[0])]);
   }
 };
 
-struct thrust_transform {
+struct with_thrust {
+  template <class T, class F, class First, class... Rest>
+  static void transform(T* out, std::int64_t size, F f, First first, Rest... rest) {
+    if constexpr (sizeof...(rest) < 2) {
+      thrust::transform(thrust::cuda::par_nosync, first, first + size, rest..., out, f);
+    } else {
+      transform(out, size, thrust::make_zip_function(f), thrust::make_zip_iterator(first, rest...));
+    }
+  }
+};
+
+/// Each workload as one call of `Library::transform(out, size, f, inputs...)`.
+template <class Library>
+struct transforms {
   static auto indices() { return thrust::counting_iterator<unsigned>(0); }
 
-  static void run(const multiply_add& w) {
-    const auto inputs = thrust::make_zip_iterator(w.a, w.b, w.c);
-    thrust::transform(thrust::cuda::par_nosync, inputs, inputs + w.size, w.out,
-                      thrust::make_zip_function(multiply_add_of{}));
-  }
+  static void run(const multiply_add& w) { Library::transform(w.out, w.size, multiply_add_of{}, w.a, w.b, w.c); }
 
-  static void run(const gelu& w) {
-    thrust::transform(thrust::cuda::par_nosync, halves(w.x), halves(w.x) + w.size, halves(w.out), gelu_of{});
-  }
+  static void run(const gelu& w) { Library::transform(halves(w.out), w.size, gelu_of{}, halves(w.x)); }
 
   static void run(const channel_sigmoid& w) {
     const channel_sigmoid_of f{halves(w.scale), halves(w.bias), static_cast<unsigned>(w.channels),
                                static_cast<unsigned>(w.inner)};
-    thrust::transform(thrust::cuda::par_nosync, halves(w.x), halves(w.x) + w.size, indices(), halves(w.out), f);
+    Library::transform(halves(w.out), w.size, f, halves(w.x), indices());
   }
 
-  static void run(const normalize& w) {
-    thrust::transform(thrust::cuda::par_nosync, indices(), indices() + w.size, w.out, normalized_at{w});
-  }
+  static void run(const normalize& w) { Library::transform(w.out, w.size, normalized_at{w}, indices()); }
 
   static void run(const transposed_sum& w) {
-    thrust::transform(thrust::cuda::par_nosync, w.a, w.a + w.size, indices(), w.out,
-                      transposed_sum_of{w.b, static_cast<unsigned>(w.side)});
+    Library::transform(w.out, w.size, transposed_sum_of{w.b, static_cast<unsigned>(w.side)}, w.a, indices());
   }
 
   static void run(const difference& w) {
-    const __half* a = halves(w.a);
-    thrust::transform(thrust::cuda::par_nosync, a + 1, a + 1 + w.size, a, halves(w.out), difference_of{});
+    Library::transform(halves(w.out), w.size, difference_of{}, halves(w.a) + 1, halves(w.a));
   }
 
   template <class T>
   static void run(const strided_sum<T>& w) {
-    thrust::transform(thrust::cuda::par_nosync, w.a, w.a + w.size, indices(), w.out, strided_sum_of<T>(w));
+    const auto by_index = [&](auto f) { Library::transform(w.out, w.size, f, w.a, indices()); };
+    const std::int64_t columns = w.shape.back();
+    if (w.size == columns && w.b_strides.back() == 1) return Library::transform(w.out, w.size, sum_of<T>{}, w.a, w.b);
+    if (w.size == columns) return by_index(strided_sum_of<T, 1>(w));
+    if (w.size == w.shape.end()[-2] * columns) return by_index(strided_sum_of<T, 2>(w));
+    by_index(strided_sum_of<T, strided_sum<T>::rank>(w));
   }
 };
+
+#if __has_include(<cub/device/device_transform.cuh>)
+/// Thrust promises a functor its arguments' addresses. CUB does not, and so may fetch them with the copy engine.
+struct with_cub {
+  template <class T, class F, class... Inputs>
+  static void transform(T* out, std::int64_t size, F f, Inputs... inputs) {
+    check(cub::DeviceTransform::Transform(cuda::std::make_tuple(inputs...), out, static_cast<int>(size), f));
+  }
+};
+
+const elementwise_peer<transforms<with_cub>> cub_peer("cub");
+const strided_peer<transforms<with_cub>> strided_cub_peer("cub");
+#endif
 
 __global__ void multiply_add_kernel(multiply_add w) {
   const unsigned i = (blockIdx.x * blockDim.x) + threadIdx.x;
@@ -144,8 +170,8 @@ struct bare_kernel {
   }
 };
 
-const elementwise_peer<thrust_transform> thrust_peer("thrust");
-const strided_peer<thrust_transform> strided_thrust_peer("thrust");
+const elementwise_peer<transforms<with_thrust>> thrust_peer("thrust");
+const strided_peer<transforms<with_thrust>> strided_thrust_peer("thrust");
 const peer<bare_kernel, multiply_add> bare_kernel_peer("bare_kernel");
 
 }  // namespace

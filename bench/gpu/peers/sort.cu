@@ -1,7 +1,9 @@
-// The peer's positions and offsets are made once, before it is timed.
+// The peers' positions and offsets are made once, before it is timed.
 #include <cstddef>
 #include <cstdint>
+#include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_segmented_radix_sort.cuh>
+#include <cub/device/device_segmented_sort.cuh>
 #include <map>
 #include <utility>
 
@@ -23,35 +25,64 @@ struct number_rows {
   }
 };
 
-class cub_segmented_sort {
- public:
-  explicit cub_segmented_sort(const row_order& w)
-      : positions_(allocate_elements<std::int64_t>(w.size + 1)),
-        offsets_(allocate_elements<int>(w.size / w.length + 1)),
-        sorted_(allocate_elements<float>(w.size)) {
-    for_each_index(w.size + 1, number_rows{positions_, offsets_, w.length});
+struct sort_buffers {
+  explicit sort_buffers(const row_order& w)
+      : positions(allocate_elements<std::int64_t>(w.size + 1)),
+        offsets(allocate_elements<int>(w.size / w.length + 1)),
+        sorted(allocate_elements<float>(w.size)) {
+    for_each_index(w.size + 1, number_rows{positions, offsets, w.length});
   }
 
-  static void run(const row_order& w) {
-    static std::map<std::pair<std::int64_t, std::int64_t>, cub_segmented_sort> prepared;
-    prepared.try_emplace({w.size, w.length}, w).first->second.sort(w);
+  static const sort_buffers& of(const row_order& w) {
+    static std::map<std::pair<std::int64_t, std::int64_t>, sort_buffers> made;
+    return made.try_emplace({w.size, w.length}, w).first->second;
   }
 
- private:
-  void sort(const row_order& w) {
-    run_cub([&](void* storage, std::size_t& bytes) {
-      return cub::DeviceSegmentedRadixSort::SortPairs(storage, bytes, w.x, sorted_, positions_, w.out,
-                                                      static_cast<int>(w.size), static_cast<int>(w.size / w.length),
-                                                      offsets_, offsets_ + 1);
-    });
-  }
-
-  std::int64_t* positions_;
-  int* offsets_;
-  float* sorted_;
+  std::int64_t* positions;
+  int* offsets;
+  float* sorted;
 };
 
-const peer<cub_segmented_sort, row_order> segmented_sort_peer("cub");
+template <class Sort>
+void sort_segments(const row_order& w, const Sort& sort_pairs) {
+  const sort_buffers& b = sort_buffers::of(w);
+  run_cub([&](void* storage, std::size_t& bytes) {
+    return sort_pairs(storage, bytes, w.x, b.sorted, b.positions, w.out, static_cast<int>(w.size),
+                      static_cast<int>(w.size / w.length), b.offsets, b.offsets + 1);
+  });
+}
+
+struct segmented_radix_sort {
+  static void run(const row_order& w) {
+    sort_segments(w, [](auto&&... arguments) { return cub::DeviceSegmentedRadixSort::SortPairs(arguments...); });
+  }
+};
+
+/// It gives a short row part of a warp, where the radix sort gives every row a block.
+struct segmented_sort {
+  static void run(const row_order& w) {
+    sort_segments(w, [](auto&&... arguments) { return cub::DeviceSegmentedSort::StableSortPairs(arguments...); });
+  }
+};
+
+/// Both segmented sorts leave most of the gpu idle on a few long rows.
+struct sort_each_row {
+  static bool serves(const row_order& w) { return w.size / w.length <= 32; }
+
+  static void run(const row_order& w) {
+    const sort_buffers& b = sort_buffers::of(w);
+    for (std::int64_t start = 0; start < w.size; start += w.length) {
+      run_cub([&](void* storage, std::size_t& bytes) {
+        return cub::DeviceRadixSort::SortPairs(storage, bytes, w.x + start, b.sorted, b.positions, w.out + start,
+                                               static_cast<int>(w.length));
+      });
+    }
+  }
+};
+
+const peer<segmented_radix_sort, row_order> segmented_radix_sort_peer("cub");
+const peer<segmented_sort, row_order> segmented_sort_peer("cub_segmented_sort");
+const peer<sort_each_row, row_order> each_row_peer("cub_each_row");
 
 }  // namespace
 }  // namespace bench
