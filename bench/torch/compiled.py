@@ -1,26 +1,37 @@
-"""Times torch.compile and torch.nonzero on the gpu's elementwise, axes and where rows.
+"""Times PyTorch, eager and through torch.compile, on the gpu's elementwise, axes and where rows.
 
-Each compiled expression is first compared with its eager form. Calls allocate their results, and nonzero waits for its count.
+Each compiled expression is first compared with its eager form. Calls allocate their results, and nonzero waits for its
+count.
 """
 
+import argparse
+import json
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
 import torch
+from torch import Tensor
+
 from timing import device_microseconds
 
+Expression = tuple[str, Callable[..., Tensor], list[Tensor]]  # A row's name, its function and its operands.
+Call = tuple[str, Callable[[], Tensor]]  # family/case/implementation, and what is timed.
 
-def random(*shape, dtype=torch.float32):
+
+def random(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
     return (8 * torch.rand(*shape, device="cuda") - 4).to(dtype)
 
 
-def gelu(x):
+def gelu(x: Tensor) -> Tensor:
     return 0.5 * x * (1 + torch.tanh(0.7978845608 * (x + 0.044715 * x * x * x)))
 
 
-def normalize(x, mean, deviation):
+def normalize(x: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
     return ((x.permute(0, 3, 1, 2) - mean) / deviation).contiguous()
 
 
-def expressions():
-    """Yields a row's name, its function and its operands."""
+def elementwise() -> Iterator[Expression]:
     size, half = 2**26, torch.float16
     yield "elementwise/multiply_add", lambda a, b, c: a * b + c, [random(size) for _ in range(3)]
     yield "elementwise/gelu", gelu, [random(size, dtype=half)]
@@ -33,31 +44,60 @@ def expressions():
     yield "elementwise/normalize", normalize, [pictures, random(3, 1, 1), random(3, 1, 1) + 5]
     yield "elementwise/transposed_sum", lambda a, b: a + b.T, [random(8192, 8192), random(8192, 8192)]
     yield "elementwise/difference", lambda a: a[1:] - a[:-1], [random(size, dtype=half)]
-    yield "axes/sum_of_exp", lambda x: torch.exp(x).sum(1), [random(65536, 1024)]
 
 
-def time_expressions():
-    for name, function, operands in expressions():
+def along_axes() -> Iterator[Expression]:
+    square = random(8192, 8192)
+    yield "axes/sum_all", lambda x: x.sum(), [square]
+    yield "axes/sum_axis_0", lambda x: x.sum(0), [square]
+    yield "axes/sum_axis_1", lambda x: x.sum(1), [square]
+    yield "axes/sum_short_rows", lambda x: x.sum(1), [square.view(-1, 16)]
+    yield "axes/sum_few_columns", lambda x: x.sum(0), [square.view(-1, 4)]
+    yield "axes/sum_axes_023", lambda x: x.sum((0, 2, 3)), [square.view(64, 256, 64, 64)]
+    yield "axes/sum_of_exp", lambda x: torch.exp(x).sum(1), [square.view(65536, 1024)]
+    yield "axes/argmax_axis_1", lambda x: x.argmax(1), [square]
+    yield "axes/cumsum_axis_1", lambda x: x.cumsum(1), [square]
+    for rows, length in ((24, 1917), (65536, 32), (4, 524288)):
+        yield f"axes/argsort_{rows}x{length}", lambda x: x.argsort(dim=1, stable=True), [random(rows, length)]
+
+
+def eager_and_compiled(expressions: Iterator[Expression]) -> Iterator[Call]:
+    for name, function, operands in expressions:
         compiled = torch.compile(function, dynamic=False, fullgraph=True)
         torch.testing.assert_close(compiled(*operands), function(*operands), rtol=1e-2, atol=1e-2)
-        fused, eager = (device_microseconds(lambda: each(*operands)) for each in (compiled, function))
-        print(f"{name:40} torch.compile {fused:7.1f}   eager {eager:7.1f}", flush=True)
+        yield f"{name}/torch_compile", partial(compiled, *operands)
+        yield f"{name}/torch_eager", partial(function, *operands)
 
 
-def time_nonzero():
+def nonzero_below(x: Tensor, limit: float) -> Tensor:
+    return torch.nonzero(x < limit)
+
+
+def nonzero() -> Iterator[Call]:
     line, block = torch.rand(2**28, device="cuda"), torch.rand(64, 1024, 1024, device="cuda")
     for percent in (1, 50, 99):
         limit = percent / 100
-        mask = line < limit
-        calls = {
-            "index_less": lambda: torch.nonzero(line < limit),
-            "index_mask": lambda: torch.nonzero(mask),
-            "coords_less": lambda: torch.nonzero(block < limit),
-        }
-        for name, call in calls.items():
-            print(f"{f'where/{name}_{percent}':40} torch.nonzero {device_microseconds(call):7.1f}", flush=True)
+        yield f"where/index_less_{percent}/torch_nonzero", partial(nonzero_below, line, limit)
+        yield f"where/index_mask_{percent}/torch_nonzero", partial(torch.nonzero, line < limit)
+        yield f"where/coords_less_{percent}/torch_nonzero", partial(nonzero_below, block, limit)
 
 
-print(f"PyTorch {torch.__version__} on {torch.cuda.get_device_name()}; median microseconds a call")
-time_expressions()
-time_nonzero()
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, metavar="JSON", help="also write the times as Google Benchmark does")
+    out = parser.parse_args().out
+
+    context = {"device": torch.cuda.get_device_name(), "torch": torch.__version__}
+    print(f"PyTorch {context['torch']} on {context['device']}; median microseconds a call")
+    runs = []
+    for calls in (eager_and_compiled(elementwise()), eager_and_compiled(along_axes()), nonzero()):
+        for name, call in calls:
+            time = device_microseconds(call)
+            print(f"{name:56} {time:8.1f}", flush=True)
+            runs.append({"run_name": f"gpu/{name}", "run_type": "iteration", "real_time": time, "time_unit": "us"})
+    if out:
+        out.write_text(json.dumps({"context": context, "benchmarks": runs}, indent=2))
+
+
+if __name__ == "__main__":
+    main()

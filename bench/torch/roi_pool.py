@@ -1,17 +1,18 @@
 """Times torchvision's roi_pool on the boxes of the rows gpu/array/roi_forward and gpu/array/roi_backward."""
 
 import torch
-import torchvision  # noqa: F401 - it registers the ops
+import torchvision
+
 from timing import device_microseconds
 
 IMAGES, CHANNELS, HEIGHT, WIDTH = 2, 256, 50, 68
 BOXES, GRID = 1024, 7
 
 
-def draw_boxes():
+def draw_boxes() -> torch.Tensor:
     state = 1
 
-    def below(bound):
+    def below(bound: int) -> int:
         nonlocal state
         state = (state * 1664525 + 1013904223) % 2**32
         return (state >> 8) % bound

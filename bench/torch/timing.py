@@ -1,11 +1,12 @@
 import statistics
+from collections.abc import Callable
 
 import torch
 
 
-def device_microseconds(call, calls=20, repetitions=5):
+def device_microseconds(call: Callable[[], object], calls: int = 20, repetitions: int = 5) -> float:
     """The median time of one call, by events and after a warm-up."""
-    times = []
+    times: list[float] = []
     for _ in range(repetitions + 1):
         start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         start.record()
