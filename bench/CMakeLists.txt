@@ -92,6 +92,15 @@ else()
   list(APPEND absent_peers "oneDNN with OpenMP")
 endif()
 
+find_package(OpenBLAS CONFIG QUIET)
+if(OpenBLAS_FOUND)
+  message(STATUS "Using OpenBLAS ${OpenBLAS_VERSION}")
+  add_peers(cpu_bench openblas cpu/peers/openblas_*.cpp ${OpenBLAS_LIBRARIES})
+  target_include_directories(openblas_peers SYSTEM PRIVATE ${OpenBLAS_INCLUDE_DIRS})
+else()
+  list(APPEND absent_peers OpenBLAS)
+endif()
+
 name_absent_peers(cpu_bench ${absent_peers})
 
 if(tenweld_has_cuda)

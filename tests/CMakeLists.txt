@@ -10,7 +10,7 @@ target_compile_features(tenweld_test_main PUBLIC cxx_std_20)
 target_compile_options(tenweld_test_main PRIVATE -fno-sanitize=all)  # Catch2 is not under test, and is slow to instrument.
 
 file(GLOB host_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-     core/*_test.cpp plan/*_test.cpp cpu/*_test.cpp io/*_test.cpp)
+     base/*_test.cpp plan/*_test.cpp cpu/*_test.cpp io/*_test.cpp)
 file(GLOB generic_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ops/*_test.cpp)
 file(GLOB gpu_tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} gpu/*_test.cu)
 
@@ -33,11 +33,12 @@ if(tenweld_has_cuda)
     set_tests_properties(gpu/memory_use PROPERTIES LABELS gpu SKIP_RETURN_CODE ${skipped} RUN_SERIAL ON)
   endif()
 
-  # On Hopper, a build for sm_90a has other convolution kernels than the portable one above.
+  # On Hopper, a build for sm_90a has other GEMM kernels than the portable one above.
   if(CMAKE_CUDA_ARCHITECTURES STREQUAL 90)
-    add_gpu_test(gpu/wgmma wgmma_tests support/needs_gpu.cu gpu/conv_wide_test.cu)
+    add_gpu_test(gpu/wgmma wgmma_tests support/needs_gpu.cu gpu/conv_wide_test.cu gpu/matmul_plans_test.cu)
     if(TENWELD_OPTIMISE_GPU_TESTS)
-      add_test_files(wgmma_tests cu gpu/conv_runtime_test.cu ops/conv_test.cpp ops/conv_grad_test.cpp)
+      add_test_files(wgmma_tests cu gpu/conv_plans_test.cu gpu/conv_runtime_test.cu ops/conv_test.cpp ops/conv_grad_test.cpp
+                     ops/matmul_test.cpp)
     endif()
     set_target_properties(wgmma_tests PROPERTIES CUDA_ARCHITECTURES 90a)
     target_compile_definitions(wgmma_tests PRIVATE TENWELD_TEST_WGMMA)

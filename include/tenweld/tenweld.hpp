@@ -4,6 +4,7 @@
 #include "tenweld/axes.hpp"
 #include "tenweld/conv.hpp"
 #include "tenweld/math.hpp"
+#include "tenweld/matmul.hpp"
 #include "tenweld/npy.hpp"
 #include "tenweld/tensor.hpp"
 #include "tenweld/tensor_array.hpp"

@@ -135,7 +135,8 @@ void loops(const X& x) {
 }
 
 template <class X, class T = tw::value_t<X>>
-void convolutions(const X& x) {
+void products(const X& x) {
+  is<T, 3>(tw::matmul(x, x) + x);
   is<T, 3>(tw::conv(x, x) + tw::conv_transpose(x, tw::pack_weights(x)));
   is<T, 3>(tw::conv_transpose_grad_input(x, x, x.shape()));
   is<T, 3>(tw::conv_transpose_grad_weight(x, x, x.shape()));
@@ -153,7 +154,7 @@ void every_op(const X& x) {
   at_indices(x, same, places);
   compactions(x, same, places);
   loops(x);
-  if constexpr (std::same_as<T, float>) convolutions(x);
+  if constexpr (std::same_as<T, float>) products(x);
 }
 
 }  // namespace

@@ -84,20 +84,21 @@ TEST_CASE("a table stays as it is until it has been copied", "[.][alone][contrac
   CHECK(shim::contracts_broken() == 0);
 }
 
-TEST_CASE("a sum is cut into no more parts than a cluster may have", "[.][alone][contracts]") {
-  namespace gpu_backend = tw::impl::gpu_backend;
+TEST_CASE("K is cut into no more splits than a cluster may have", "[.][alone][contracts]") {
   shim::pretend().largest_cluster = 2;
-  const int largest = tw::detail::largest_cluster("test", tw::gpu{}, &any_kernel, 384, 0);
+  const int largest =
+      tw::detail::largest_cluster("test", tw::gpu{}, reinterpret_cast<const void*>(&any_kernel), 384, 0);
   CHECK(largest == 2);
 
-  using kind = gpu_backend::product_kind<float, false, true>;
   const auto problem = tw::detail::plan_conv("test", tw::shape_t<4>{1, 4096, 4, 4}, tw::shape_t<4>{64, 4096, 3, 3},
                                              tw::conv_options<2>{}, false);
-  const auto plan =
-      tw::detail::conv_streaming::fastest(problem, gpu_backend::lines_of<float>(problem), true, gpu_backend::rates_of<kind>(100),
-                                          false, [](const auto& candidate) { return candidate.cycles; });
-  CHECK(gpu_backend::parts_for<kind>(plan, plan.tiles, {100, 8}, false) == 8);
-  CHECK(gpu_backend::parts_for<kind>(plan, plan.tiles, {100, largest}, false) == 2);
+  const auto splits_within = [&](int cluster_blocks) {
+    const tw::detail::gpu_caps caps{100, 227 << 10, cluster_blocks};
+    const auto tiling = tw::detail::fastest_tma_tiling(problem, {4}, true, false, caps);
+    return tiling.splits_for(tiling.tiles, caps, false);
+  };
+  CHECK(splits_within(8) == 8);
+  CHECK(splits_within(largest) == 2);
 }
 
 TEST_CASE("files for different architectures share no op", "[.][alone][contracts]") {

@@ -100,6 +100,12 @@ gpu_vector convolve_halves(const op_inputs& in) {
   return flat(tw::conv_transpose_grad_input(y, w, x.shape(), {.stride = 2}));
 }
 
+/// Its K is so long that it is split.
+gpu_vector multiply(const op_inputs& in) {
+  const auto rows = tw::reshape(in.x, {8, -1});
+  return flat(tw::eval(tw::matmul(rows, tw::transpose(rows))));
+}
+
 gpu_vector ragged_array(const op_inputs& in) {
   tw::tensor_array<float, 1, tw::gpu> pieces(3, {.ragged = true}, in.x.device());
   pieces.split(in.x, {5, side * side - 8, 3});
@@ -153,6 +159,7 @@ std::span<const op_family> op_families() {
                                       {"conv_transpose", convolve},
                                       {"float16 convolutions", convolve_halves},
                                       {"weight gradient", weight_gradient},
+                                      {"matmul", multiply},
                                       {"tensor_array", array},
                                       {"ragged array", ragged_array},
                                       {"scan and foldl", fold},

@@ -19,9 +19,9 @@ using test::reals;
 using test::role;
 
 #ifdef TENWELD_TEST_WGMMA
-constexpr bool is_streamed = true;
+constexpr bool has_tma = true;
 #else
-constexpr bool is_streamed = false;
+constexpr bool has_tma = false;
 #endif
 
 constexpr std::int64_t wide_outputs = 128 * 128 * 128;
@@ -64,8 +64,8 @@ std::vector<trial> trials(std::size_t count, const OutputsWanted& outputs_wanted
 
 std::array<test::case_axis, 3> square(const test::case_axis& axis) { return {test::case_axis{}, axis, axis}; }
 
-/// In a large batch, the adjoints of these have their pixels joined, their kernels cut, or long windows gathered.
-std::vector<test::conv_case> restated_cases() {
+/// In a large batch, the adjoints of these have their pixels joined, their kernels cut, or long im2col rows gathered.
+std::vector<test::conv_case> rewritten_cases() {
   std::vector<test::conv_case> cases = {
       {2, 1, 1, 10, 10, square({9, 8, 4, 2, 2})},
       {2, 1, 1, 40, 3, square({3, 16, 16})},
@@ -100,7 +100,7 @@ void check(const std::vector<trial>& all) {
     test::placed<T> in(random, input_case, role::activations, transposed ? c.x_shape() : c.y_shape(),
                        repeated(given, times));
     test::placed<T> w(random, c, role::weights, c.w_shape(), weights);
-    for (const tw::conv_precision precision : test::precisions_for<T>()) {
+    for (const tw::gemm_precision precision : test::precisions_for<T>()) {
       test::with_options(c, precision, [&, forward = transposed](const auto& options) {
         if (forward) {
           test::placed<T> out(random, c, role::activations, c.y_shape(), reals{});
@@ -128,7 +128,7 @@ void check_weight_gradient(const test::conv_case& small, std::int64_t times) {
   for (double& sum : expected) sum *= static_cast<double>(times);
   test::placed<T> x(random, c, role::activations, c.x_shape(), repeated(inputs, times));
   test::placed<T> dy(random, c, role::activations, c.y_shape(), repeated(slopes, times));
-  for (const tw::conv_precision precision : test::precisions_for<T>()) {
+  for (const tw::gemm_precision precision : test::precisions_for<T>()) {
     test::with_options(c, precision, [&](const auto& options) {
       test::counting_allocator memory;
       const tw::gpu counted{.allocator = &memory};
@@ -179,11 +179,11 @@ TEMPLATE_TEST_CASE("large batches of upsampling layers equal the reference", "[c
 TEMPLATE_TEST_CASE("layers with long strides and few channels equal the reference", "[conv][layers]", tw::float16,
                    float, double) {
   std::vector<trial> all;
-  for (const test::conv_case& c : restated_cases()) all.push_back({c, false, 2'500'000 / test::count_of(c.y_shape())});
+  for (const test::conv_case& c : rewritten_cases()) all.push_back({c, false, 2'500'000 / test::count_of(c.y_shape())});
   check<TestType>(all);
 }
 
-TEST_CASE("a restated convolution is fused, and keeps within its workspace", "[conv][layers]") {
+TEST_CASE("a rewritten convolution is fused, and keeps within its workspace", "[conv][layers]") {
   test::counting_allocator memory;
   const tw::gpu counted{.allocator = &memory};
   const tw::conv_options<2> options{.stride = 4, .padding = 2, .layout = tw::channels_last};
@@ -199,7 +199,7 @@ TEST_CASE("a restated convolution is fused, and keeps within its workspace", "[c
   CHECK_ELEMENTS(tw::slice(y, 0, 62, 1), {1 + 64 * 5, 1 + 64 * 5 * 2, 1 + 64 * 5 * 3});
 }
 
-// Their sums are cut into parts, their weights are packed in halves, or their gradient is written in one pass.
+// Their K is split, their weights are packed in halves, or their gradient is written in one pass.
 TEMPLATE_TEST_CASE("layers with few positions equal the reference", "[conv][layers]", tw::float16, float, double) {
   const test::conv_case layers[] = {
       {2, 1, 1, 512, 64, square({4, 4, 2, 1, 1})},
@@ -223,8 +223,8 @@ TEMPLATE_TEST_CASE("layers with few positions equal the reference", "[conv][laye
   check<TestType>(all);
 }
 
-// With exact floats, these batches take each form of tile in parts. No count of rows is a multiple of a tile's.
-TEST_CASE("large tiles that are summed in parts equal the reference", "[conv][layers]") {
+// With exact floats, these batches take each shape of tile with split-K. No count of rows is a multiple of a tile's.
+TEST_CASE("large tiles with split-K equal the reference", "[conv][layers]") {
   const test::conv_case layers[] = {{2, 1, 1, 256, 256, square({7, 3, 1, 1, 1})},
                                     {2, 1, 1, 300, 120, square({6, 3, 1, 1, 1})},
                                     {2, 1, 1, 200, 60, square({5, 3, 2, 1, 1})}};
@@ -241,7 +241,7 @@ TEST_CASE("large tiles that are summed in parts equal the reference", "[conv][la
 TEMPLATE_TEST_CASE("layers whose weights swap roles with the input equal the reference", "[conv][layers]", tw::float16,
                    tw::bfloat16, float) {
   const test::conv_case layers[] = {
-      {1, 1, 1, 34000, 256, {}},  // so many tiles that the tiled kernel takes them
+      {1, 1, 1, 34000, 256, {}},  // so many tiles that the multistage kernel takes them
       {2, 1, 1, 1000, 936, square({3, 3, 2, 1, 1})},
       {2, 1, 1, 1030, 920, square({2, 3, 1, 2, 1, 0, 2})},
       {1, 1, 1, 2050, 4104, {test::case_axis{}, test::case_axis{}, {1, 1, 1}}},
@@ -267,7 +267,7 @@ TEST_CASE("swapped weights are read in place, fused, and keep a NaN to its own r
   auto y = tw::ones<tw::float16>({1, 2048, 3}, counted);
   const std::size_t before = memory.most_held = memory.held;
   y += tw::conv(x, w, tw::conv_options<1>{.stride = 2});
-  const std::int64_t workspace = is_streamed ? w.size() / 8 : x.size() + w.size() + y.size();
+  const std::int64_t workspace = has_tma ? w.size() / 8 : x.size() + w.size() + y.size();
   CHECK(memory.most_held - before < static_cast<std::size_t>(workspace) * sizeof(tw::float16));
   CHECK_ELEMENTS(tw::slice(y, 0, tw::range{}, tw::range{0, 2}),
                  std::vector<tw::float16>(2 * 2048, tw::float16(1025.0F)));
@@ -312,14 +312,14 @@ TEST_CASE("weights in halves are packed into one allocation, within the workspac
 TEMPLATE_TEST_CASE("the weights' gradient of a large batch equals the reference", "[conv][layers]", tw::float16,
                    float) {
   std::vector<test::conv_case> cases = test::layer_cases();
-  std::ranges::copy(restated_cases(), std::back_inserter(cases));
+  std::ranges::copy(rewritten_cases(), std::back_inserter(cases));
   for (const test::conv_case& small : cases) {
     const std::int64_t times = 6'000'000 / (test::count_of(small.x_shape()) + test::count_of(small.y_shape()));
     check_weight_gradient<TestType>(small, times);
   }
 }
 
-// Describing an operand to the copy engine needs a current context, which a new thread does not have.
+// Describing an operand to TMA needs a current context, which a new thread does not have.
 TEST_CASE("a convolution may be a thread's first call", "[conv][wide]") {
   const tw::conv_options<1> options{.layout = tw::channels_last};
   const auto x = tw::ones<float>({1, 300, 64}, tw::gpu{});

@@ -58,7 +58,7 @@ struct operands {
 
   /// The elements of what `call(options)` returns, in the reference's order.
   template <class Call>
-  reals result_of(tw::conv_precision precision, role kind, const test::five& shape, const Call& call) {
+  reals result_of(tw::gemm_precision precision, role kind, const test::five& shape, const Call& call) {
     reals values;
     test::with_options(c, precision, [&](const auto& options) {
       values = test::placed<T>(random, c, kind, shape, call(options)).values();
@@ -66,14 +66,14 @@ struct operands {
     return values;
   }
 
-  reals grad_input(tw::conv_precision precision, const test::device& where = device) {
+  reals grad_input(tw::gemm_precision precision, const test::device& where = device) {
     return result_of(precision, role::activations, c.x_shape(), [&](const auto& options) {
       return tw::conv_transpose_grad_input(tw::on(dy.view(options), where), w.view(options), x.view(options).shape(),
                                            options);
     });
   }
 
-  reals grad_weight(tw::conv_precision precision, const test::device& where = device) {
+  reals grad_weight(tw::gemm_precision precision, const test::device& where = device) {
     return result_of(precision, role::weights, c.w_shape(), [&](const auto& options) {
       return tw::conv_transpose_grad_weight(tw::on(x.view(options), where), dy.view(options), w.view(options).shape(),
                                             options);
@@ -98,7 +98,7 @@ TEMPLATE_TEST_CASE("the gradients equal the reference", "[conv_grad]", tw::float
   test::random_engine random(sizeof(TestType));
   for (const sample& s : samples()) {
     operands<TestType> given(random, s);
-    for (const tw::conv_precision precision : test::precisions_for<TestType>()) {
+    for (const tw::gemm_precision precision : test::precisions_for<TestType>()) {
       INFO(describe(s.c) << (precision == tw::tf32 ? ", tf32" : ""));
       CHECK(difference_in<TestType>(given.grad_input(precision), s.dx) == test::same);
       CHECK(difference_in<TestType>(given.grad_weight(precision), s.dw) == test::same);
@@ -150,7 +150,7 @@ TEMPLATE_TEST_CASE("gradients of real numbers err only by rounding, and repeat t
     const sample scale{c, test::magnitudes(s.x), test::magnitudes(s.w), test::magnitudes(s.dy)};
     const std::int64_t inputs = c.groups * c.in_channels;
     operands<TestType> given(random, s);
-    for (const tw::conv_precision precision : test::precisions_for<TestType>()) {
+    for (const tw::gemm_precision precision : test::precisions_for<TestType>()) {
       const reals dx = given.grad_input(precision);
       const reals dw = given.grad_weight(precision);
       CHECK(test::count_beyond_rounding<TestType>(dx, s.dx, scale.dx, std::ssize(s.w) / inputs, precision) == 0);

@@ -48,7 +48,7 @@ const std::vector<sample>& samples() {
 
 template <class T>
 test::placed<T> convolved(test::random_engine& random, const sample& s, bool packs,
-                          tw::conv_precision precision = tw::exact, const test::device& where = device) {
+                          tw::gemm_precision precision = tw::exact, const test::device& where = device) {
   test::placed<T> x(random, s.c, role::activations, s.c.x_shape(), s.x);
   test::placed<T> w(random, s.c, role::weights, s.c.w_shape(), s.w);
   test::placed<T> y(random, s.c, role::activations, s.c.y_shape(), reals{});
@@ -83,7 +83,7 @@ struct count_others {
 TEMPLATE_TEST_CASE("conv_transpose equals the reference", "[conv]", tw::float16, tw::bfloat16, float, double) {
   test::random_engine random(sizeof(TestType));
   for (const sample& s : samples()) {
-    for (const tw::conv_precision precision : test::precisions_for<TestType>()) {
+    for (const tw::gemm_precision precision : test::precisions_for<TestType>()) {
       const bool packs = test::random_below(random, 2) == 0;
       INFO(describe(s.c) << (packs ? ", packed" : "") << (precision == tw::tf32 ? ", tf32" : ""));
       CHECK(convolved<TestType>(random, s, packs, precision).difference_from(s.y) == test::same);
@@ -103,7 +103,7 @@ TEMPLATE_TEST_CASE("conv_transpose of real numbers errs only by rounding, and re
     s.y = test::reference_forward(c, s.x, s.w);
     const reals scale = test::reference_forward(c, test::magnitudes(s.x), test::magnitudes(s.w));
     const std::int64_t terms = test::count_of(c.w_shape()) / (c.groups * c.out_channels);
-    for (const tw::conv_precision precision : test::precisions_for<TestType>()) {
+    for (const tw::gemm_precision precision : test::precisions_for<TestType>()) {
       const reals got = convolved<TestType>(random, s, true, precision).values();
       CHECK(test::count_beyond_rounding<TestType>(got, s.y, scale, terms, precision) == 0);
       for (const test::device& other : test::equivalent_devices()) {
@@ -121,7 +121,7 @@ TEMPLATE_TEST_CASE("an infinity or NaN in x spoils only the results that it reac
     s.x[random() % s.x.size()] = std::numeric_limits<double>::infinity();
     (i % 2 == 0 ? s.x.front() : s.x.back()) = std::nan("");
     s.y = test::reference_forward(s.c, s.x, s.w);
-    for (const tw::conv_precision precision : test::precisions_for<TestType>()) {
+    for (const tw::gemm_precision precision : test::precisions_for<TestType>()) {
       CHECK(convolved<TestType>(random, s, true, precision).difference_from(s.y) == test::same);
     }
   }

@@ -17,14 +17,14 @@ using vector_view = tw::view<float, 1, test::device>;
 
 template <class X>
 constexpr int ways_to_write = int{std::is_assignable_v<X, int>} + int{std::is_assignable_v<X, vector>} +
-                              int{std::is_assignable_v<X, vector&>} + int{requires {tw::assign(std::declval<X>(), 0);
-}  // namespace
+                              int{std::is_assignable_v<X, vector&>} + int {
+  requires { tw::assign(std::declval<X>(), 0); }  // namespace
 }
-+ int{requires {tw::outputs(std::declval<X>());
-}
++ int {
+  requires { tw::outputs(std::declval<X>()); }
 }
 + int{requires {tw::copy(std::declval<X>(), vector());
-}
+}  // namespace
 }
 ;
 

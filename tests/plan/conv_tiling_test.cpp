@@ -1,4 +1,4 @@
-// The tiles of the TMA and the spreading kernels, against what those kernels rely on.
+// The tiles of the sm90_tma and gemm_col2im kernels, against what those kernels rely on.
 #include <algorithm>
 #include <cstdint>
 
@@ -20,13 +20,12 @@ detail::conv_axis transposed_axis(test::random_engine& random, std::int64_t long
 }
 
 detail::tma_tiling tma(const detail::conv_problem& problem, bool channels_inner, bool gathers = false) {
-  return detail::tma_tiling::fastest(problem, 2, channels_inner, {132, 32, 64, 12, 100, 600}, gathers,
-                                     [](const detail::tma_tiling& plan) { return plan.cycles; });
+  return detail::fastest_tma_tiling(problem, {2}, channels_inner, gathers, {132, 227 << 10, 1});
 }
 
 }  // namespace
 
-TEST_CASE("streamed tiles have every channel of every phase", "[plan]") {
+TEST_CASE("TMA tiles have every channel of every phase", "[plan]") {
   test::random_engine random(1);
   for (int round = 0; round < 300; ++round) {
     const detail::conv_problem problem{.batch = 1 + test::random_below(random, 40),
@@ -37,13 +36,13 @@ TEST_CASE("streamed tiles have every channel of every phase", "[plan]") {
     std::int64_t positions = 0;
     for (const detail::tma_gemm& gemm : plan.gemms) {
       const detail::column_bits& bits = gemm.bits;
-      CHECK(1 << (bits.of_channel() + bits.wide + bits.high) == plan.form.columns);
+      CHECK(1 << (bits.of_channel() + bits.wide + bits.high) == plan.tile.columns);
       CHECK((channels_inner || 1 << (bits.near_channel + bits.wide) == detail::fragment_columns));
       const std::int64_t phases = std::int64_t{gemm.axes[0].phases} * gemm.axes[1].phases;
       CHECK(phases % (1 << (bits.wide + bits.high)) == 0);
-      CHECK(std::int64_t{gemm.column_tiles} * plan.form.columns >= phases * problem.out_channels);
-      const int row_tiles = detail::divide_up(gemm.rows, plan.form.rows);
-      CHECK((gemm.tile_rows % 4 == 0 && gemm.tile_rows <= plan.form.rows));
+      CHECK(std::int64_t{gemm.column_tiles} * plan.tile.columns >= phases * problem.out_channels);
+      const int row_tiles = detail::divide_up(gemm.rows, plan.tile.rows);
+      CHECK((gemm.tile_rows % 4 == 0 && gemm.tile_rows <= plan.tile.rows));
       CHECK((row_tiles * gemm.tile_rows >= gemm.rows && row_tiles * (gemm.tile_rows - 4) < gemm.rows));
       positions += phases * gemm.rows;
     }
@@ -51,7 +50,7 @@ TEST_CASE("streamed tiles have every channel of every phase", "[plan]") {
   }
 }
 
-TEST_CASE("a layer is not streamed if the copy engine cannot walk it", "[plan]") {
+TEST_CASE("a layer has no TMA tiling if TMA cannot walk it", "[plan]") {
   const auto gemms = [](const detail::conv_axis& axis, bool gathers = false) {
     const detail::conv_problem problem{.transposed = false, .out_channels = 64, .axes = {axis, {}, {}}};
     return tma(problem, true, gathers).gemms.size();
@@ -63,7 +62,7 @@ TEST_CASE("a layer is not streamed if the copy engine cannot walk it", "[plan]")
   CHECK(gemms({.in = 91, .out = 11, .stride = 9}, true) == 1);
 }
 
-TEST_CASE("a layer is not streamed if its rows do not fit an int", "[plan]") {
+TEST_CASE("a layer has no TMA tiling if its rows do not fit an int", "[plan]") {
   // One output of each sample, but 512 positions.
   const detail::conv_axis cropped{.kernel = 2, .stride = 2, .dilation = 15};
   const auto gemms = [&](std::int64_t batch) {
@@ -75,7 +74,7 @@ TEST_CASE("a layer is not streamed if its rows do not fit an int", "[plan]") {
   CHECK(gemms((1 << 23) + 1) == 0);
 }
 
-TEST_CASE("spreading tiles fit their room, and have the pixels of their positions", "[plan]") {
+TEST_CASE("col2im tiles fit their room, and have the pixels of their positions", "[plan]") {
   test::random_engine random(2);
   int cut = 0;
   for (int round = 0; round < 300; ++round) {

@@ -30,7 +30,7 @@ std::vector<T> rounded(const reals& values) {
 }
 
 template <int Dims>
-tw::conv_options<Dims> options_of(const conv_case& c, tw::conv_precision precision = tw::exact) {
+tw::conv_options<Dims> options_of(const conv_case& c, tw::gemm_precision precision = tw::exact) {
   const auto each = [&](auto member) {
     tw::shape_t<Dims> values{};
     for (std::size_t i = 0; i < values.size(); ++i) values[i] = std::invoke(member, c.axes[3 - values.size() + i]);
@@ -53,7 +53,7 @@ tw::conv_options<Dims> options_of(const conv_case& c, tw::conv_precision precisi
 
 /// Calls `call(options)` with the options of the case's own rank.
 template <class Call>
-void with_options(const conv_case& c, tw::conv_precision precision, const Call& call) {
+void with_options(const conv_case& c, tw::gemm_precision precision, const Call& call) {
   if (c.dims == 1) call(options_of<1>(c, precision));
   if (c.dims == 2) call(options_of<2>(c, precision));
   if (c.dims == 3) call(options_of<3>(c, precision));
@@ -149,7 +149,7 @@ inline reals magnitudes(reals values) {
 /// factor to 11 bits; and the store rounds once, perhaps to a denormal.
 template <class T>
 int count_beyond_rounding(const reals& got, const reals& expected, const reals& magnitude_sums, std::int64_t terms,
-                          tw::conv_precision precision) {
+                          tw::gemm_precision precision) {
   const double per_addition = 2 * std::numeric_limits<tw::detail::compute_t<T>>::epsilon();
   const double per_product = precision == tw::tf32 ? 0x1p-9 : 0;
   const double per_store = std::is_same_v<T, tw::float16> ? 0x1p-11 : std::is_same_v<T, tw::bfloat16> ? 0x1p-8 : 0;
@@ -165,7 +165,7 @@ int count_beyond_rounding(const reals& got, const reals& expected, const reals& 
 
 /// tf32 concerns only float.
 template <class T>
-std::vector<tw::conv_precision> precisions_for() {
+std::vector<tw::gemm_precision> precisions_for() {
   if (std::is_same_v<T, float>) return {tw::exact, tw::tf32};
   return {tw::exact};
 }

@@ -13,6 +13,7 @@
 #if defined(__CUDACC__)
 #define TENWELD_HAS_CUDA 1
 #define TENWELD_HOST_DEVICE __host__ __device__
+#define TENWELD_DEVICE __device__ __forceinline__
 #else
 #define TENWELD_HAS_CUDA 0
 #define TENWELD_HOST_DEVICE

@@ -10,6 +10,8 @@ namespace tenweld::inline v1::detail {
 /// The most steps that a 32-bit kernel is given.
 inline constexpr std::int64_t max_kernel_steps = (std::int64_t{1} << 31) - (1 << 20);
 
+inline constexpr int warp_size = 32;
+
 /// For dividends below 2^31.
 class divider {
  public:

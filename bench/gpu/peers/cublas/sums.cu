@@ -6,26 +6,16 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "families/axes.hpp"
 #include "gpu/device.hpp"
+#include "gpu/peers/cublas/handle.hpp"
 #include "support/autotune.hpp"
 
 namespace bench::cublas {
 namespace {
-
-void check(cublasStatus_t status) {
-  if (status != CUBLAS_STATUS_SUCCESS) throw std::runtime_error(cublasGetStatusString(status));
-}
-
-cublasHandle_t handle() {
-  static cublasHandle_t made = nullptr;
-  if (made == nullptr) check(cublasCreate(&made));
-  return made;
-}
 
 using buffer = std::shared_ptr<float>;
 

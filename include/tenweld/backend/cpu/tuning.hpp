@@ -76,11 +76,18 @@ inline constexpr std::int64_t picoseconds_per_sorted_key = 8000;
 inline constexpr std::int64_t picoseconds_per_scattered_value = 500;
 inline constexpr std::int64_t scattered_columns = 4096;  ///< of one task
 
-// Convolutions: threads.
+// Matrix products. A task has a block of the output, which it sums a block of K at a time.
+inline constexpr std::int64_t matmul_rows = 256;
+inline constexpr std::int64_t matmul_column_bytes = 4 << 10;
+inline constexpr std::int64_t matmul_depth = 192;
+inline constexpr std::int64_t matmul_packed_bytes = 768;  ///< of each row of B, at a time
+inline constexpr std::int64_t gemv_line_bytes = 16 << 10;
+
+// GEMMs and convolutions: threads.
 inline constexpr std::int64_t picoseconds_per_product = 25;
 inline constexpr std::int64_t picoseconds_per_packed_weight = 1000;
 inline constexpr int conv_tasks_per_thread = 2;    ///< tiles shrink until there are this many
-inline constexpr int conv_ranges_per_thread = 16;  ///< of consecutive tasks
+inline constexpr int gemm_ranges_per_thread = 16;  ///< of consecutive tasks
 
 // Convolutions: weights.
 inline constexpr std::int64_t channel_block_bytes = 256;  ///< the output channels that are finished together

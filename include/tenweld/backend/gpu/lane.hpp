@@ -1,6 +1,7 @@
 // lane<T>: the values that a functor computes on, on the GPU. It has the interface of the CPU's pack.
 #pragma once
 
+#include "tenweld/backend/gpu/ptx/convert.hpp"
 #include "tenweld/backend/gpu/ptx/denormals.hpp"
 #include "tenweld/backend/gpu/ptx/float_math.hpp"
 #include "tenweld/base/elements.hpp"
@@ -135,9 +136,7 @@ TENWELD_DEVICE lane<compute_t<Result>> call_on_lanes(const F& f, lane<Ts>... xs)
 template <short_floating Short>
 TENWELD_DEVICE lane<float> decode(lane<std::uint16_t> stored) {
   if constexpr (std::same_as<Short, float16>) {
-    float single = 0;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(single) : "h"(stored.value));
-    return single;
+    return cvt_f32_f16(stored.value);
   } else {
     return static_cast<float>(Short::from_bits(stored.value));
   }
@@ -145,17 +144,7 @@ TENWELD_DEVICE lane<float> decode(lane<std::uint16_t> stored) {
 
 template <short_floating Short>
 TENWELD_DEVICE lane<std::uint16_t> encode(lane<float> x) {
-  std::uint16_t stored = 0;
-  if constexpr (std::same_as<Short, float16>) {
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(stored) : "f"(x.value));
-  } else {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(stored) : "f"(x.value));
-#else
-    stored = Short(x.value).bits();
-#endif
-  }
-  return stored;
+  return cvt_rn<Short>(x.value);
 }
 
 // CUDA's functions of doubles are all within 4 ULP, under any flags.
@@ -197,8 +186,7 @@ TENWELD_LANE_FUNCTION(erf, ::erf)
 template <std::floating_point T>
 TENWELD_DEVICE lane<T> divide_moderate(lane<T> a, lane<T> b) {
   if constexpr (std::same_as<T, float>) {
-    lane<float> reciprocal = 0.0F;
-    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(reciprocal.value) : "f"(b.value));
+    const lane<float> reciprocal = rcp_approx(b.value);
     const lane<float> quotient = a * reciprocal;
     return fma(fma(-quotient, b, a), reciprocal, quotient);
   } else {

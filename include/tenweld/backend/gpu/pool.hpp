@@ -155,7 +155,7 @@ class device_pool {
     std::uint64_t last_capture = 0;   ///< the id of the latest that it was seen in
     std::uint64_t captured_from = 0;  ///< the clock when it was first seen in that
     bool is_destroyed = false;
-    std::vector<block*> dead{};
+    std::vector<block*> dead{};  // NOLINT(readability-redundant-member-init): g++ wants it
   };
 
   /// What a graph holds.
@@ -243,7 +243,7 @@ class device_pool {
   }
 
   /// Also folds all destroyed streams into one, or a long-lived block would list them for ever.
-  void add_user(block& shared, const std::shared_ptr<stream_queue>& user) {
+  static void add_user(block& shared, const std::shared_ptr<stream_queue>& user) {
     bool outlived_some = false;
     bool is_known = false;
     for (std::size_t i = shared.users_.size(); i-- > 0;) {

@@ -167,18 +167,19 @@ inline void allow_shared_memory(const char* op, const gpu& device, const void* k
 }
 
 /// How many blocks of a kernel the GPU can run as one cluster, which is fewer on a small slice of it.
-template <class... Parameters>
-int largest_cluster(const char* op, const gpu& device, void (*kernel)(Parameters...), int threads,
-                    std::size_t shared_bytes) {
+inline int largest_cluster(const char* op, const gpu& device, const void* kernel, int threads, int shared_bytes) {
   constexpr int portable = 8;
   static std::atomic<int> known[64];
   return remembered(known, device, [&] {
-    const auto* const erased = reinterpret_cast<const void*>(kernel);
-    allow_shared_memory(op, device, erased);
-    const cudaLaunchConfig_t config{
-        dim3(portable), dim3(static_cast<unsigned>(threads)), shared_bytes, nullptr, nullptr, 0};
+    allow_shared_memory(op, device, kernel);
+    const cudaLaunchConfig_t config{dim3(portable),
+                                    dim3(static_cast<unsigned>(threads)),
+                                    static_cast<std::size_t>(shared_bytes),
+                                    nullptr,
+                                    nullptr,
+                                    0};
     int blocks = 0;
-    check(op, "cudaOccupancyMaxPotentialClusterSize", cudaOccupancyMaxPotentialClusterSize(&blocks, erased, &config));
+    check(op, "cudaOccupancyMaxPotentialClusterSize", cudaOccupancyMaxPotentialClusterSize(&blocks, kernel, &config));
     return lesser(greater(blocks, 1), portable);
   });
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tenweld/backend/gpu/lane.hpp"
+#include "tenweld/backend/gpu/ptx/memory.hpp"
 #include "tenweld/layout/divider.hpp"
 #include "tenweld/layout/loop.hpp"
 
@@ -117,12 +118,7 @@ struct alignas(Size* Length) vec {
   // These two are one access each. Left to itself, the compiler splits some into words.
   TENWELD_DEVICE static vec read(std::byte* aligned) {
     std::uint32_t w[4] = {};
-    if constexpr (bytes == 16) {
-      asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
-                   : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
-                   : "l"(aligned));
-    }
-    if constexpr (bytes == 8) asm volatile("ld.global.v2.u32 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "l"(aligned));
+    if constexpr (bytes >= 8) ld_global<bytes>(w, aligned);
     vec result;
     if constexpr (bytes >= 8) memcpy(result.words, w, bytes);
     if constexpr (bytes < 8) result.words[0] = global<word>(aligned);
@@ -131,11 +127,7 @@ struct alignas(Size* Length) vec {
   TENWELD_DEVICE void write(std::byte* aligned) const {
     std::uint32_t w[4] = {};
     memcpy(w, words, bytes);
-    if constexpr (bytes == 16) {
-      asm volatile("st.global.v4.u32 [%4], {%0, %1, %2, %3};" ::"r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]),
-                   "l"(aligned));
-    }
-    if constexpr (bytes == 8) asm volatile("st.global.v2.u32 [%2], {%0, %1};" ::"r"(w[0]), "r"(w[1]), "l"(aligned));
+    if constexpr (bytes >= 8) st_global<bytes>(aligned, w);
     if constexpr (bytes < 8) global<word>(aligned) = words[0];
   }
 

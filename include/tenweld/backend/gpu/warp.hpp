@@ -2,17 +2,21 @@
 #pragma once
 
 #include "tenweld/backend/gpu/lane.hpp"
+#include "tenweld/layout/divider.hpp"
 
 #if TENWELD_HAS_CUDA
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
-inline constexpr int warp_size = 32;
 inline constexpr unsigned all_lanes = 0xffffffffU;
 
 TENWELD_DEVICE int lane_index() { return static_cast<int>(threadIdx.x % warp_size); }
 TENWELD_DEVICE int warp_index() { return static_cast<int>(threadIdx.x / warp_size); }
 TENWELD_DEVICE int warp_count() { return static_cast<int>(blockDim.x / warp_size); }
+
+/// The same value in all lanes, which the compiler must then keep. It would rather load a parameter again at each use,
+/// and a warp that has few others to take turns with would wait for that.
+TENWELD_DEVICE int kept(int value) { return __shfl_sync(all_lanes, value, 0); }
 
 /// The value of the lane whose index differs from this one's in the bits of `distance`.
 template <class T>

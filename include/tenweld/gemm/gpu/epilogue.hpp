@@ -1,8 +1,8 @@
-// Runs a convolution's epilogue on its sums, inside its kernel.
+// Runs a fused_program on a GEMM's sums, inside its kernel.
 #pragma once
 
 #include "tenweld/backend/gpu/evaluator.hpp"
-#include "tenweld/ops/conv/plan/pieces.hpp"
+#include "tenweld/gemm/problem.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -28,7 +28,7 @@ struct epilogue_for<Sum, Fused, type_list<Outputs...>, type_list<Inputs...>, ind
 
   struct strided {
     std::byte* data;
-    std::int64_t strides[conv_rank];
+    std::int64_t strides[gemm_rank];
     std::int64_t element_size;
   };
 
@@ -36,13 +36,14 @@ struct epilogue_for<Sum, Fused, type_list<Outputs...>, type_list<Inputs...>, ind
   strided tensors[tensor_count];
   std::uint32_t per_channel = 0;  ///< a bit for each input that is the same at all positions, as a bias is
 
-  epilogue_for(const Fused& fused, const conv_piece& piece) : program(fused.program) {
+  /// For the part of the output from `start` on.
+  explicit epilogue_for(const Fused& fused, const std::int64_t (&start)[gemm_rank] = {}) : program(fused.program) {
     strided* next = tensors;
     for (int k = 0; k < program_type::operand_count; ++k) {
       if (const int slot = k - int{sizeof...(Outputs)}; slot >= 0 && is_sum(slot)) continue;
       const operand& x = fused.operands[k];
-      *next = {x.data + offset_of(piece.out_start, x.strides), {}, x.element_size};
-      for (int axis = 0; axis < conv_rank; ++axis) next->strides[axis] = x.strides[axis];
+      *next = {x.data + offset_of(start, x.strides), {}, x.element_size};
+      for (int axis = 0; axis < gemm_rank; ++axis) next->strides[axis] = x.strides[axis];
       const bool moves = (x.strides[0] | x.strides[1] | x.strides[2] | x.strides[batch_axis]) != 0;
       if (k >= int{sizeof...(Outputs)} && !moves) per_channel |= 1U << (next - tensors);
       ++next;
@@ -69,7 +70,7 @@ struct epilogue_for<Sum, Fused, type_list<Outputs...>, type_list<Inputs...>, ind
     for (const strided& x : tensors) {
       if (x.strides[axis] == 0) continue;
       auto bits = reinterpret_cast<std::intptr_t>(x.data);
-      for (int other = 0; other < conv_rank; ++other) bits |= other == axis ? 0 : x.strides[other];
+      for (int other = 0; other < gemm_rank; ++other) bits |= other == axis ? 0 : x.strides[other];
       if (x.strides[axis] != x.element_size || bits % (length * x.element_size) != 0) return false;
     }
     return true;
@@ -79,7 +80,7 @@ struct epilogue_for<Sum, Fused, type_list<Outputs...>, type_list<Inputs...>, ind
   static constexpr bool computes = program_type::cost > 1 || tensor_count > int{sizeof...(Outputs)};
 
   /// Finishes Batch vecs along `axis`. If the program `computes`, a vec that is not `live` must repeat one that is,
-  /// since a branch for each would keep their instructions from overlapping. Run `i` is `offset_in(k, i)` bytes into
+  /// since a branch for each would keep their instructions from overlapping. Vec `i` is `offset_in(k, i)` bytes into
   /// tensor `k`. A caller that has kept what `read_channel` gave finds it with `kept_at(k, i, item_size)`.
   template <int Length, int Batch, class OffsetIn, class KeptAt = std::nullptr_t>
   TENWELD_DEVICE void finish(const vec<sizeof(Sum), Length> (&sums)[Batch], const bool (&live)[Batch], int axis,

@@ -1,10 +1,10 @@
 // Brings chunks of a tensor with any strides into shared memory.
 #pragma once
 
-#include "tenweld/backend/gpu/ptx/mma.hpp"
+#include "tenweld/backend/gpu/ptx/cp_async.hpp"
 #include "tenweld/backend/gpu/vec.hpp"
 #include "tenweld/backend/gpu/warp.hpp"
-#include "tenweld/ops/conv/plan/multistage_tiling.hpp"
+#include "tenweld/gemm/config.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -16,10 +16,9 @@ namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 template <class T>
 inline constexpr int chunk_length = chunk_bytes / sizeof(T);
 
-/// Of one group's channels, rounded up to whole steps.
 template <class T>
-std::int64_t chunks_of(std::int64_t channels) {
-  return 2 * divide_up(channels, 2 * chunk_length<T>);
+constexpr std::int64_t chunks_of(std::int64_t channels) {
+  return gemm_element{sizeof(T)}.chunks_of(channels);
 }
 
 /// Stands for the offset of a pixel that is outside the tensor.
@@ -27,48 +26,6 @@ inline constexpr std::int64_t no_pixel = -(std::int64_t{1} << 62);
 
 /// The upper word is enough to tell.
 TENWELD_DEVICE bool is_pixel(std::int64_t offset) { return static_cast<int>(offset >> 32) != no_pixel >> 32; }
-
-TENWELD_GENERIC int log2_above(int count) {
-#if defined(__CUDA_ARCH__)
-  return 32 - __clz(count - 1);
-#else
-  return count == 1 ? 0 : 32 - __builtin_clz(static_cast<unsigned>(count - 1));
-#endif
-}
-
-/// A tensor as it is staged. Strides count bytes.
-struct chunk_source {
-  const std::byte* data;
-  std::int64_t strides[conv_rank];
-  std::int64_t group_stride;
-  int channels;     ///< of one group
-  int piece_bytes;  ///< the most that one copy can take, or 0 if the channels must be gathered
-
-  template <class T>
-  static chunk_source of(const conv_tensor<T>& x, const std::int64_t (&start)[conv_rank], std::int64_t channels) {
-    constexpr std::int64_t size = sizeof(T);
-    chunk_source source{};
-    source.data = reinterpret_cast<const std::byte*>(x.data);
-    std::int64_t misaligned = chunk_bytes | channels * size;
-    for (int axis = 0; axis < conv_rank; ++axis) {
-      source.strides[axis] = x.strides[axis] * size;
-      source.data += start[axis] * source.strides[axis];
-      if (axis != channel_axis) misaligned |= source.strides[axis];
-    }
-    misaligned |= reinterpret_cast<std::intptr_t>(source.data);
-    source.group_stride = channels * source.strides[channel_axis];
-    source.channels = static_cast<int>(channels);
-    if (x.strides[channel_axis] == 1 && misaligned % 4 == 0) {
-      source.piece_bytes = static_cast<int>(misaligned & -misaligned);
-    }
-    return source;
-  }
-
-  /// From a group's first channel to this one.
-  [[nodiscard]] TENWELD_DEVICE std::int64_t offset_of(int channel) const {
-    return static_cast<unsigned>(channel) * strides[channel_axis];
-  }
-};
 
 /// Chunks lie in shared memory as they would in a tensor with 2, 4 or 8 chunks innermost. A copy then moves whole
 /// lines, which is several times as fast as scattering chunks. Swizzling each line by its number spreads a chunk over
@@ -191,26 +148,6 @@ TENWELD_DEVICE void stage_chunks(const chunk_source& source, const chunk_grid& g
   }
   if (sizeof(T) == 8 || source.piece_bytes == 8) return copy_chunks<8, Batch>(grid, sizeof(T), chunk_at);
   copy_chunks<4, Batch>(grid, sizeof(T), chunk_at);
-}
-
-inline constexpr int pipeline_stages = 3;
-
-/// Calls `fill(slot)` and, once that has arrived, `use(slot)` for `count` stages in turn, and `meanwhile()` while the
-/// first are on their way.
-template <class Produce, class Meanwhile, class Use>
-TENWELD_DEVICE void multistage_mainloop(int count, const Produce& fill, const Meanwhile& meanwhile, const Use& use) {
-  int filled = 0;
-#pragma unroll 1
-  for (int stage = 1 - pipeline_stages; stage < count; ++stage) {
-    const int used = filled + 1 == pipeline_stages ? 0 : filled + 1;
-    cp_async_wait<pipeline_stages - 2>();
-    __syncthreads();
-    if (stage + pipeline_stages - 1 < count) fill(filled);
-    cp_async_commit();
-    if (stage == -1) meanwhile();
-    if (stage >= 0) use(used);
-    filled = used;
-  }
 }
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend

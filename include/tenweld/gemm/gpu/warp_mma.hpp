@@ -2,11 +2,13 @@
 #pragma once
 
 #include "tenweld/backend/gpu/evaluator.hpp"
+#include "tenweld/backend/gpu/ptx/mma.hpp"
 #include "tenweld/backend/gpu/warp.hpp"
 #include "tenweld/gemm/gpu/staging.hpp"
 
 #if TENWELD_HAS_CUDA
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
@@ -26,6 +28,23 @@ struct mma_policy {
   static constexpr int lane_rows = warp_rows / 8;
   static constexpr int lane_columns = warp_columns / 4;
 };
+
+template <class Mma>
+inline constexpr bool uses_wgmma = Mma::tf32 || short_floating<typename Mma::element>;
+
+template <class T>
+constexpr gemm_element element_of(bool tf32) {
+  return {sizeof(T), tf32 && std::same_as<T, float>};
+}
+
+/// Returns `use(mma_policy)`. Doubles have no wide policy, and get the narrow one.
+template <class T, bool Wide, class Use>
+auto with_mma_policy([[maybe_unused]] bool tf32, const Use& use) {
+  if constexpr (std::same_as<T, float>) {
+    if (tf32) return use(mma_policy<T, true, Wide>{});
+  }
+  return use(mma_policy < T, false, Wide && sizeof(T) < 8 > {});
+}
 
 /// Length elements from shared memory, in one access.
 template <class T, int Length>

@@ -1,4 +1,4 @@
-// A warp's share of a tile of the weights' gradient.
+// A warp's MMA on operands that lie in shared memory along M and N, in *planes* of eight chunks for each K.
 #pragma once
 
 #include "tenweld/gemm/gpu/warp_mma.hpp"
@@ -11,10 +11,7 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
-inline constexpr int plane_chunk_bits = 3;
-inline constexpr int plane_chunks = 1 << plane_chunk_bits;
-
-/// Sums across the chunks: a chunk holds several rows or columns, and has a chunk for each pixel.
+/// A *pixel* is one value of K.
 template <class Mma>
 struct mn_major_mma : warp_mma<Mma> {
   using base = warp_mma<Mma>;
@@ -39,13 +36,13 @@ struct mn_major_mma : warp_mma<Mma> {
   TENWELD_DEVICE void add_stage(std::byte* stage, int pixels, int row_chunk, int column_chunk, int first, int count) {
     const chunk_grid grid{stage, plane_chunk_bits, pixels, 0};
     // A warp's columns start a plane. So do its rows unless they are few, and then the offsets are nearly constants.
-    constexpr bool rows_start_plane = Mma::warp_rows / chunk_length<T> % plane_chunks == 0;
-    const int rows_plane = grid.offset_of(row_chunk & -plane_chunks, 0);
+    constexpr bool rows_start_plane = Mma::warp_rows / chunk_length<T> % swizzle_chunks == 0;
+    const int rows_plane = grid.offset_of(row_chunk & -swizzle_chunks, 0);
     const int columns_plane = grid.offset_of(column_chunk, 0);
-    row_chunk = rows_start_plane ? 0 : row_chunk % plane_chunks;
+    row_chunk = rows_start_plane ? 0 : row_chunk % swizzle_chunks;
     this->with_column_blocks([&]<int Blocks>(std::integral_constant<int, Blocks> /*blocks*/) {
       // Eight pixels on, the chunks are swizzled the same way.
-      constexpr int pixel_bytes = plane_chunks * chunk_bytes;
+      constexpr int pixel_bytes = swizzle_chunks * chunk_bytes;
       const std::byte* const begin = stage + first * pixel_bytes;
 #pragma unroll 1
       for (const std::byte* step = begin; step < begin + count * pixel_bytes; step += step_pixels * pixel_bytes) {
@@ -63,6 +60,40 @@ struct mn_major_mma : warp_mma<Mma> {
         }
       }
     });
+  }
+
+  /// `add_stage` for 16-bit tensor cores, where either operand may be K-major: its grid then has a pixel for each row
+  /// or column.
+  template <int Depth, bool AIsKMajor, bool BIsKMajor>
+  TENWELD_DEVICE void add_mixed_stage(const chunk_grid& a, int first_row, const chunk_grid& b, int first_column)
+    requires(base::on_tensor_cores && sizeof(T) == 2)
+  {
+    const int lane = lane_index();
+#pragma unroll
+    for (int k = 0; k < Depth; k += step_pixels) {
+      const int chunk = k / chunk_length<T>;
+      operand_fragment rows[base::row_blocks];
+#pragma unroll
+      for (int i = 0; i < base::row_blocks; ++i) {
+        rows[i] = AIsKMajor ? ldmatrix(a.first + a.offset_of(chunk + lane / 16, first_row + 16 * i + lane % 16))
+                            : load_block<true>(a.first + k * swizzle_bytes, a, first_row / chunk_length<T>, i);
+      }
+      this->template multiply<base::column_blocks>(rows, [&](int block) {
+        return BIsKMajor ? ldmatrix(b.first + b.offset_of(chunk + lane / 8 % 2,
+                                                          first_column + 16 * block + lane % 8 + lane / 16 * 8))
+                         : load_block<false>(b.first + k * swizzle_bytes, b, first_column / chunk_length<T>, block);
+      });
+    }
+  }
+
+  /// Stores the sums row-major, from `first` on.
+  TENWELD_DEVICE void put(compute_t<T>* first, int pitch) const {
+#pragma unroll
+    for (int i = 0; i < lane_rows; ++i) {
+      compute_t<T>* const own = first + row_of(i) * pitch;
+#pragma unroll
+      for (int j = 0; j < lane_columns; ++j) own[column_of(j)] = this->sums[i][j];
+    }
   }
 
  private:
@@ -97,7 +128,7 @@ struct mn_major_mma : warp_mma<Mma> {
                                 int row_chunk) {
     using several = staged_values<T, side_by_side>;
     const auto load = [&](const std::byte* side, int chunk, int index) {
-      return several(side + pixel * plane_chunks * chunk_bytes +
+      return several(side + pixel * swizzle_chunks * chunk_bytes +
                      (offset_of(grid, chunk, index, 0) ^ pixel * chunk_bytes));
     };
     several rows[Mma::lane_rows / side_by_side];

@@ -99,9 +99,9 @@ auto convolution(const char* op, const conv_problem& problem, const X& x, const 
     check_packed_for(op, w.options(), options);
     if (problem.transposed) packed = w.packed();
   }
+  const auto shape = output_shape_of<X::rank>(problem, options.layout);
   return make_pending<value_t<X>, X::rank>(
-      std::make_shared<const recipe>(problem, options.layout, x, plain_weights(w), packed),
-      output_shape_of<X::rank>(problem, options.layout), device);
+      std::make_shared<const recipe>(problem, options.layout, shape, x, plain_weights(w), packed), shape, device);
 }
 
 }  // namespace impl
@@ -150,7 +150,7 @@ template <tensor_like X, tensor_like Dy>
     const detail::options_for<X::rank>& options = {}) {
   constexpr const char* op = "conv_transpose_grad_weight";
   if constexpr (impl::can_convolve<X, Dy>()) {
-    using operand = impl::conv_operand<value_t<X>, device_t<X>>;
+    using operand = impl::recipe_operand<value_t<X>, device_t<X>>;
     const auto forward = detail::plan_gradient<X::rank>(op, x.shape(), w_shape.values, dy.shape(), options);
     const auto device = impl::device_for(op, x, dy);
     auto result = impl::uninitialized<value_t<X>, X::rank>(op, w_shape.values, device);
@@ -163,8 +163,8 @@ template <tensor_like X, tensor_like Dy>
       detail::footprint<device_t<X>> used(op, device);
       used.reads(in.bytes());
       used.reads(out.bytes());
-      impl::run_conv_grad_weight(op, device, forward.adjoint(), in.as_tensor(options.layout),
-                                 out.as_tensor(options.layout), result.data());
+      impl::run_conv_grad_weight(op, device, forward.adjoint(), impl::as_activations(in, options.layout),
+                                 impl::as_activations(out, options.layout), result.data());
       used.writes(impl::bytes_of(result), detail::covers::whole);
     }
     return result;
@@ -182,9 +182,10 @@ template <tensor_like W>
     const detail::conv_problem problem = detail::plan_kernel(op, w.shape(), options, true);
     const detail::traced_op trace(op);
     const auto plain = eval(w);
-    const impl::conv_operand<value_t<W>, device_t<W>> own(plain);
-    const auto packed =
-        w.size() == 0 ? nullptr : impl::pack_conv_weights(op, w.device(), problem, own.as_weights(problem, nullptr));
+    const impl::recipe_operand<value_t<W>, device_t<W>> own(plain);
+    const auto packed = w.size() == 0
+                            ? nullptr
+                            : impl::pack_conv_weights(op, w.device(), problem, impl::as_weights(own, problem, nullptr));
     return packed_weights<value_t<W>, W::rank - 2, device_t<W>>(plain, packed, options);
   } else {
     return impl::placeholder(w);

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "tenweld/gemm/precision.hpp"
 #include "tenweld/layout/shape.hpp"
 
 namespace tenweld::inline v1 {
@@ -113,13 +114,6 @@ enum class conv_layout : std::uint8_t {
 inline constexpr conv_layout channels_first = conv_layout::channels_first;
 inline constexpr conv_layout channels_last = conv_layout::channels_last;
 
-enum class conv_precision : std::uint8_t {
-  exact,
-  tf32,  ///< float operands may be rounded to 11 bits, so that tensor cores can multiply them
-};
-inline constexpr conv_precision exact = conv_precision::exact;
-inline constexpr conv_precision tf32 = conv_precision::tf32;
-
 template <int Dims>
 struct conv_options {
   static_assert(Dims >= 1 && Dims <= 3, "tenweld: a convolution has 1, 2 or 3 spatial axes, so x has rank 3, 4 or 5.");
@@ -131,7 +125,7 @@ struct conv_options {
   per_axis<Dims> dilation = 1;
   optional_per_axis<Dims> output_size = none;  ///< the spatial size wanted, in place of output_padding
   conv_layout layout = channels_first;
-  conv_precision precision = exact;
+  gemm_precision precision = exact;
 };
 
 }  // namespace tenweld::inline v1

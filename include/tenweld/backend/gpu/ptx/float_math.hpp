@@ -9,8 +9,6 @@
 
 #include <cstdint>
 
-#define TENWELD_DEVICE __device__ __forceinline__
-
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend::float_math {
 
 // What one instruction does. `usual` is preferred, since the optimiser sees through it.

@@ -1,7 +1,8 @@
-// The instructions that tiled products need, with what stands in for them on GPUs that lack one.
+// Warp-level tensor core instructions: ldmatrix and mma.sync.
 #pragma once
 
-#include "tenweld/backend/gpu/warp.hpp"
+#include "tenweld/backend/gpu/ptx/memory.hpp"
+#include "tenweld/base/elements.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -10,68 +11,6 @@
 #include <cstdint>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
-
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
-inline constexpr bool is_turing = true;
-#else
-inline constexpr bool is_turing = false;
-#endif
-
-TENWELD_DEVICE std::uint32_t shared_address(const void* pointer) {
-  return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
-}
-
-/// The same value in all lanes, which the compiler must then keep. It would rather load a parameter again at each use,
-/// and a warp that has few others to take turns with would wait for that.
-TENWELD_DEVICE int kept(int value) { return __shfl_sync(all_lanes, value, 0); }
-
-/// If `wanted`, starts a copy of 4, 8 or 16 aligned bytes to shared memory, or of zeros unless the source `exists`.
-template <int Bytes>
-TENWELD_DEVICE void cp_async(std::byte* target, const std::byte* source, bool wanted, bool exists = true) {
-  // A branch around each copy would cost more than the copy.
-#define TENWELD_COPY(cache)                                                                                \
-  asm volatile(                                                                                            \
-      "{ .reg .pred wanted, absent; setp.ne.b32 wanted, %2, 0; setp.eq.b32 absent, %3, 0;"                 \
-      " @wanted cp.async." cache ".shared.global [%0], [%1], %4, absent; }" ::"r"(shared_address(target)), \
-      "l"(source), "r"(int{wanted}), "r"(int{exists}), "n"(Bytes))
-  if constexpr (is_turing) {
-    struct alignas(Bytes) piece {
-      std::uint32_t words[Bytes / 4];
-    };
-    if (wanted) *reinterpret_cast<piece*>(target) = exists ? *reinterpret_cast<const piece*>(source) : piece{};
-  } else if constexpr (Bytes == 16) {
-    TENWELD_COPY("cg");
-  } else {
-    TENWELD_COPY("ca");
-  }
-#undef TENWELD_COPY
-}
-
-/// Makes a batch of the copies that this thread has started since the last.
-TENWELD_DEVICE void cp_async_commit() {
-  if constexpr (!is_turing) asm volatile("cp.async.commit_group;" ::: "memory");
-}
-
-/// Waits until at most Unfinished of this thread's batches are.
-template <int Unfinished>
-TENWELD_DEVICE void cp_async_wait() {
-  if constexpr (!is_turing) asm volatile("cp.async.wait_group %0;" ::"n"(Unfinished) : "memory");
-}
-
-/// Lets a following kernel that `starts_early` do so, once all blocks of this one have begun.
-TENWELD_DEVICE void admit_next_kernel() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
-#endif
-}
-
-/// A kernel that `starts_early` calls this before it touches global memory.
-TENWELD_DEVICE void await_last_kernel() {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-  admit_next_kernel();
-}
 
 /// A lane's share of four matrices of 8 rows of 16 bytes.
 struct operand_fragment {

@@ -1,7 +1,7 @@
-// Hopper's asynchronous GEMM, in which four warps multiply together straight from shared memory.
+// Hopper's asynchronous MMA, in which a warpgroup multiplies straight from shared memory.
 #pragma once
 
-#include "tenweld/gemm/gpu/sm90/pipeline.hpp"
+#include "tenweld/backend/gpu/ptx/memory.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -23,7 +23,7 @@ TENWELD_DEVICE std::uint64_t matrix_descriptor(const std::byte* start, int leadi
                                                bool is_swizzled) {
   const auto upper = static_cast<std::uint32_t>(eight_rows_chunks | (is_swizzled ? 1 << 30 : 0));
   const std::uint32_t offset = shared_address(start) & 0x3ffffU;  // above it is the block's place in its cluster
-  return std::uint64_t{upper} << 32 | offset / chunk_bytes | static_cast<std::uint32_t>(leading_chunks << 16);
+  return std::uint64_t{upper} << 32 | offset >> 4 | static_cast<std::uint32_t>(leading_chunks << 16);
 }
 
 #define TENWELD_LIST_1                                                     \
@@ -45,36 +45,45 @@ TENWELD_DEVICE std::uint64_t matrix_descriptor(const std::byte* start, int leadi
 #define TENWELD_SUMS_1 TENWELD_HALF(0, 0), TENWELD_HALF(0, 16)
 #define TENWELD_SUMS_2 TENWELD_SUMS_1, TENWELD_HALF(1, 0), TENWELD_HALF(1, 16)
 #define TENWELD_SUMS_4 TENWELD_SUMS_2, TENWELD_HALF(2, 0), TENWELD_HALF(2, 16), TENWELD_HALF(3, 0), TENWELD_HALF(3, 16)
-// The inputs pose as outputs, so that they come first whatever the number of sums.
-#define TENWELD_MULTIPLY(blocks, columns, types, flags)                                      \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns types " {" TENWELD_LIST_##blocks \
-               "}, %0, %1, 1, 1, 1" flags ";"                                                \
-               : "+l"(rows), "+l"(across), TENWELD_SUMS_##blocks)
-#define TENWELD_MULTIPLY_BLOCKS(types, flags)                        \
-  if constexpr (Blocks == 1) TENWELD_MULTIPLY(1, 64, types, flags);  \
-  if constexpr (Blocks == 2) TENWELD_MULTIPLY(2, 128, types, flags); \
-  if constexpr (Blocks == 4) TENWELD_MULTIPLY(4, 256, types, flags)
+#define TENWELD_MAJORS_1 ", %34, %35"
+#define TENWELD_MAJORS_2 ", %66, %67"
+#define TENWELD_MAJORS_4 ", %130, %131"
+#define TENWELD_NO_MAJORS_1
+#define TENWELD_NO_MAJORS_2
+#define TENWELD_NO_MAJORS_4
+// The descriptors pose as outputs, so that they come first whatever the number of sums.
+#define TENWELD_MULTIPLY(count, columns, types, majors)                                     \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns types " {" TENWELD_LIST_##count \
+               "}, %0, %1, 1, 1, 1" majors##_##count ";"                                    \
+               : "+l"(a), "+l"(b), TENWELD_SUMS_##count                                     \
+               : "n"(int{MMajor}), "n"(int{NMajor}))
+#define TENWELD_MULTIPLY_ALL(types, majors)                              \
+  if constexpr (Fragments == 1) TENWELD_MULTIPLY(1, 64, types, majors);  \
+  if constexpr (Fragments == 2) TENWELD_MULTIPLY(2, 128, types, majors); \
+  if constexpr (Fragments == 4) TENWELD_MULTIPLY(4, 256, types, majors)
 
-/// Starts to add the product of 64 rows and Blocks blocks of columns, each two chunks long. Chunks run along the
-/// sum or, if Transposed, across it.
-template <class T, int Blocks, bool Transposed = false>
-  requires(!Transposed || short_floating<T>)
-TENWELD_DEVICE void start_wgmma(fragment* sums, std::uint64_t rows, std::uint64_t across) {
+/// Starts to add the product of 64 rows of A and 64 columns of B for each fragment, over 32 bytes of K. Only 16-bit
+/// operands can be other than K-major.
+template <class T, int Fragments, bool MMajor, bool NMajor>
+  requires(short_floating<T> || !(MMajor || NMajor))
+TENWELD_DEVICE void start_wgmma(fragment* sums, std::uint64_t a, std::uint64_t b) {
   if constexpr (std::same_as<T, float>) {
-    TENWELD_MULTIPLY_BLOCKS("k8.f32.tf32.tf32", "");
-  } else if constexpr (Transposed && std::same_as<T, float16>) {
-    TENWELD_MULTIPLY_BLOCKS("k16.f32.f16.f16", ", 1, 1");
-  } else if constexpr (Transposed) {
-    TENWELD_MULTIPLY_BLOCKS("k16.f32.bf16.bf16", ", 1, 1");
+    TENWELD_MULTIPLY_ALL("k8.f32.tf32.tf32", TENWELD_NO_MAJORS);
   } else if constexpr (std::same_as<T, float16>) {
-    TENWELD_MULTIPLY_BLOCKS("k16.f32.f16.f16", ", 0, 0");
+    TENWELD_MULTIPLY_ALL("k16.f32.f16.f16", TENWELD_MAJORS);
   } else {
-    TENWELD_MULTIPLY_BLOCKS("k16.f32.bf16.bf16", ", 0, 0");
+    TENWELD_MULTIPLY_ALL("k16.f32.bf16.bf16", TENWELD_MAJORS);
   }
 }
 
-#undef TENWELD_MULTIPLY_BLOCKS
+#undef TENWELD_MULTIPLY_ALL
 #undef TENWELD_MULTIPLY
+#undef TENWELD_NO_MAJORS_4
+#undef TENWELD_NO_MAJORS_2
+#undef TENWELD_NO_MAJORS_1
+#undef TENWELD_MAJORS_4
+#undef TENWELD_MAJORS_2
+#undef TENWELD_MAJORS_1
 #undef TENWELD_SUMS_4
 #undef TENWELD_SUMS_2
 #undef TENWELD_SUMS_1
@@ -84,28 +93,20 @@ TENWELD_DEVICE void start_wgmma(fragment* sums, std::uint64_t rows, std::uint64_
 #undef TENWELD_LIST_2
 #undef TENWELD_LIST_1
 
-/// Calls `prepare(stage)` and then `start(stage)` for `count` stages of the pipeline, and returns when their
-/// products are in the first Blocks of `sums`.
-template <int Blocks, class Prepare, class Start>
-TENWELD_DEVICE void wgmma_stages(tma_pipeline& pipeline, int count, fragment* sums, const Prepare& prepare,
-                                 const Start& start) {
-  const auto pin = [sums] {  // keeps other uses of the sums away from the products, which would then have to wait
+/// Keeps other uses of the sums away from the products, which would then have to wait.
+template <int Fragments>
+TENWELD_DEVICE void pin_fragments(fragment* sums) {
 #pragma unroll
-    for (int i = 0; i < 32 * Blocks; ++i) asm volatile("" : "+f"(sums[i / 32][i % 32]));
-  };
-  pin();
-#pragma unroll 1
-  for (int index = 0; index < count; ++index) {
-    std::byte* stage = pipeline.consumer_wait();
-    prepare(stage);
-    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-    start(stage);
-    asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 1;" ::: "memory");
-    if (index != 0) pipeline.consumer_release();
-  }
-  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
-  pin();
-  if (count != 0) pipeline.consumer_release();
+  for (int i = 0; i < 32 * Fragments; ++i) asm volatile("" : "+f"(sums[i / 32][i % 32]));
+}
+
+TENWELD_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+TENWELD_DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+/// Waits until at most Unfinished of the committed groups are.
+template <int Unfinished>
+TENWELD_DEVICE void wgmma_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Unfinished) : "memory");
 }
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend

@@ -1,137 +1,86 @@
-// A warp's share of a TMA tile: up to four blocks of sums, by wgmma or by fused multiply-adds.
+// The consumers' side of the sm_90a mainloop. A warp accumulates up to four fragments, by wgmma where the type allows.
 #pragma once
 
-#include "tenweld/backend/gpu/ptx/wgmma.hpp"
-#include "tenweld/gemm/gpu/warp_mma.hpp"
-#include "tenweld/ops/conv/gpu/sm90_tma/tile.hpp"
-#include "tenweld/ops/conv/plan/tma_costs.hpp"
+#include "tenweld/gemm/gpu/sm90/fma_mainloop.hpp"
+#include "tenweld/gemm/gpu/sm90/tile.hpp"
 
 #if TENWELD_HAS_CUDA
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
-inline constexpr int fragment_rows = 16;
+/// Adds `count` stages to a warp's fragments, of which it has Across side by side, and Down such rows. Each warpgroup
+/// has half of the tile's rows. `prepare(stage)` overlaps the products of the stage before.
+template <class T, int Down, int Across, operand_layout A, operand_layout B, std::invocable<std::byte*> Prepare>
+  requires(A != operand_layout::interleaved)
+TENWELD_DEVICE void wgmma_mainloop(tma_pipeline& pipeline, int count, fragment* sums, const Prepare& prepare) {
+  using enum operand_layout;
+  constexpr int columns = Across * fragment_columns;
+  constexpr int plane = plane_bytes<T> / chunk_bytes;
+  constexpr int eight_rows = 8 * swizzle_chunks;
+  // In chunks, from one wgmma's 32 bytes of K to the next.
+  constexpr unsigned a_step = A == mn_major ? 2 * eight_rows : 2;
+  constexpr unsigned b_step = B == mn_major ? 2 * eight_rows : B == interleaved ? 2 * columns : 2;
+  const int own_rows = kept(warp_index() / 4) * Down * 64 * swizzle_bytes;
+  pin_fragments<Down * Across>(sums);
+#pragma unroll 1
+  for (int index = 0; index < count; ++index) {
+    std::byte* const stage = pipeline.consumer_wait();
+    prepare(stage);
+    wgmma_fence();
+    const std::byte* const all_columns = stage + Down * 128 * swizzle_bytes;
+    const std::uint64_t a = matrix_descriptor(stage + own_rows, plane, eight_rows, true);
+    const std::uint64_t b = B == interleaved ? matrix_descriptor(all_columns, columns, 8, false)
+                                             : matrix_descriptor(all_columns, plane, eight_rows, true);
+#pragma unroll
+    for (unsigned step = 0; step < swizzle_chunks / 2; ++step) {
+#pragma unroll
+      for (unsigned i = 0; i < Down; ++i) {
+        start_wgmma<T, Across, A == mn_major, B == mn_major>(
+            sums + i * Across, a + i * 64 * swizzle_chunks + step * a_step, b + step * b_step);
+      }
+    }
+    wgmma_commit();
+    wgmma_wait<1>();
+    if (index != 0) pipeline.consumer_release();
+  }
+  wgmma_wait<0>();
+  pin_fragments<Down * Across>(sums);
+  if (count != 0) pipeline.consumer_release();
+}
 
-static_assert(tile_shape{consumer_warps * fragment_rows, fragment_columns}.fragments_per_warp() == 1);
-
-/// Within the tile.
-struct fragment_place {
-  int row;
-  int column;
-};
-
-/// Each four warps have half of the rows.
 template <class T>
 struct wgmma_accumulator {
-  fragment blocks[4] = {};
+  fragment fragments[4] = {};
 
-  TENWELD_DEVICE static fragment_place place_of(int block, const tile_shape& form) {
-    const int first = block * fragment_columns;
-    const int half = first >> log2_above(form.columns);
-    return {warp_index() / 4 * (form.rows / 2) + 64 * half + warp_index() % 4 * fragment_rows,
-            first & (form.columns - 1)};
+  TENWELD_DEVICE static fragment_place place_of(int index, const tile_shape& shape) {
+    const int first = index * fragment_columns;
+    const int half = first >> log2_above(shape.columns);
+    return {warp_index() / 4 * (shape.rows / 2) + 64 * half + warp_index() % 4 * fragment_rows,
+            first & (shape.columns - 1)};
   }
 
-  TENWELD_DEVICE void compute(tma_pipeline& pipeline, const tma_tile& tile) {
-    const tile_shape& form = tile.conv.form;
-    if (form.columns == 256) return compute<1, 4>(pipeline, tile.stage_count);
-    if (form.columns == 128) return compute<2, 2>(pipeline, tile.stage_count);
-    if (form.rows == 256) return compute<2, 1>(pipeline, tile.stage_count);
-    compute<1, 1>(pipeline, tile.stage_count);
+  template <operand_layout A, operand_layout B, scheduled_tile Tile>
+  TENWELD_DEVICE void compute(tma_pipeline& pipeline, const Tile& tile) {
+    const tile_shape& shape = tile.shape();
+    if (shape.columns == 256) return compute<1, 4, A, B>(pipeline, tile);
+    if (shape.columns == 128) return compute<2, 2, A, B>(pipeline, tile);
+    if (shape.rows == 256) return compute<2, 1, A, B>(pipeline, tile);
+    compute<1, 1, A, B>(pipeline, tile);
   }
 
  private:
-  template <int Down, int Across>
-  TENWELD_DEVICE void compute(tma_pipeline& pipeline, int stages) {
-    constexpr int columns = Across * fragment_columns;
-    const int own_rows = kept(warp_index() / 4) * Down * 64 * swizzle_bytes;
+  template <int Down, int Across, operand_layout A, operand_layout B, class Tile>
+  TENWELD_DEVICE void compute(tma_pipeline& pipeline, const Tile& tile) {
     fragment own[Down * Across] = {};
-    wgmma_stages<Down * Across>(
-        pipeline, stages, own, [](std::byte* /*stage*/) {},
-        [&](const std::byte* stage) {
-          const std::uint64_t inputs = matrix_descriptor(stage + own_rows, 1, 8 * swizzle_chunks, true);
-          const std::uint64_t weights = matrix_descriptor(stage + Down * 128 * swizzle_bytes, columns, 8, false);
+    wgmma_mainloop<T, Down, Across, A, B>(pipeline, tile.stage_count, own,
+                                          [&](std::byte* stage) { tile.prepare(stage); });
 #pragma unroll
-          for (unsigned chunk = 0; chunk < swizzle_chunks; chunk += 2) {
-#pragma unroll
-            for (unsigned i = 0; i < Down; ++i) {
-              start_wgmma<T, Across>(own + i * Across, inputs + i * 64 * swizzle_chunks + chunk,
-                                     weights + chunk * columns);
-            }
-          }
-        });
-
-#pragma unroll
-    for (int i = 0; i < 32 * Down * Across; ++i) blocks[i / 32][i % 32] = in_own_register(own[i / 32][i % 32]);
-  }
-};
-
-/// A warp's blocks lie one above another, which takes the fewest loads.
-struct fma_accumulator {
-  fragment blocks[4] = {};
-
-  TENWELD_DEVICE static fragment_place place_of(int block, const tile_shape& form) {
-    const int first = warp_index() * fragment_columns;
-    return {((first >> log2_above(form.columns)) * form.fragments_per_warp() + block) * fragment_rows,
-            first & (form.columns - 1)};
-  }
-
-  TENWELD_DEVICE void compute(tma_pipeline& pipeline, const tma_tile& tile) {
-    const int count = tile.conv.form.fragments_per_warp();
-    if (count == 4) return compute<4>(pipeline, tile);
-    if (count == 2) return compute<2>(pipeline, tile);
-    compute<1>(pipeline, tile);
-  }
-
- private:
-  template <int Count>
-  TENWELD_DEVICE void compute(tma_pipeline& pipeline, const tma_tile& tile) {
-    const tile_shape& form = tile.conv.form;
-    const fragment_place first = place_of(0, form);
-    const int own_rows = (first.row + lane_index() / 4) * swizzle_bytes + lane_index() / 4 * chunk_bytes;
-    const int own_columns = form.rows * swizzle_bytes + (first.column + lane_index() % 4 * 2) * chunk_bytes;
-    // A warp with no rows leaves shared memory to the others.
-    const bool has_rows = tile.has_row(first.row);
-    const int all_chunks = has_rows ? divide_up(tile.conv.in_channels, chunk_length<float>) : 0;
-    int chunks_left = has_rows ? all_chunks - tile.first_k_block() * swizzle_chunks : 0;
-#pragma unroll 1
-    for (int left = tile.stage_count; left > 0; --left) {
-      const std::byte* stage = pipeline.consumer_wait();
-      const int chunks = lesser(chunks_left, swizzle_chunks);
-#pragma unroll 1
-      for (int chunk = 0; chunk < chunks; ++chunk) {
-        add_chunk<Count>(stage + (own_rows ^ chunk * chunk_bytes),
-                         stage + own_columns + chunk * form.columns * chunk_bytes);
-      }
-      pipeline.consumer_release();
-      chunks_left = chunks_left == chunks ? all_chunks : chunks_left - chunks;
-    }
-#pragma unroll
-    for (int i = 0; i < 32 * Count; ++i) blocks[i / 32][i % 32] = in_own_register(blocks[i / 32][i % 32]);
-  }
-
-  template <int Count>
-  TENWELD_DEVICE void add_chunk(const std::byte* inputs, const std::byte* weights) {
-    using chunk_values = staged_values<float, chunk_length<float>>;
-    chunk_values rows[2 * Count];
-#pragma unroll
-    for (int i = 0; i < 2 * Count; ++i) rows[i] = chunk_values(inputs + 8 * i * swizzle_bytes);
-#pragma unroll
-    for (int j = 0; j < 16; ++j) {
-      const chunk_values column(weights + (j / 2 * 8 + j % 2) * chunk_bytes);
-#pragma unroll
-      for (int k = 0; k < chunk_length<float>; ++k) {
-#pragma unroll
-        for (int i = 0; i < 2 * Count; ++i) {
-          float& sum = blocks[i / 2][j / 2 * 4 + i % 2 * 2 + j % 2];
-          sum = ::fma(rows[i].values[k], column.values[k], sum);
-        }
-      }
-    }
+    for (int i = 0; i < 32 * Down * Across; ++i) fragments[i / 32][i % 32] = in_own_register(own[i / 32][i % 32]);
   }
 };
 

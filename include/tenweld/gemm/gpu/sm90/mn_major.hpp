@@ -1,10 +1,8 @@
-// A warp's share of a TMA tile of the weights' gradient. A stage has *planes*, of the tile's rows and then of its
-// columns: a line of channels for each of the stage's pixels.
+// Accumulators for a 128x256 tile whose operands are both MN-major, and whose sums go straight from registers to
+// memory.
 #pragma once
 
-#include "tenweld/backend/gpu/ptx/wgmma.hpp"
-#include "tenweld/gemm/gpu/warp_mma.hpp"
-#include "tenweld/ops/conv/plan/tma_costs.hpp"
+#include "tenweld/gemm/gpu/sm90/mainloop.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -13,14 +11,6 @@
 #include <type_traits>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
-
-inline constexpr tile_shape mn_major_tile{128, 256};
-
-/// Planes are square.
-template <class T>
-inline constexpr int plane_side = swizzle_bytes / sizeof(T);
-template <class T>
-inline constexpr int plane_bytes = plane_side<T> * swizzle_bytes;
 
 /// A warp has 16 whole rows.
 template <class T>
@@ -43,52 +33,11 @@ struct wgmma_mn_accumulator {
     }
   }
 
-  /// wgmma sums across chunks only for 16-bit types. Floats are transposed first, while the last stage is multiplied.
   TENWELD_DEVICE void add(tma_pipeline& pipeline, int stages) {
-    constexpr bool across = short_floating<T>;
-    constexpr int chunks_in_plane = plane_bytes<T> / chunk_bytes;
-    constexpr int half_rows = mn_major_tile.rows / 2 * swizzle_bytes;
-    const int own_rows = kept(warp_index() / 4) * half_rows;
-    wgmma_stages<4>(
-        pipeline, stages, blocks,
-        [](std::byte* stage) {
-          if constexpr (!across) transpose_planes(stage);
-        },
-        [&](const std::byte* stage) {
-          const std::uint64_t rows = matrix_descriptor(stage + own_rows, chunks_in_plane, 8 * swizzle_chunks, true);
-          const std::uint64_t columns =
-              matrix_descriptor(stage + 2 * half_rows, chunks_in_plane, 8 * swizzle_chunks, true);
-#pragma unroll
-          for (unsigned step = 0; step < 4; ++step) {
-            const unsigned all_chunks = step * (across ? 16 * swizzle_chunks : 2);
-            start_wgmma<T, 4, across>(blocks, rows + all_chunks, columns + all_chunks);
-          }
-        });
-  }
-
- private:
-  /// A lane takes a square of four chunks. Each eight lanes have a diagonal of squares that is its own mirror image,
-  /// and lies in different banks.
-  TENWELD_DEVICE static void transpose_planes(std::byte* stage) {
-    constexpr int halves = 2 * mn_major_tile.stage_bytes() / plane_bytes<float> / consumer_warps;
-    const int down = lane_index() % 8;
-    const int along = down ^ (lane_index() / 8 + warp_index() % 2 * 4);
-    const auto chunk_at = [&](int half, int square_row, int square_column, int i) {
-      const int plane = half * (consumer_warps / 2) + warp_index() / 2;
-      return reinterpret_cast<vec<4, 4>*>(
-          stage + plane * plane_bytes<float> +
-          swizzle((4 * square_row + i) * swizzle_bytes + square_column * chunk_bytes, 3));
-    };
-    vec<4, 4> squares[halves][4];
-#pragma unroll
-    for (int k = 0; k < halves * 4; ++k) squares[k / 4][k % 4] = *chunk_at(k / 4, down, along, k % 4);
-    __syncwarp();
-#pragma unroll
-    for (int k = 0; k < halves * 4; ++k) {
-      const auto word = [&](int i) { return squares[k / 4][i].words[k % 4]; };
-      *chunk_at(k / 4, along, down, k % 4) = {{word(0), word(1), word(2), word(3)}};
-    }
-    asm volatile("fence.proxy.async.shared::cta; bar.sync 1, %0;" ::"n"(consumer_warps * warp_size) : "memory");
+    constexpr auto layout = short_floating<T> ? operand_layout::mn_major : operand_layout::k_major;
+    wgmma_mainloop<T, 1, 4, layout, layout>(pipeline, stages, blocks, [](std::byte* stage) {
+      if constexpr (!short_floating<T>) transpose_planes(stage, 0, most_planes);
+    });
   }
 };
 

@@ -1,21 +1,19 @@
-// The frame of a kernel for sm_90a: up to four warps fill a ring of stages, mostly through TMA, and eight
-// others multiply them.
+// The frame of a warp-specialised kernel for sm_90a: up to four producer warps fill a ring of stages, mostly through
+// TMA, and two consumer warpgroups multiply them.
 #pragma once
 
+#include "tenweld/backend/gpu/ptx/grid_dependency.hpp"
+#include "tenweld/backend/gpu/warp.hpp"
 #include "tenweld/gemm/gpu/sm90/tensor_map.hpp"
 
 #if TENWELD_HAS_CUDA
 
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
+#include <iterator>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
-
-#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
-inline constexpr bool compiling_for_hopper = true;
-#else
-inline constexpr bool compiling_for_hopper = false;
-#endif
 
 inline constexpr int consumer_warps = 8;
 inline constexpr int producer_warps = 4;  ///< which give up most of their registers to the others
@@ -23,13 +21,36 @@ inline constexpr int sm90_threads = (consumer_warps + producer_warps) * warp_siz
 /// For other targets such a kernel is empty, and this bound is how the host can tell.
 inline constexpr int sm90_thread_bound = compiling_for_hopper ? sm90_threads : warp_size;
 
-/// Whether the device would run the sm_90a form of `kernel`. Leaves the context current, as tensor maps need.
-template <class... Parameters>
-bool runs_on_hopper(const char* op, void (*kernel)(Parameters...)) {
+/// Whether the device would run the sm_90a form of a kernel. Asking takes as long as planning, so each thread keeps its
+/// latest answers. Its first question also makes the context current, as tensor maps need.
+inline bool runs_on_hopper(const char* op, const gpu& device, const void* kernel) {
+  struct answer {
+    const void* kernel;
+    int ordinal;
+    bool runs;
+  };
+  thread_local answer known[31] = {};
+  answer& own = known[reinterpret_cast<std::uintptr_t>(kernel) % std::size(known)];
+  if (own.kernel == kernel && own.ordinal == device.ordinal) return own.runs;
   cudaFuncAttributes attributes{};
-  check(op, "cudaFuncGetAttributes", cudaFuncGetAttributes(&attributes, reinterpret_cast<const void*>(kernel)));
-  // With fewer registers, as some flags might leave it, the consumer warps would wait for theirs for ever.
-  return attributes.maxThreadsPerBlock == sm90_threads && attributes.numRegs >= 168;
+  check(op, "cudaFuncGetAttributes", cudaFuncGetAttributes(&attributes, kernel));
+  // With fewer registers, as some flags might leave it, the consumers would wait for theirs for ever.
+  own = {kernel, device.ordinal, attributes.maxThreadsPerBlock == sm90_threads && attributes.numRegs >= 168};
+  return own.runs;
+}
+
+/// Of the device, which is current. It has TMA if it runs each of `kernels` that is not null, and there is one.
+inline gpu_caps caps_for(const char* op, const gpu& device, std::initializer_list<const void*> kernels) {
+  gpu_caps caps{multiprocessor_count(op, device), shared_memory_limit(op, device)};
+  const void* checked = nullptr;
+  for (const void* kernel : kernels) {
+    if (kernel == nullptr) continue;
+    if (!runs_on_hopper(op, device, kernel)) return caps;
+    checked = kernel;
+  }
+  // Each such kernel takes a multiprocessor's shared memory, so one speaks for all.
+  if (checked != nullptr) caps.cluster_blocks = largest_cluster(op, device, checked, sm90_threads, caps.shared_bytes);
+  return caps;
 }
 
 /// A warp's place in the pipeline. Each stage has a barrier that says it is full, and one that says it is free.
@@ -46,32 +67,31 @@ class tma_pipeline {
     int freeing_lanes;
   };
 
-  /// Calls `fill(pipeline)` in the warps of the producer threads, and `sum(pipeline)` in the consumer ones. `memory` is
-  /// aligned to 1024 bytes. The kernel may start early.
-  template <class Produce, class Sum>
-  TENWELD_DEVICE static void run(std::byte* memory, int stage_bytes, const signals& who, const Produce& fill,
-                                 const Sum& sum) {
+  /// Calls `produce(pipeline)` in the warps of the producer threads, and `consume(pipeline)` in the consumer ones.
+  /// `memory` is aligned to 1024 bytes. The kernel may start early.
+  template <class Produce, class Consume>
+  TENWELD_DEVICE static void run(std::byte* memory, int stage_bytes, const signals& who, const Produce& produce,
+                                 const Consume& consume) {
     tma_pipeline pipeline(memory, stage_bytes, who.freeing_lanes);
     if (threadIdx.x < most_stages) {
-      asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(pipeline.full(lane_index())), "r"(who.producer_threads));
-      asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(pipeline.free(lane_index())),
-                   "r"(consumer_warps * who.freeing_lanes));
-      asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+      mbarrier_init(pipeline.full(lane_index()), who.producer_threads);
+      mbarrier_init(pipeline.free(lane_index()), consumer_warps * who.freeing_lanes);
+      fence_proxy_async();
     }
     __syncthreads();
     await_last_kernel();
     if (const int warp = kept(warp_index()); warp >= consumer_warps) {
-      asm volatile("setmaxnreg.dec.sync.aligned.u32 72;");
-      if ((warp - consumer_warps) * warp_size < who.producer_threads) fill(pipeline);
+      setmaxnreg_dec<72>();
+      if ((warp - consumer_warps) * warp_size < who.producer_threads) produce(pipeline);
     } else {
-      asm volatile("setmaxnreg.inc.sync.aligned.u32 216;");
-      sum(pipeline);
+      setmaxnreg_inc<216>();
+      consume(pipeline);
     }
   }
 
   /// Waits for a free stage.
   TENWELD_DEVICE copy_target producer_acquire() {
-    await(free(slot_), round_ ^ 1);
+    mbarrier_wait(free(slot_), round_ ^ 1);
     const copy_target target{shared_address(memory_ + slot_ * stage_bytes_), full(slot_)};
     advance();
     return target;
@@ -79,13 +99,12 @@ class tma_pipeline {
 
   /// Each producer thread calls this. The stage is then full once TMA has copied all their `copied_bytes`.
   TENWELD_DEVICE static void producer_commit(const copy_target& stage, int copied_bytes) {
-    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(stage.barrier), "r"(copied_bytes)
-                 : "memory");
+    mbarrier_arrive_expect_tx(stage.barrier, copied_bytes);
   }
 
   /// Waits for the next stage to be full.
   TENWELD_DEVICE std::byte* consumer_wait() {
-    await(full(slot_), round_);
+    mbarrier_wait(full(slot_), round_);
     std::byte* stage = memory_ + slot_ * stage_bytes_;
     advance();
     return stage;
@@ -94,8 +113,7 @@ class tma_pipeline {
   /// This warp has finished with the oldest stage that it holds.
   TENWELD_DEVICE void consumer_release() {
     __syncwarp();
-    if (lane_index() < freeing_lanes_)
-      asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(free(oldest_)) : "memory");
+    if (lane_index() < freeing_lanes_) mbarrier_arrive(free(oldest_));
     oldest_ = oldest_ + 1 == count_ ? 0 : oldest_ + 1;
   }
 
@@ -110,14 +128,6 @@ class tma_pipeline {
     return shared_address(memory_ + stages_bytes + 8 * slot);
   }
   [[nodiscard]] TENWELD_DEVICE std::uint32_t free(int slot) const { return full(most_stages + slot); }
-
-  TENWELD_DEVICE static void await(std::uint32_t barrier, int round) {
-    asm volatile(
-        "{ .reg .pred passed; again: mbarrier.try_wait.parity.shared.b64 passed, [%0], %1; @!passed bra again; }" ::"r"(
-            barrier),
-        "r"(round)
-        : "memory");
-  }
 
   TENWELD_DEVICE void advance() {
     if (++slot_ != count_) return;

@@ -1,9 +1,9 @@
-// Describes operands to TMA, and asks it for their splits.
+// Describes operands to TMA. These need the device's context to be current, and throw device_error.
 #pragma once
 
+#include "tenweld/backend/gpu/ptx/sm90.hpp"
 #include "tenweld/backend/gpu/runtime.hpp"
-#include "tenweld/gemm/gpu/staging.hpp"
-#include "tenweld/ops/conv/plan/tma_tiling.hpp"
+#include "tenweld/gemm/config.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -12,107 +12,58 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
-/// Where a copy goes in shared memory, and the barrier that counts its bytes.
-struct copy_target {
-  std::uint32_t address;
-  std::uint32_t barrier;
+/// A tensor in global memory, innermost axis first.
+struct tma_tensor {
+  CUtensorMapDataType type;
+  const void* data;
+  cuuint64_t extents[gemm_rank];
+  cuuint64_t strides[gemm_rank - 1];  ///< in bytes, from axis 1 on
 
-  [[nodiscard]] TENWELD_DEVICE copy_target after(int bytes) const {
-    return {address + static_cast<std::uint32_t>(bytes), barrier};
+  tma_tensor(CUtensorMapDataType element, const void* first, const std::int64_t (&shape)[gemm_rank],
+             const std::int64_t (&steps)[gemm_rank - 1])
+      : type(element), data(first) {
+    for (int axis = 0; axis < gemm_rank; ++axis) extents[axis] = static_cast<cuuint64_t>(shape[axis]);
+    for (int axis = 1; axis < gemm_rank; ++axis) strides[axis - 1] = static_cast<cuuint64_t>(steps[axis - 1]);
   }
 };
 
-/// Whether TMA can read `x`: its channels are inner and in whole chunks, and no axis runs backwards.
-inline bool tma_can_read(const chunk_source& x) {
-  bool fits = x.piece_bytes == chunk_bytes;
-  for (const std::int64_t stride : x.strides) fits = fits && stride >= 0 && stride < std::int64_t{1} << 40;
-  return fits;
+/// TMA rounds to tf32 as it copies.
+inline CUtensorMapDataType tma_type_of(const gemm_element& element) {
+  if (element.tf32) return CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
+  return element.size == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT32;
 }
 
-/// The driver's CUtensorMap, declared here to spare users <cuda.h>. It must be in a __grid_constant__ parameter. The
-/// makers need the device's context to be current, and throw device_error.
-struct alignas(64) tensor_map {
-  static constexpr int rank = 5;
+/// What lies outside the tensor is read as zeros.
+template <class Encode, class... Box>
+CUtensorMap encode_map(const char* op, const char* name, const tma_tensor& x, CUtensorMapSwizzle swizzle, Box... box) {
+  static std::atomic<void*> known = nullptr;
+  auto* const encode = reinterpret_cast<Encode*>(driver_entry(name, known));
+  if (encode == nullptr) fail_call(op, name, cudaErrorSymbolNotFound);
+  CUtensorMap map{};
+  check(op, name,
+        static_cast<cudaError_t>(encode(&map, x.type, gemm_rank, const_cast<void*>(x.data), x.extents, x.strides,
+                                        box..., CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+                                        CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE)));
+  return map;
+}
 
-  std::uint64_t opaque[16];
+/// A copy takes a `box`.
+inline CUtensorMap tiled_map(const char* op, const tma_tensor& x, const int (&box)[gemm_rank],
+                             CUtensorMapSwizzle swizzle) {
+  const cuuint32_t steps[gemm_rank] = {1, 1, 1, 1, 1};
+  cuuint32_t extents[gemm_rank];
+  for (int axis = 0; axis < gemm_rank; ++axis) extents[axis] = static_cast<cuuint32_t>(box[axis]);
+  return encode_map<decltype(cuTensorMapEncodeTiled)>(op, "cuTensorMapEncodeTiled", x, swizzle, +extents, +steps);
+}
 
-  /// A copy takes a line of channels from each of `pixels` positions of the phase groups, which `tma_can_walk`. What
-  /// lies outside `shape` is zero, and lines are `swizzle`.
-  template <class Mma>
-  static tensor_map of_pixels(const char* op, const chunk_source& x, const shape_t<conv_rank>& shape,
-                              const phase_group (&axes)[spatial_axes], int pixels) {
-    constexpr int size = sizeof(typename Mma::element);
-    const std::int64_t channels = (shape[1] / x.channels - 1) * x.group_stride / size + x.channels;
-    const std::int64_t extents[rank] = {channels, shape[4], shape[3], shape[2], shape[0]};
-    const std::int64_t strides[] = {x.strides[0], x.strides[1], x.strides[2], x.strides[batch_axis]};
-    int before[spatial_axes];
-    int after[spatial_axes];
-    int steps[rank] = {1, 1, 1, 1, 1};
-    for (int i = 0; i < spatial_axes; ++i) {
-      before[i] = axes[i].in_first;
-      after[i] = before[i] + (axes[i].positions - 1) * axes[i].in_step - static_cast<int>(extents[i + 1] - 1);
-      steps[i + 1] = axes[i].in_step;
-    }
-    static std::atomic<void*> entry = nullptr;
-    return encoded(op, "cuTensorMapEncodeIm2col", entry,
-                   Mma::tf32   ? rounded_to_tf32
-                   : size == 2 ? two_bytes
-                               : four_bytes,
-                   rank, x.data, +extents, +strides, +before, +after, swizzle_bytes / size, pixels, +steps,
-                   not_interleaved, shuffled_lines, fetch_whole_lines, fill_with_zeros);
-  }
-
-  /// A copy takes a `box`. Axis 0 counts chunks, and `strides` are those of the others.
-  static tensor_map of_chunks(const char* op, const void* data, const std::int64_t (&extents)[rank],
-                              const std::int64_t (&strides)[rank - 1], const int (&box)[rank]) {
-    const std::int64_t halves[rank] = {2 * extents[0], extents[1], extents[2], extents[3], extents[4]};
-    const int box_halves[rank] = {2 * box[0], box[1], box[2], box[3], box[4]};
-    const int steps[rank] = {1, 1, 1, 1, 1};
-    static std::atomic<void*> entry = nullptr;
-    return encoded(op, "cuTensorMapEncodeTiled", entry, eight_bytes, rank, data, +halves, +strides, +box_halves, +steps,
-                   not_interleaved, not_shuffled, fetch_whole_lines, fill_with_zeros);
-  }
-
-  /// `at` is where the first position's first tap is, and `tap` the way from there to the wanted one.
-  TENWELD_DEVICE void copy_pixels(const copy_target& target, const int (&at)[conv_rank],
-                                  const int (&tap)[spatial_axes]) const {
-    const auto narrow = [](int offset) { return static_cast<std::uint16_t>(offset); };
-    asm volatile(
-        "cp.async.bulk.tensor.5d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
-        " [%0], [%1, {%3, %4, %5, %6, %7}], [%2], {%8, %9, %10};" ::"r"(target.address),
-        "l"(this), "r"(target.barrier), "r"(at[channel_axis]), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[batch_axis]),
-        "h"(narrow(tap[0])), "h"(narrow(tap[1])), "h"(narrow(tap[2]))
-        : "memory");
-  }
-
-  TENWELD_DEVICE void copy_chunks(const copy_target& target, const int (&at)[rank]) const {
-    asm volatile(
-        "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
-        " [%0], [%1, {%3, %4, %5, %6, %7}], [%2];" ::"r"(target.address),
-        "l"(this), "r"(target.barrier), "r"(2 * at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
-        : "memory");
-  }
-
- private:
-  // The values of the driver's enumerations.
-  static constexpr int two_bytes = 1;
-  static constexpr int four_bytes = 2;
-  static constexpr int eight_bytes = 4;
-  static constexpr int rounded_to_tf32 = 11;
-  static constexpr int not_interleaved = 0;
-  static constexpr int not_shuffled = 0;
-  static constexpr int shuffled_lines = 3;
-  static constexpr int fetch_whole_lines = 2;
-  static constexpr int fill_with_zeros = 0;
-
-  template <class... Arguments>
-  static tensor_map encoded(const char* op, const char* name, std::atomic<void*>& known, Arguments... arguments) {
-    auto* const encode = reinterpret_cast<int (*)(tensor_map*, Arguments...)>(driver_entry(name, known));
-    tensor_map map{};
-    check(op, name, encode == nullptr ? cudaErrorSymbolNotFound : static_cast<cudaError_t>(encode(&map, arguments...)));
-    return map;
-  }
-};
+/// A copy takes so many `channels` of so many `pixels`, and swizzles them. Pixels go by `steps` through axes 1 to 3,
+/// from `before` the tensor's start to `after` its end.
+inline CUtensorMap im2col_map(const char* op, const tma_tensor& x, const int (&before)[3], const int (&after)[3],
+                              const cuuint32_t (&steps)[gemm_rank], int channels, int pixels) {
+  return encode_map<decltype(cuTensorMapEncodeIm2col)>(op, "cuTensorMapEncodeIm2col", x, CU_TENSOR_MAP_SWIZZLE_128B,
+                                                       +before, +after, static_cast<cuuint32_t>(channels),
+                                                       static_cast<cuuint32_t>(pixels), +steps);
+}
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend
 

@@ -1,12 +1,14 @@
-// Writes a warp's results, a block at a time. The sums pass through shared memory of the warp's own, and come back as
-// *quads*: four channels of one row and phase, in lanes that follow the output's memory.
+// The epilogue of the sm_90a mainloop. A warp's fragments pass one at a time through shared memory of its own, and come
+// back as *quads*, of four channels of one row, in lanes that follow the output's memory.
 #pragma once
 
 #include "tenweld/gemm/gpu/epilogue.hpp"
 #include "tenweld/gemm/gpu/sm90/mainloop.hpp"
+#include "tenweld/gemm/gpu/split_k.hpp"
 
 #if TENWELD_HAS_CUDA
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 
@@ -14,35 +16,52 @@ namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
 inline constexpr int fragment_bytes = fragment_rows * fragment_columns * sizeof(float);
 
-/// A result's offset is the sum of those of its row and its column. It exists unless its channel is past the last, or
-/// the row's mask has a bit for one of the column's phases.
-template <class Epilogue>
+/// From the tile's first column to another.
+struct column_place {
+  std::uint32_t channel;
+  std::uint32_t steps[2];  ///< along axes 0 and 1
+  std::uint32_t mask;
+  int channels_left;
+};
+
+/// Where a tile's results go. A result's offset is the sum of those of its row and its column. It exists unless no
+/// channels are left, or their masks share a bit.
+template <class Output>
+concept tile_output = requires(const Output& output, int (&at)[gemm_rank]) {
+  { output.locate_row(0, at) } -> std::same_as<std::uint32_t>;  // at the first column; gives the mask
+  { output.locate_column(0) } -> std::same_as<column_place>;
+  { output.has_channels_inner() } -> std::same_as<bool>;
+  { output.has_vecs() } -> std::same_as<bool>;  // each four neighbouring results are whole and aligned
+  { output.fold_bits() } -> std::same_as<int>;  // the highest of a fragment's column, which step along axis 0
+};
+
+template <class Epilogue, tile_output Output>
   requires(Epilogue::length == 4)
 class fragment_writer {
  public:
-  TENWELD_DEVICE fragment_writer(const tma_tile& tile, const Epilogue& epilogue, std::byte* memory)
-      : tile_(tile), bits_(tile.gemm().bits), epilogue_(epilogue), memory_(memory) {}
+  TENWELD_DEVICE fragment_writer(const Output& output, const Epilogue& epilogue, std::byte* memory)
+      : output_(output), epilogue_(epilogue), memory_(memory) {}
 
+  /// With several `splits`, all blocks of the cluster call it.
   template <class Accumulator>
-  TENWELD_DEVICE void write(const Accumulator& sums) {
-    const tile_shape& form = tile_.conv.form;
+  TENWELD_DEVICE void write(const Accumulator& sums, const tile_shape& shape, const divider& splits) {
     int located = -1;
 #pragma unroll 1
-    for (int block = 0; block < form.fragments_per_warp(); ++block) {
+    for (int index = 0; index < shape.fragments_per_warp(); ++index) {
       __syncwarp();
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        if (i == block) put(sums.blocks[i]);
+        if (i == index) put(sums.fragments[i]);
       }
       __syncwarp();
-      if (tile_.conv.splits.divisor() > 1 && !reduce_split_k()) continue;
-      const fragment_place place = Accumulator::place_of(block, form);
+      if (splits.divisor() > 1 && !reduce_split_k_in_cluster<fragment_bytes>(memory_, splits)) continue;
+      const fragment_place place = Accumulator::place_of(index, shape);
       if (place.row != located) locate_rows(located = place.row);
-      const bool vectors = tile_.gemm().vectors;
-      if (tile_.conv.channels_inner) {
-        vectors ? write_along_channels<4>(place.column) : write_along_channels<1>(place.column);
+      const bool has_vecs = output_.has_vecs();
+      if (output_.has_channels_inner()) {
+        has_vecs ? write_along_channels<4>(place.column) : write_along_channels<1>(place.column);
       } else {
-        vectors ? write_along_positions<4>(place.column) : write_along_positions<1>(place.column);
+        has_vecs ? write_along_rows<4>(place.column) : write_along_rows<1>(place.column);
       }
     }
   }
@@ -73,92 +92,26 @@ class fragment_writer {
     }
   }
 
-  TENWELD_DEVICE static void await_cluster() {
-    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
-  }
-
-  /// Of a quad of this warp, in another block of the cluster.
-  [[nodiscard]] TENWELD_DEVICE std::uint32_t address_in(std::uint32_t block, std::uint32_t index) const {
-    std::uint32_t address = shared_address(memory_ + index * sizeof(quad));
-    asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(block));
-    return address;
-  }
-
-  /// Each block of a cluster adds up some of the quads of all, and gives them to the block that is to write this warp's
-  /// results. Returns whether that is this one.
-  [[nodiscard]] TENWELD_DEVICE bool reduce_split_k() const {
-    const divider& splits = tile_.conv.splits;
-    const auto among_splits = [&](std::uint32_t number) { return splits.split(number); };
-    const std::uint32_t own = among_splits(blockIdx.x);
-    const std::uint32_t writing = among_splits(warp_index());
-    await_cluster();
-#pragma unroll 1
-    for (std::uint32_t i = own * warp_size + lane_index(); i < fragment_rows * row_quads;
-         i += splits.divisor() * warp_size) {
-      float4 sum{};
-#pragma unroll 2
-      for (std::uint32_t k_split = 0; k_split < splits.divisor(); ++k_split) {
-        float4 other;
-        asm volatile("ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [%4];"
-                     : "=f"(other.x), "=f"(other.y), "=f"(other.z), "=f"(other.w)
-                     : "r"(address_in(k_split, i)));
-        sum = {sum.x + other.x, sum.y + other.y, sum.z + other.z, sum.w + other.w};
-      }
-      asm volatile("st.shared::cluster.v4.f32 [%4], {%0, %1, %2, %3};" ::"f"(sum.x), "f"(sum.y), "f"(sum.z), "f"(sum.w),
-                   "r"(address_in(writing, i)));
-    }
-    await_cluster();
-    return own == writing;
-  }
-
   /// A lane keeps one row, at the tile's first column.
   TENWELD_DEVICE void locate_rows(int first) {
-    const tma_gemm& gemm = tile_.gemm();
-    const int row = first + lane_index() % fragment_rows;
-    auto rest = static_cast<std::uint32_t>(tile_.first_row + row);
-    mask_ = tile_.has_row(row) ? 0 : ~0U;
-    int at[conv_rank];
-#pragma unroll
-    for (int i = 0; i < spatial_axes; ++i) {
-      const phase_group& axis = gemm.axes[i];
-      at[i] = axis.out_first + static_cast<int>(gemm.positions[i].split(rest)) * axis.out_step +
-              tile_.first_phase[i] * axis.phase_step;
-      const int phases = 1 << bits_.of_phase(i);
-      if (at[i] >= 0 && at[i] + (phases - 1) * axis.phase_step < tile_.conv.out[i]) continue;
-#pragma unroll 1
-      for (int phase = 0; phase < phases; ++phase) {
-        const int own = at[i] + phase * axis.phase_step;
-        if (own < 0 || own >= tile_.conv.out[i]) mask_ |= 1U << (8 * i + phase);
-      }
-    }
-    at[channel_axis] = tile_.group * tile_.conv.out_channels + tile_.first_channel;
-    at[batch_axis] = static_cast<int>(rest);
+    int at[gemm_rank];
+    mask_ = output_.locate_row(first + lane_index() % fragment_rows, at);
 #pragma unroll
     for (int k = 0; k < tensors; ++k) {
       row_offsets_[k] = 0;
 #pragma unroll
-      for (int axis = 0; axis < conv_rank; ++axis) row_offsets_[k] += at[axis] * epilogue_.tensors[k].strides[axis];
+      for (int axis = 0; axis < gemm_rank; ++axis) row_offsets_[k] += at[axis] * epilogue_.tensors[k].strides[axis];
     }
   }
 
   [[nodiscard]] TENWELD_DEVICE located_column locate_column(int column) const {
-    auto rest = static_cast<std::uint32_t>(column);
-    const auto take = [&](int bits) {
-      const std::uint32_t taken = rest & ((1U << bits) - 1);
-      rest >>= bits;
-      return taken;
-    };
-    const std::uint32_t near = take(bits_.near_channel);
-    const std::uint32_t wide = take(bits_.wide);
-    const std::uint32_t channel = take(bits_.far_channel) << bits_.near_channel | near;
-    const auto step = [&](int axis) { return static_cast<std::uint32_t>(tile_.gemm().axes[axis].phase_step); };
-    located_column located{{},
-                           1U << wide | 1U << (8 + rest) | 1U << 16,
-                           tile_.conv.out_channels - tile_.first_channel - static_cast<int>(channel)};
+    const column_place place = output_.locate_column(column);
+    located_column located{{}, place.mask, place.channels_left};
 #pragma unroll
     for (int k = 0; k < tensors; ++k) {
       const std::int64_t* strides = epilogue_.tensors[k].strides;
-      located.offsets[k] = channel * strides[channel_axis] + wide * step(0) * strides[0] + rest * step(1) * strides[1];
+      located.offsets[k] =
+          place.channel * strides[channel_axis] + place.steps[0] * strides[0] + place.steps[1] * strides[1];
     }
     return located;
   }
@@ -177,8 +130,8 @@ class fragment_writer {
     constexpr int row_lanes = lesser(fragment_columns / Length, warp_size);
     constexpr int row_step = warp_size / row_lanes;
 #pragma unroll 1
-    for (int k_split = 0; k_split < fragment_columns; k_split += row_lanes * Length) {
-      const int index = k_split + lane_index() % row_lanes * Length;
+    for (int part = 0; part < fragment_columns; part += row_lanes * Length) {
+      const int index = part + lane_index() % row_lanes * Length;
       const located_column column = locate_column(first_column + index);
 #pragma unroll(Epilogue::computes ? 1 : 2)
       for (int first = 0; first < fragment_rows; first += 4 * row_step) {
@@ -196,11 +149,11 @@ class fragment_writer {
     }
   }
 
-  /// Lanes go through the phases and the rows, and each keeps to Length of those. Their quads make a vec for each
-  /// channel.
+  /// Lanes go through the folded columns and the rows, and each keeps to Length of those. Their quads make a vec for
+  /// each channel.
   template <int Length>
-  TENWELD_DEVICE void write_along_positions(int first_column) const {
-    const int fold = bits_.wide;
+  TENWELD_DEVICE void write_along_rows(int first_column) const {
+    const int fold = output_.fold_bits();
     const int lane_bits = lesser(fold + (Length == 1 ? 4 : 2), 5);
     const auto index_of = [&](int place) {
       return (place << (4 - fold) & (row_quads - 1)) | lane_index() >> lane_bits;
@@ -237,8 +190,7 @@ class fragment_writer {
     }
   }
 
-  const tma_tile& tile_;
-  column_bits bits_;
+  Output output_;
   const Epilogue& epilogue_;
   std::byte* memory_;
   std::int64_t row_offsets_[tensors] = {};

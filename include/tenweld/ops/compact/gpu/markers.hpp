@@ -85,7 +85,7 @@ struct marker {
     const device_operand* x = condition.operands + condition.first_input;
     const auto fetch = [&](const std::byte* data, std::uint32_t size) {
       for (std::uint32_t i = threadIdx.x * (128 / size); i < steps; i += blockDim.x * (128 / size)) {
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(data + std::size_t{first_step + i} * size));
+        prefetch_l2(data + std::size_t{first_step + i} * size);
       }
     };
     (fetch(x++->data, sizeof(Inputs)), ...);

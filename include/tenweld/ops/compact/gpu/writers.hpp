@@ -176,7 +176,7 @@ struct writer<coordinate_sink> {
 #pragma unroll 1
     for (int i = 2 * lane_index() - early; i < count; i += 2 * warp_size) {
       if (i >= 0 && i + 1 < count) {
-        asm volatile("st.global.v2.u64 [%2], {%0, %1};" ::"l"(index(i)), "l"(index(i + 1)), "l"(out + 8 * i));
+        st_global_pair(out + 8 * i, index(i), index(i + 1));
       } else if (i >= -1) {
         global<std::uint64_t>(out + 8 * greater(i, 0)) = index(greater(i, 0));
       }

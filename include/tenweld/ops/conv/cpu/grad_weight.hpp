@@ -6,12 +6,13 @@
 #include <cstdint>
 #include <cstring>
 
+#include "tenweld/gemm/cpu/microkernel.hpp"
+#include "tenweld/ops/conv/cpu/budget.hpp"
 #include "tenweld/ops/conv/cpu/chunk.hpp"
 #include "tenweld/ops/conv/cpu/patch.hpp"
-#include "tenweld/ops/conv/cpu/products.hpp"
+#include "tenweld/ops/conv/cpu/steps.hpp"
 #include "tenweld/ops/conv/cpu/tiling.hpp"
 #include "tenweld/ops/conv/cpu/weights.hpp"
-#include "tenweld/ops/conv/cpu/workspace.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
 namespace host::conv {
@@ -170,13 +171,13 @@ class weight_gradient {
     std::int64_t* offsets = offsets_buffer_.in(scratch);
     place* places = places_buffer_.in(scratch);
     prefetcher ahead;
-    products<S> work{.patch = patch,
-                     .places = places,
-                     .place_count = list_weights(own.inputs.size(), places),
-                     .offsets = offsets,
-                     .panel = panel,
-                     .resumes = true,
-                     .operands_ahead = &ahead};
+    microkernel_work<S> work{.patch = patch,
+                             .places = places,
+                             .place_count = list_weights(own.inputs.size(), places),
+                             .offsets = offsets,
+                             .panel = panel,
+                             .resumes = true,
+                             .operands_ahead = &ahead};
     for (int i = 0; i < most_width; ++i) work.column_offsets[i] = i * out_pitch_;
     std::memset(sums, 0, static_cast<std::size_t>(sums_size_ * size));
     const std::int64_t first_input = own.group * in_channels_ + own.inputs.begin;
@@ -244,7 +245,7 @@ class weight_gradient {
   std::int64_t budget_;
   std::int64_t taps_;
   lanes_along form_;
-  multiplier<S> multiply_;
+  microkernel<S> multiply_;
   // With lanes along both, the problem's groups stand as the output channels of one group.
   std::int64_t groups_;
   std::int64_t in_channels_;

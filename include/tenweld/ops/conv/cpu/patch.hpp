@@ -7,8 +7,8 @@
 #include <numeric>
 #include <utility>
 
-#include "tenweld/ops/conv/cpu/prefetcher.hpp"
-#include "tenweld/ops/conv/cpu/rearrange.hpp"
+#include "tenweld/gemm/cpu/packing.hpp"
+#include "tenweld/gemm/cpu/prefetcher.hpp"
 #include "tenweld/ops/conv/cpu/steps.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv {

@@ -11,7 +11,7 @@ namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv {
 /// Points the columns of a pass's panel, from `first` on, at their planes. The tile has `channels` in all.
 template <class S>
 void aim_at_planes(const schedule<S>& plan, const pass& p, std::int64_t first, std::int64_t channels,
-                   products<S>& work) {
+                   microkernel_work<S>& work) {
   std::int64_t phase = first / plan.weights.out_channels;
   std::int64_t channel = first % plan.weights.out_channels;
   for (std::int64_t column = 0; column < work.columns; ++phase, channel = 0) {

@@ -4,11 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "tenweld/ops/conv/cpu/epilogue.hpp"
+#include "tenweld/gemm/cpu/epilogue.hpp"
+#include "tenweld/ops/conv/cpu/budget.hpp"
 #include "tenweld/ops/conv/cpu/patch.hpp"
+#include "tenweld/ops/conv/cpu/steps.hpp"
 #include "tenweld/ops/conv/cpu/tiling.hpp"
 #include "tenweld/ops/conv/cpu/weights.hpp"
-#include "tenweld/ops/conv/cpu/workspace.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv {
 

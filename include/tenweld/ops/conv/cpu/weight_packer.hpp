@@ -7,7 +7,8 @@
 #include <vector>
 
 #include "tenweld/backend/cpu/thread_pool.hpp"
-#include "tenweld/ops/conv/cpu/rearrange.hpp"
+#include "tenweld/gemm/cpu/packing.hpp"
+#include "tenweld/ops/conv/cpu/steps.hpp"
 #include "tenweld/ops/conv/cpu/weights.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv {

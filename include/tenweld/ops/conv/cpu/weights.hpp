@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "tenweld/backend/cpu/tuning.hpp"
-#include "tenweld/ops/conv/cpu/products.hpp"
+#include "tenweld/gemm/cpu/microkernel.hpp"
 #include "tenweld/ops/conv/cpu/steps.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv {
@@ -40,7 +40,7 @@ inline bool is_depthwise(const conv_problem& problem) {
 template <class S>
 struct weight_layout {
   lanes_along form;
-  multiplier<S> multiply;
+  microkernel<S> multiply;
   // With lanes along both, the problem's groups stand as the output channels of one group.
   std::int64_t groups;
   std::int64_t in_channels;

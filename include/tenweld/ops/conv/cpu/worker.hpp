@@ -120,7 +120,7 @@ class worker {
 
   /// Runs the slice's rows of a pass's panels, and calls `aim(products, first_column)` to point each at its sums.
   template <class Aim>
-  void multiply(products<S> work, const pass& p, std::int64_t columns, const Aim& aim) {
+  void multiply(microkernel_work<S> work, const pass& p, std::int64_t columns, const Aim& aim) {
     const std::int64_t width = weights_.multiply.panel_width(columns);
     const std::int64_t first_row = slice_.begin * product(p.taps);
     const std::int64_t rows = rows_in_slice(p);
@@ -175,7 +175,7 @@ class worker {
       const std::int64_t columns = p.phases[0] * channels;
       if (const std::int64_t count = list_positions(p, sums); count != 0) {
         multiply({.patch = input_.first, .place_count = count, .offsets = offsets, .panel = panels}, p, columns,
-                 [&](products<S>& work, std::int64_t first) {
+                 [&](microkernel_work<S>& work, std::int64_t first) {
                    work.sums = sums.data + first;
                    if (weights_.form == lanes_along::both) work.patch = input_.first + first;
                  });
@@ -224,13 +224,14 @@ class worker {
       const std::int64_t columns = product(p.phases) * weights_.out_channels;
       const std::int64_t count = list_registers(p);
       for (std::int64_t group = 0; count != 0 && group < groups; ++group) {
-        const products<S> of_group{.patch = patch_ + group * weights_.in_channels * plan_.patch.channel_pitch,
-                                   .place_count = count,
-                                   .offsets = offsets,
-                                   .panel = panels + group * group_size_,
-                                   .sums = sums_ + group * weights_.out_channels * plan_.plane_size};
-        multiply(of_group, p, columns,
-                 [&](products<S>& work, std::int64_t first) { aim_at_planes(plan_, p, first, channels.size(), work); });
+        const microkernel_work<S> of_group{.patch = patch_ + group * weights_.in_channels * plan_.patch.channel_pitch,
+                                           .place_count = count,
+                                           .offsets = offsets,
+                                           .panel = panels + group * group_size_,
+                                           .sums = sums_ + group * weights_.out_channels * plan_.plane_size};
+        multiply(of_group, p, columns, [&](microkernel_work<S>& work, std::int64_t first) {
+          aim_at_planes(plan_, p, first, channels.size(), work);
+        });
       }
       offsets += depth;
       panels += depth * columns;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tenweld/ops/conv/gpu/repack.hpp"
+#include "tenweld/ops/conv/plan/call.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -79,45 +80,31 @@ storage_ptr<gpu> copy_planes(const char* op, const gpu& device, const chunk_sour
   return copy;
 }
 
-/// The size of the copy that `copy_into_chunks` makes.
+/// Points `x`, which has this shape, at its chunk_copy, which fits.
 template <class T>
-std::int64_t bytes_in_chunks(const chunk_source& x, const shape_t<conv_rank>& shape) {
-  return element_count(shape) / x.channels * chunks_of<T>(x.channels) * chunk_bytes;
-}
-
-/// Points `x`, which has this shape, at a copy in whole chunks with its channels inner, if that fits in `spare_bytes`.
-template <class T>
-storage_ptr<gpu> copy_into_chunks(const char* op, const gpu& device, chunk_source& x, const shape_t<conv_rank>& shape,
-                                  std::int64_t& spare_bytes) {
+storage_ptr<gpu> copy_into_chunks(const char* op, const gpu& device, chunk_source& x, const shape_t<conv_rank>& shape) {
   constexpr std::int64_t size = sizeof(T);
-  const auto [batch, all_channels, depth, height, width] = shape;
+  const chunk_source to = chunk_copy(x, shape, {size}).layout;
   const std::int64_t channel = x.strides[channel_axis] / size;
-  const std::int64_t groups = all_channels / x.channels;
-  const std::int64_t chunks = chunks_of<T>(x.channels);
-  const std::int64_t pixel = groups * chunks;
-  const std::int64_t row = pixel * width;
-  const std::int64_t plane = row * height;
+  const auto along = [&](int axis) {
+    return repacking::axis{shape.rbegin()[axis], x.strides[axis] / size, to.strides[axis] / chunk_bytes};
+  };
   // Neighbouring threads write the two chunks of a sector, and then read neighbouring pixels.
   const repacking order{{{2, chunk_length<T> * channel, 1, chunk_length<T>},
-                         {width, x.strides[0] / size, pixel},
-                         {height, x.strides[1] / size, row},
-                         {depth, x.strides[2] / size, plane},
-                         {chunks / 2, 2 * chunk_length<T> * channel, 2, 2 * chunk_length<T>},
-                         {groups, x.group_stride / size, chunks},
-                         {batch, x.strides[batch_axis] / size, plane * depth}},
+                         along(0),
+                         along(1),
+                         along(2),
+                         {to.group_stride / chunk_bytes / 2, 2 * chunk_length<T> * channel, 2, 2 * chunk_length<T>},
+                         {shape[1] / x.channels, x.group_stride / size, to.group_stride / chunk_bytes},
+                         along(batch_axis)},
                         channel,
                         x.channels,
                         false};
-  if (order.size() == 0 || order.size() > lesser(spare_bytes / chunk_bytes, max_kernel_steps)) return nullptr;
-  spare_bytes -= bytes_in_chunks<T>(x, shape);
   storage_ptr<gpu> copy;
   if constexpr (sizeof(T) < 8) copy = copy_planes<T>(op, device, x, shape);
   if (!copy) copy = repack<chunk_length<T>>(op, device, reinterpret_cast<const T*>(x.data), order);
-  x = {.data = static_cast<const std::byte*>(copy->data()),
-       .strides = {pixel * chunk_bytes, row * chunk_bytes, plane * chunk_bytes, size, plane * depth * chunk_bytes},
-       .group_stride = chunks * chunk_bytes,
-       .channels = x.channels,
-       .piece_bytes = chunk_bytes};
+  x = to;
+  x.data = static_cast<const std::byte*>(copy->data());
   return copy;
 }
 

@@ -1,72 +1,93 @@
-// The gradient of a convolution's weights on the GPU.
+// The gradient of a convolution's weights on the GPU: asks the planner, and carries its plan out.
 #pragma once
 
-#include "tenweld/ops/conv/gpu/conv.hpp"
+#include "tenweld/ops/conv/gpu/chunk_copy.hpp"
+#include "tenweld/ops/conv/gpu/weights.hpp"
 #include "tenweld/ops/conv/gpu/wgrad/direct.hpp"
 #include "tenweld/ops/conv/gpu/wgrad/multistage.hpp"
 #include "tenweld/ops/conv/gpu/wgrad/shallow.hpp"
 #include "tenweld/ops/conv/gpu/wgrad/sm90_tma.hpp"
+#include "tenweld/ops/conv/plan/gradient_planner.hpp"
 
 #if TENWELD_HAS_CUDA
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
 namespace gpu_backend {
 
-template <class T, class Plan>
-void run_gradient(const char* op, const gpu& device, const conv_problem& problem, const conv_tensor<T>& in,
-                  const conv_tensor<T>& out, T* result, Plan plan) {
-  using sum = compute_t<T>;
-  const std::int64_t size = problem.weight_count();
-  const auto for_each_piece = [&](const auto& visit) {
-    for_each_conv_piece({problem}, max_conv_piece, [&](const conv_piece& piece) {
-      // As many parts as fill the device once, in less memory than the piece's operands take.
-      const std::int64_t filling = multiprocessor_count(op, device) * plan.resident_blocks() / plan.blocks_per_split();
-      const std::int64_t affordable =
-          piece.problem.workspace() / size * std::int64_t{sizeof(T)} / std::int64_t{sizeof(sum)} - 1;
-      visit(piece, gradient_geometry(piece.problem, greater<std::int64_t>(lesser(filling, affordable), 1)));
-    });
-  };
-  std::int64_t splits = 0;
-  for_each_piece([&](const conv_piece& /*piece*/, const gradient_geometry& shape) { splits += shape.splits; });
-
-  const std::int64_t splits_bytes = splits == 1 ? 0 : splits * size * std::int64_t{sizeof(sum)};
-  const auto memory = allocate(device, static_cast<std::size_t>(splits_bytes));
-  const gradient_target<T> whole{result, memory ? static_cast<sum*>(memory->data()) : nullptr,
-                                 divider(plan.summed().taps()), divider(plan.summed().in_channels),
-                                 static_cast<std::uint32_t>(size)};
-  gradient_target<T> target = whole;
-  for_each_piece([&](const conv_piece& piece, const gradient_geometry& shape) {
-    plan.run(op, device,
-             {piece.problem, shape, chunk_source::of(in, piece.in_start, problem.in_channels),
-              chunk_source::of(out, piece.out_start, problem.out_channels),
-              problem.workspace() * std::int64_t{sizeof(T)} - splits_bytes - 1},
-             target);
-    if (memory) target.splits += shape.splits * size;
-  });
-  if (!memory) return;
-  const int sharing_bits = log2_above(static_cast<int>(lesser<std::int64_t>(divide_up(splits, 16), 32)));
-  launch(op, device, &reduce_gradient_kernel<T>,
-         {divide_up(size, gpu_tuning::block_threads >> sharing_bits), gpu_tuning::block_threads}, whole, splits,
-         sharing_bits);
-}
-
+/// One gradient, of the problem that its plan has. The device is current.
 template <class T>
-void queue_gradient(const char* op, const gpu& device, const conv_problem& problem, const conv_tensor<T>& in,
-                    const conv_tensor<T>& out, T* result) {
-  const auto specialised = [&]<class Mma>(Mma /*mma*/) {
-    return try_shallow_gradient<Mma>(op, device, problem, in, out, result) ||
-           tma_gradient_plan<Mma>(op, device, problem, in, out).try_run(result);
-  };
-  if (try_with_float_sums<T>(problem, specialised)) return;
-  if (has_wide_groups(problem) && problem.in_channels * problem.out_channels > gpu_tuning::gradient_direct_pairs) {
-    const tiled_gradient_plan<T> plan(op, device, problem, im2col_layout::repays(problem, in));
-    return run_gradient(op, device, problem, in, out, result, plan);
+struct gradient_executor {
+  const char* op;
+  const gpu& device;
+  const gradient_plan& plan;
+  sm90_tma_gradient_pointer sm90_tma;
+  conv_tensor<T> in;
+  conv_tensor<T> out;
+
+  void run(T* result) const {
+    if constexpr (sizeof(T) < 8) {
+      if (plan.kernel == gradient_kernel::sm90_tma) return run_sm90_tma(result);
+      if (plan.kernel == gradient_kernel::shallow) {
+        return for_each_piece(
+            [&](const gradient_piece& piece) { launch_shallow_gradient(op, device, plan, piece, result); });
+      }
+    }
+    run_in_splits(result);
   }
-  run_gradient(op, device, problem, in, out, result, direct_gradient_plan<T>(problem, in, out));
-}
+
+ private:
+  template <std::invocable<const gradient_piece&> Visit>
+  void for_each_piece(const Visit& visit) const {
+    for (const gradient_step& step : plan.steps) {
+      const conv_problem& problem = step.piece.problem;
+      gradient_piece piece{problem, gradient_geometry(problem, step.most_splits),
+                           chunk_source::of(in, step.piece.in_start, problem.in_channels),
+                           chunk_source::of(out, step.piece.out_start, problem.out_channels)};
+      const storage_ptr<gpu> copies[] = {
+          step.copies_out ? copy_into_chunks<T>(op, device, piece.out, problem.output_shape()) : nullptr,
+          step.copies_in ? copy_into_chunks<T>(op, device, piece.in, problem.input_shape()) : nullptr};
+      visit(piece);
+    }
+  }
+
+  void run_in_splits(T* result) const {
+    using sum = compute_t<T>;
+    const conv_problem summed = plan.summed();
+    const std::int64_t size = summed.weight_count();
+    const auto memory =
+        allocate(device, plan.splits == 1 ? 0 : static_cast<std::size_t>(plan.splits * size) * sizeof(sum));
+    const gradient_target<T> whole{result, memory ? static_cast<sum*>(memory->data()) : nullptr, divider(summed.taps()),
+                                   divider(summed.in_channels), static_cast<std::uint32_t>(size)};
+    gradient_target<T> target = whole;
+    for_each_piece([&](const gradient_piece& piece) {
+      plan.kernel == gradient_kernel::direct ? launch_direct_gradient(op, device, plan, piece, target)
+                                             : launch_multistage_gradient(op, device, plan, piece, target);
+      if (memory) target.splits += piece.shape.splits * size;
+    });
+    if (!memory) return;
+    const int sharing_bits = log2_above(static_cast<int>(lesser<std::int64_t>(divide_up(plan.splits, 16), 32)));
+    launch(op, device, &reduce_gradient_kernel<T>,
+           {divide_up(size, gpu_tuning::block_threads >> sharing_bits), gpu_tuning::block_threads}, whole, plan.splits,
+           sharing_bits);
+  }
+
+  void run_sm90_tma(T* result) const {
+    gradient_squares squares(plan.filter.problem);
+    const auto memory = allocate(device, static_cast<std::size_t>(plan.splits * squares.split_size) * sizeof(float));
+    squares.first = static_cast<float*>(memory->data());
+    int begun_splits = 0;
+    for_each_piece([&](const gradient_piece& piece) {
+      launch_sm90_tma_gradient(op, device, sm90_tma, plan, piece, squares, begun_splits);
+      begun_splits = greater(begun_splits, piece.shape.splits);
+    });
+    reduce_squares(op, device, squares, begun_splits, result);
+  }
+};
 
 }  // namespace gpu_backend
 
@@ -75,11 +96,23 @@ void queue_gradient(const char* op, const gpu& device, const conv_problem& probl
 template <class T>
 void run_conv_grad_weight(const char* op, const gpu& device, const conv_problem& problem, const conv_tensor<T>& in,
                           const conv_tensor<T>& out, T* result) {
-  gpu_backend::check_weight_count(op, problem);
-  const auto queue = [&](const conv_problem& own, const conv_tensor<T>& input, T* sums) {
-    gpu_backend::queue_gradient(op, device, own, input, out, sums);
-  };
-  if (!gpu_backend::try_restated_gradient(op, device, problem, in, result, queue)) queue(problem, in, result);
+  using namespace gpu_backend;
+  check_weight_count(op, problem);
+  const device_scope scope(op, device);
+  const auto sm90_tma =
+      problem.out_channels >= gpu_tuning::tma_least_channels ? sm90_tma_gradient_for<T>(problem.tf32) : nullptr;
+  const gradient_plan plan =
+      planned<gradient_choice>(op, gradient_call{problem, element_of<T>(problem.tf32), in.erased(), out.erased()},
+                               caps_for(op, device, {reinterpret_cast<const void*>(sm90_tma)}));
+  const gradient_executor<T> executor{op, device, plan, sm90_tma, plan.filter.input(in), out};
+  if (!plan.space_to_depth) return executor.run(result);
+
+  const auto memory = allocate(device, static_cast<std::size_t>(problem.weight_count()) * sizeof(T));
+  T* const sums = static_cast<T*>(memory->data());
+  executor.run(sums);
+  repacking back = rewritten_weights(plan.filter, row_major_weights<T>(problem, result));
+  for (repacking::axis& axis : back.axes) std::swap(axis.source_stride, axis.target_stride);
+  repack_into<1>(op, device, sums, back, result);
 }
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl

@@ -1,10 +1,8 @@
-// An input with less than a chunk of channels would waste most of each step. An ordinary convolution can instead gather
-// each output's *im2col row*, all taps of all channels, into shared memory as the channels of a convolution with one
-// tap.
+// Gathers im2col rows into shared memory. See ops/conv/plan/im2col.hpp for the terms.
 #pragma once
 
-#include "tenweld/backend/gpu/tuning.hpp"
 #include "tenweld/gemm/gpu/staging.hpp"
+#include "tenweld/ops/conv/plan/im2col.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -14,98 +12,25 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
-inline constexpr int max_im2col_size = 256;  ///< for the portable kernels, which list all of its elements at once
-
-// Each place that an im2col row spans on each axis has a bit; those that are inside for every output share theirs. An
-// element exists unless it shares one with its pixel.
-
-struct alignas(8) im2col_element {
-  int offset;  ///< in bytes, from the first tap of the first channel
-  std::uint32_t places;
-};
-
 struct alignas(16) im2col_row {
   const std::byte* first;
   std::uint32_t outside;
 
-  /// The element's bits, or 0. Given a branch, the compiler would work out `first` again inside each.
+  /// The element's bits, or 0.
   template <class T>
   [[nodiscard]] TENWELD_DEVICE auto load(const im2col_element& element) const {
-    unsigned_of_size<largest(sizeof(T), 4)> bits = 0;
-#define TENWELD_LOAD(type, constraint)                                                                      \
-  asm("{ .reg .pred exists; .reg .u64 address; setp.eq.u32 exists, %3, 0; mad.wide.s32 address, %2, 1, %1;" \
-      " @exists ld.global.nc." type " %0, [address]; }"                                                     \
-      : constraint(bits)                                                                                    \
-      : "l"(first), "r"(element.offset), "r"(element.places & outside))
-    if constexpr (sizeof(T) == 2) TENWELD_LOAD("u16", "+r");
-    if constexpr (sizeof(T) == 4) TENWELD_LOAD("u32", "+r");
-    if constexpr (sizeof(T) == 8) TENWELD_LOAD("u64", "+l");
-#undef TENWELD_LOAD
-    return bits;
+    return ld_global_unless<sizeof(T)>(first, element.offset, element.places & outside);
   }
 };
+static_assert(sizeof(im2col_row) == im2col_row_bytes);
 
 /// Elements are in the order of row-major weights: [channel][taps].
 struct im2col_layout {
-  static constexpr int spare_bit = 31;  ///< is outside for every pixel
-
-  struct axis {
-    divider kernel;
-    int dilation = 1;
-    int span = 1;
-    int first_inside = 0;
-    int merged = 0;  ///< places after that one that share its bit
-    int first_bit = 0;
-    int in = 0;
-    int tap_stride = 0;
-
-    axis() = default;
-    explicit axis(const conv_axis& own)
-        : kernel(own.kernel),
-          dilation(own.kernel == 1 ? 1 : static_cast<int>(own.dilation)),
-          span(static_cast<int>(own.dilated_kernel())),
-          first_inside(static_cast<int>(lesser<std::int64_t>(greater<std::int64_t>(own.pad, 0), span))),
-          in(static_cast<int>(own.in)) {
-      const auto end_inside = lesser<std::int64_t>(own.in + own.pad - (own.out - 1) * own.stride, span);
-      merged = static_cast<int>(greater<std::int64_t>(end_inside - first_inside - 1, 0));
-    }
-
-    /// `place` is from 0 to the span.
-    [[nodiscard]] TENWELD_DEVICE std::uint32_t bit_of(int place) const {
-      return 1U << (first_bit + place - lesser(greater(place - first_inside, 0), merged));
-    }
-  };
+  using axis = im2col_axis;
 
   axis axes[spatial_axes];
   int channel_stride;
   int size;  ///< 0 if the input is staged as it is
-
-  /// Whether the im2col rows of an ordinary convolution, and of its pieces, have bits enough and 32-bit offsets.
-  template <class T>
-  static bool suits(const conv_problem& problem, const conv_tensor<T>& x) {
-    const auto span_of = [&](int i, std::int64_t extent) {
-      return static_cast<double>(magnitude(x.strides[i])) * static_cast<double>(extent);
-    };
-    std::int64_t bits = 0;
-    double span = span_of(channel_axis, problem.in_channels);
-    for (int i = 0; i < spatial_axes; ++i) {
-      const axis own(problem.axes[i]);
-      bits += own.span - own.merged;
-      span += span_of(i, own.span);
-    }
-    return bits <= spare_bit && span * sizeof(T) <= highest<int>;
-  }
-
-  /// An input is gathered once for each im2col row that holds it, so fuller chunks allow less overlap.
-  template <class T>
-  static bool repays(const conv_problem& problem, const conv_tensor<T>& x, int most_size = max_im2col_size) {
-    std::int64_t overlap = problem.taps();
-    for (const conv_axis& axis : problem.axes) overlap /= lesser(axis.stride, axis.kernel);
-    if (problem.in_channels > gpu_tuning::conv_im2col_channels && overlap > gpu_tuning::conv_im2col_overlap)
-      return false;
-    return !problem.transposed && problem.in_channels < chunk_length<T> && problem.taps() > 1 &&
-           problem.in_channels * problem.taps() <= most_size && suits(problem, x);
-  }
 
   /// The strides of `x` count bytes.
   static im2col_layout of(const conv_problem& problem, const chunk_source& x) {
@@ -123,7 +48,7 @@ struct im2col_layout {
   /// Those past the last never exist.
   [[nodiscard]] TENWELD_DEVICE im2col_element element(int index) const {
     auto rest = static_cast<std::uint32_t>(lesser(index, size - 1));
-    im2col_element result{0, index < size ? 0 : 1U << spare_bit};
+    im2col_element result{0, index < size ? 0 : 1U << im2col_spare_bit};
 #pragma unroll
     for (const axis& own : axes) {
       const auto tap = static_cast<int>(own.kernel.split(rest));
@@ -152,35 +77,6 @@ struct im2col_layout {
     return ~inside;
   }
 };
-
-/// The convolution whose input channels are the im2col rows of this one.
-inline conv_problem over_im2col(conv_problem problem) {
-  problem.in_channels *= problem.taps();
-  for (conv_axis& axis : problem.axes) axis.kernel = 1;
-  return problem;
-}
-
-/// Gives `w` the strides of the convolution over im2col rows, if its channels and taps make one axis.
-template <class T>
-bool merge_taps_into_channels(const conv_problem& problem, conv_weights<T>& w) {
-  std::int64_t step = 0;
-  std::int64_t merged = 1;
-  for (int i = 0; i <= spatial_axes; ++i) {
-    const std::int64_t extent = i < spatial_axes ? problem.axes[i].kernel : problem.in_channels;
-    const std::int64_t stride = i < spatial_axes ? w.tap_strides[i] : w.in_stride;
-    if (merged == 1) step = stride;
-    if (extent > 1 && stride != merged * step) return false;
-    merged *= extent;
-  }
-  w.in_stride = step;
-  return true;
-}
-
-/// Whether the portable kernel gathers im2col rows for a convolution with these plain weights.
-template <class T>
-bool takes_im2col(const conv_problem& problem, const conv_tensor<T>& x, conv_weights<T> w) {
-  return im2col_layout::repays(problem, x) && merge_taps_into_channels(problem, w);
-}
 
 /// Fills a grid that has an even number of chunks, and at most a pixel for each thread. All threads of the block call
 /// it.

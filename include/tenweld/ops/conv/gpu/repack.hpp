@@ -2,6 +2,8 @@
 #pragma once
 
 #include "tenweld/backend/gpu/memory.hpp"
+#include "tenweld/backend/gpu/ptx/grid_dependency.hpp"
+#include "tenweld/backend/gpu/ptx/mma.hpp"
 #include "tenweld/backend/gpu/tuning.hpp"
 #include "tenweld/gemm/gpu/staging.hpp"
 

@@ -1,9 +1,9 @@
-// The forms of the weights that the kernels read, and which of them a convolution gets.
+// The forms of the weights that the kernels read.
 #pragma once
 
-#include "tenweld/ops/conv/gpu/im2col.hpp"
 #include "tenweld/ops/conv/gpu/repack.hpp"
-#include "tenweld/ops/conv/plan/tma_costs.hpp"
+#include "tenweld/ops/conv/plan/call.hpp"
+#include "tenweld/ops/conv/plan/filter_rewrite.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -53,6 +53,15 @@ repacking weight_chunks(const conv_problem& problem, const conv_weights<T>& w) {
   return order;
 }
 
+/// As the row-major weights of the rewritten problem.
+template <class T>
+repacking rewritten_weights(const filter_rewrite& form, const conv_weights<T>& w) {
+  repacking order{{}, 0, 1, false};
+  repacking::axis* next = order.axes;
+  for (const auto& [extent, stride] : form.weight_axes(w)) *next++ = {extent, stride};
+  return dense_repacking(order);
+}
+
 inline void check_weight_count(const char* op, const conv_problem& problem) {
   if (problem.weight_count() > max_kernel_steps) {
     fail<shape_error>(op, "w has ", problem.weight_count(), " elements, and a gpu takes at most ", max_kernel_steps,
@@ -60,69 +69,13 @@ inline void check_weight_count(const char* op, const conv_problem& problem) {
   }
 }
 
-/// Whether the groups are large enough for a GEMM.
-inline bool has_wide_groups(const conv_problem& problem) {
-  return problem.groups == 1 || greater(problem.in_channels, problem.out_channels) > gpu_tuning::conv_thin_group;
-}
-
-template <class T>
-bool suits_tiles(const conv_problem& problem, const conv_weights<T>& w) {
-  bool suits = has_wide_groups(problem) && greater(problem.in_channels, problem.out_channels / 8) > 1;
-  for (const conv_axis& axis : problem.axes) suits = suits && suits_phase_groups(axis, problem.transposed);
-  return suits && weight_chunks(problem, w).size() <= max_kernel_steps;
-}
-
+/// For the GEMM kernels, or else for the direct ones.
 template <class T>
 storage_ptr<gpu> pack_for(const char* op, const gpu& device, const conv_problem& problem, const conv_weights<T>& w,
-                          bool tiles) {
-  return tiles ? repack<chunk_length<T>>(op, device, w.data, weight_chunks(problem, w), weight_slack(problem))
-               : repack<1>(op, device, w.data, weights_by_tap(problem, w));
+                          bool gemm) {
+  return gemm ? repack<chunk_length<T>>(op, device, w.data, weight_chunks(problem, w), weight_slack(problem))
+              : repack<1>(op, device, w.data, weights_by_tap(problem, w));
 }
-
-/// Chooses the form of a call's weights, and packs them when they are first needed.
-template <class T>
-class kernel_weights {
- public:
-  bool tiles;
-  bool by_im2col = false;
-  std::int64_t spare_bytes;  ///< of the workspace
-
-  kernel_weights(const char* op, const gpu& device, const conv_problem& problem, const conv_tensor<T>& x,
-                 const conv_weights<T>& w)
-      : tiles(suits_tiles(problem, w)),
-        spare_bytes(problem.workspace() * std::int64_t{sizeof(T)}),
-        op_(op),
-        device_(device),
-        summed_(problem),
-        w_(w) {
-    if (is_packed()) return;
-    check_weight_count(op, problem);
-    by_im2col = tiles && im2col_layout::repays(problem, x) && merge_taps_into_channels(problem, w_);
-    if (by_im2col) summed_ = over_im2col(problem);
-    const std::int64_t padded_bytes = (weight_chunks(summed_, w_).size() + weight_slack(summed_)) * chunk_bytes;
-    tiles = tiles && padded_bytes < spare_bytes;
-    spare_bytes -= padded_bytes;
-    if (tiles) return;
-    summed_ = problem;
-    w_ = w;
-  }
-
-  [[nodiscard]] bool is_packed() const { return w_.packed != nullptr; }
-  [[nodiscard]] bool has_plain_chunks() const { return tiles && !by_im2col; }
-
-  const void* data() {
-    if (is_packed()) return w_.packed;
-    memory_ = pack_for(op_, device_, summed_, w_, tiles);
-    return w_.packed = memory_->data();
-  }
-
- private:
-  const char* op_;
-  const gpu& device_;
-  conv_problem summed_;
-  conv_weights<T> w_;
-  storage_ptr<gpu> memory_;
-};
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend
 

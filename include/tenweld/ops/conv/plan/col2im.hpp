@@ -4,9 +4,8 @@
 
 #include <cstdint>
 #include <initializer_list>
-
-#include "tenweld/layout/divider.hpp"
-#include "tenweld/ops/conv/plan/problem.hpp"
+#include <optional>
+#include "tenweld/ops/conv/plan/call.hpp"
 
 namespace tenweld::inline v1::detail {
 
@@ -93,6 +92,83 @@ inline bool cut_for_col2im(col2im_axis (&axes)[spatial_axes], const col2im_limit
   if (best[0] == 0) return false;
   for (int i = 0; i < spatial_axes; ++i) axes[i].cut_into(best[i]);
   return true;
+}
+
+inline constexpr int col2im_channels = 4;  ///< the most that a group may have
+inline constexpr int col2im_threads = 512;
+inline constexpr int partial_block = 16;
+inline constexpr int pass_blocks = 3;
+inline constexpr int step_chunks = 4;  ///< of K, that a warp multiplies at once
+
+/// Tiles are numbered by their place on each axis, their sample and their group, and blocks take them in turn. A
+/// pixel's partials are [tap][channel].
+struct col2im_tiling {
+  col2im_axis axes[spatial_axes];
+  std::uint32_t tiles = 0;
+  int blocks = 0;
+  divider batch;
+  divider out_channels;
+  divider position_quads;  ///< of the phases and channels of a position on axis 0
+  divider line_quads;      ///< of a tile
+  divider passes;          ///< over each pixel
+  divider weights_pitch;   ///< in shared memory, where they are [chunk][partial]
+  int chunks = 0;
+  int partials = 0;
+  int pass_partials = 0;
+  int pixels = 1;
+  int partials_pitch = 0;
+
+  [[nodiscard]] TENWELD_HOST_DEVICE int weight_chunks() const {
+    return divide_up(chunks, step_chunks) * step_chunks * static_cast<int>(weights_pitch.divisor());
+  }
+  [[nodiscard]] int shared_bytes() const {
+    return weight_chunks() * chunk_bytes + partials_pitch * partials * int{sizeof(float)};
+  }
+};
+
+/// Gives nothing if the kernel cannot take the problem. It `gathers` an input whose channels are not inner.
+inline std::optional<col2im_tiling> tile_for_col2im(const conv_problem& problem, const gemm_element& element,
+                                                    bool gathers, const gpu_caps& caps) {
+  const std::int64_t partials = problem.taps() * problem.out_channels;
+  const std::int64_t chunks = element.chunks_of(problem.in_channels);
+  const int room = lesser(gpu_tuning::conv_col2im_bytes, caps.shared_bytes);
+  bool suits = problem.transposed && element.size < 8 && problem.out_channels <= col2im_channels &&
+               partials * chunks * chunk_bytes < room / 4 * 3;
+  for (const conv_axis& axis : problem.axes) suits = suits && axis.dilation == 1 && axis.in > 0 && axis.pad >= 0;
+  if (!suits) return std::nullopt;
+
+  col2im_tiling tiling;
+  tiling.batch = divider(problem.batch);
+  tiling.out_channels = divider(problem.out_channels);
+  tiling.chunks = static_cast<int>(chunks);
+  tiling.partials = static_cast<int>(partials);
+  const int blocks = divide_up(tiling.partials, partial_block);
+  tiling.pass_partials = evened(blocks, pass_blocks) * partial_block;
+  const int passes = divide_up(tiling.partials, tiling.pass_partials);
+  tiling.passes = divider(passes);
+  // These two pitches keep a warp's lanes in different banks.
+  tiling.weights_pitch = divider(blocks * partial_block + 2);
+  const auto pitch_for = [](int pixels) { return divide_up(pixels, warp_size) * warp_size + 8; };
+
+  for (int i = 0; i < spatial_axes; ++i) tiling.axes[i] = col2im_axis(problem.axes[i]);
+  const int pixels =
+      (room - tiling.weight_chunks() * chunk_bytes) / (tiling.partials * int{sizeof(float)}) - pitch_for(0);
+  const col2im_limits limits{lesser(pixels, gpu_tuning::conv_col2im_pixels) / warp_size * warp_size,
+                             greater(col2im_threads / passes, warp_size),
+                             gathers ? gpu_tuning::conv_col2im_line_cost : 0, problem.batch * problem.groups,
+                             caps.multiprocessors};
+  if (limits.most_pixels <= 0 || !cut_for_col2im(tiling.axes, limits)) return std::nullopt;
+  std::int64_t tiles = limits.samples;
+  for (const col2im_axis& axis : tiling.axes) {
+    tiles *= axis.tiles.divisor();
+    tiling.pixels *= static_cast<int>(axis.pixels.divisor());
+  }
+  tiling.tiles = static_cast<std::uint32_t>(tiles);
+  tiling.blocks = static_cast<int>(lesser<std::int64_t>(tiles, caps.multiprocessors));
+  tiling.partials_pitch = pitch_for(tiling.pixels);
+  tiling.position_quads = divider(divide_up(problem.axes[0].stride * problem.out_channels, 4));
+  tiling.line_quads = divider(std::int64_t{tiling.axes[0].tile_positions} * tiling.position_quads.divisor());
+  return tiling;
 }
 
 }  // namespace tenweld::inline v1::detail

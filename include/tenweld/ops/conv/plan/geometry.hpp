@@ -22,7 +22,7 @@ struct conv_settings {
   padding_rule rule;
   std::int64_t groups;
   conv_layout layout;
-  conv_precision precision;
+  gemm_precision precision;
 
   template <int Dims>
   conv_settings(const conv_options<Dims>& options)

@@ -1,25 +1,25 @@
-// A convolution as tiled GEMMs, for a device with a small fast memory.
+// A convolution as implicit GEMMs for the multistage kernel.
 //
-// One phase group from each axis makes a *GEMM*. Its rows are positions, its columns are phases and output channels,
-// and it sums over taps and input channels. A tile's rows are a box of positions, so its taps share one *patch* of the
-// input. The sum goes in *stages*: some taps, and some *chunks* of input channels. One chunk at one place is a 16-byte
-// *chunk*.
+// One phase group from each axis makes a GEMM. M is its positions, N its phases and output channels, and K its taps and
+// input channels. A tile's rows are a box of positions, so its taps share one *patch* of the input. A stage has some
+// taps, and some chunks of input channels.
 #pragma once
 
 #include <cstdint>
 #include <utility>
 #include <vector>
 
+#include "tenweld/gemm/config.hpp"
 #include "tenweld/layout/divider.hpp"
 #include "tenweld/ops/conv/plan/phase_groups.hpp"
 
 namespace tenweld::inline v1::detail {
 
-inline constexpr int chunk_bytes = 16;
 inline constexpr int max_stage_steps = 32;  ///< a step is one tap of two chunks
 inline constexpr int max_stage_chunks = 8;
 inline constexpr int max_patch_rows = 4;        ///< pixels for each row of the tile
 inline constexpr int stage_header_bytes = 256;  ///< keeps what follows aligned to a line
+inline constexpr int max_launch_gemms = 4;
 /// A tile's phases on each axis have a bit each in one word.
 inline constexpr int max_tile_phases[spatial_axes] = {16, 8, 4};
 
@@ -54,12 +54,14 @@ struct multistage_gemm {
   int patch_pixels = 0;
   int patch_start = 0;  ///< in a stage, in bytes
   int stage_bytes = 0;
-  int reader_table_bytes = 0;
+  int loader_table_bytes = 0;
+  int shared_bytes = 0;
   bool vectors = false;  ///< whether results may be written several at a time
 
   [[nodiscard]] int column_tiles() const {
     return channel_tiles * axes[0].phase_tiles * axes[1].phase_tiles * axes[2].phase_tiles;
   }
+  [[nodiscard]] std::int64_t phases() const { return std::int64_t{axes[0].phases} * axes[1].phases * axes[2].phases; }
   [[nodiscard]] TENWELD_HOST_DEVICE int padded_columns() const { return divide_up(columns, 16) * 16; }
 };
 
@@ -219,6 +221,7 @@ struct multistage_tiling {
   position_box box{};
   position_box grid{};  ///< boxes along each axis
 
+  multistage_tiling() = default;
   multistage_tiling(std::vector<multistage_gemm> untiled, const conv_problem& problem, int chunks,
                     const tile_limits& limits)
       : gemms(std::move(untiled)) {

@@ -46,12 +46,6 @@ struct conv_piece {
   }
 };
 
-inline std::int64_t offset_of(const std::int64_t (&start)[conv_rank], const std::int64_t* strides) {
-  std::int64_t offset = 0;
-  for (int axis = 0; axis < conv_rank; ++axis) offset += start[axis] * strides[axis];
-  return offset;
-}
-
 /// Calls `visit(piece)` for pieces that together have every output once. Each has at most `limit` outputs, unless they
 /// are all of one position, and strides over at most `limit` inputs on an axis.
 template <class Visit>

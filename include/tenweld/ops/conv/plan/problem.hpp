@@ -3,22 +3,18 @@
 
 #include <cstdint>
 
+#include "tenweld/gemm/problem.hpp"
 #include "tenweld/layout/loop.hpp"
 #include "tenweld/layout/shape.hpp"
 
 namespace tenweld::inline v1::detail {
 
-// The axes of an input or output, as they are numbered in a `loop`. Those below channel_axis are spatial.
-inline constexpr int spatial_axes = 3;
-inline constexpr int channel_axis = 3;
-inline constexpr int batch_axis = 4;
-inline constexpr int conv_rank = 5;
+// An input or output has the axes of a gemm_tensor. Those below channel_axis are spatial.
+inline constexpr int spatial_axes = channel_axis;
+inline constexpr int conv_rank = gemm_rank;
 
 /// The most that a stride, a padding or a dilated kernel may span.
 inline constexpr std::int64_t max_conv_span = 1 << 28;
-
-/// An epilogue with more tensors than this runs after the convolution, and not inside it.
-inline constexpr int max_fused_tensors = 12;
 
 /// Tap k joins position i of the short side to position `i * stride + k * dilation - pad` of the long side, where that
 /// exists. The short side is the input of a transposed convolution, and the output of an ordinary one.
@@ -86,20 +82,8 @@ struct conv_problem {
   }
 };
 
-/// Whether the channels lie closer together in memory than the positions do.
-inline bool has_channels_innermost(const std::int64_t* strides) {
-  for (int axis = 0; axis < spatial_axes; ++axis) {
-    if (strides[axis] != 0 && magnitude(strides[axis]) <= magnitude(strides[channel_axis])) return false;
-  }
-  return strides[channel_axis] != 0;
-}
-
-/// Strides count elements, and may be anything.
 template <class T>
-struct conv_tensor {
-  const T* data;
-  std::int64_t strides[conv_rank];
-};
+using conv_tensor = gemm_tensor<T>;
 
 template <class T>
 struct conv_weights {
@@ -109,20 +93,10 @@ struct conv_weights {
   std::int64_t out_stride;
   std::int64_t group_stride;
   const void* packed;  ///< what the back end's `pack_conv_weights` made of them, or null
-};
 
-/// What becomes of each sum: a program runs on it. `operands` has the outputs and then the inputs of that program, with
-/// conv_rank axes. An input whose bit is set in SumSlots is the sum itself, and its operand means nothing.
-/// A back end that needs the bare sums stores them with the program Storing, whose kernels exist in any case.
-template <class Program, std::uint64_t SumSlots, class Storing = void>
-struct fused_program {
-  using program_type = Program;
-  using storing = fused_program<Storing, 1, Storing>;
-  static constexpr std::uint64_t sum_slots = SumSlots;
-  static constexpr int tensor_count = Program::operand_count - __builtin_popcountll(SumSlots);
-
-  const Program& program;
-  operand* operands;
+  [[nodiscard]] conv_weights<void> erased() const {
+    return {data, {tap_strides[0], tap_strides[1], tap_strides[2]}, in_stride, out_stride, group_stride, packed};
+  }
 };
 
 }  // namespace tenweld::inline v1::detail

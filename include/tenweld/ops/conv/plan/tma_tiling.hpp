@@ -1,32 +1,17 @@
-// A convolution as GEMMs whose operands TMA streams, one tap and one 128-byte *line* of input
-// channels at a time. GEMMs are those of conv_tiles.hpp, but a tile's rows are consecutive positions of the whole
-// batch, and it has room for a power of two of them, and of columns.
+// A convolution as implicit GEMMs for the sm_90a kernel, whose stage is one K block of one tap. The GEMMs are those of
+// multistage_tiling.hpp, but a tile's rows are consecutive positions of the whole batch.
 #pragma once
 
-#include <concepts>
+#include <cstddef>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
+#include "tenweld/gemm/cost.hpp"
 #include "tenweld/ops/conv/plan/multistage_tiling.hpp"
+#include "tenweld/ops/conv/plan/tuning.hpp"
 
 namespace tenweld::inline v1::detail {
-
-inline constexpr int swizzle_bytes = 128;
-inline constexpr int swizzle_chunks = swizzle_bytes / chunk_bytes;
-inline constexpr int fragment_columns = 64;
-
-struct tile_shape {
-  int rows;
-  int columns;
-
-  [[nodiscard]] TENWELD_HOST_DEVICE constexpr int stage_bytes() const { return (rows + columns) * swizzle_bytes; }
-  /// The eight consumer warps together hold blocks of 128 rows.
-  [[nodiscard]] TENWELD_HOST_DEVICE constexpr int fragments_per_warp() const {
-    return rows * columns / (128 * fragment_columns);
-  }
-};
-
-inline constexpr tile_shape tma_tile_shapes[] = {{128, 256}, {256, 128}, {256, 64}, {128, 64}};
 
 /// What the bits of a column's number within its tile choose, from the lowest up.
 struct column_bits {
@@ -59,9 +44,9 @@ inline bool tma_can_walk(const phase_group& axis, std::int64_t in) {
          is_near(axis.in_first) && is_near(axis.in_first + std::int64_t{axis.positions - 1} * axis.in_step - (in - 1));
 }
 
-/// Takes the columns that need the fewest tiles. Where positions are inner, a block has every phase that it can on
+/// Takes the columns that need the fewest tiles. Where positions are inner, a fragment has every phase that it can on
 /// axis 0, since those are neighbours in memory.
-inline tma_gemm tile_for_tma(const multistage_gemm& gemm, const conv_problem& problem, const tile_shape& form,
+inline tma_gemm tile_for_tma(const multistage_gemm& gemm, const conv_problem& problem, const tile_shape& tile,
                              bool channels_inner) {
   tma_gemm result{};
   result.rows = static_cast<int>(problem.batch);
@@ -76,13 +61,13 @@ inline tma_gemm tile_for_tma(const multistage_gemm& gemm, const conv_problem& pr
     phases *= axis.phases;
   }
   // TMA takes three times as long over a row past the last as over one that exists, so tiles share them evenly.
-  result.tile_rows = 4 * evened(divide_up(result.rows, 4), form.rows / 4);
+  result.tile_rows = 4 * evened(divide_up(result.rows, 4), tile.rows / 4);
   const auto twos_in = [](int count) { return __builtin_ctz(static_cast<unsigned>(count)); };
   const int most_wide = lesser(twos_in(result.axes[0].phases), 3);
   const int most_high = lesser(twos_in(result.axes[1].phases), 3);
   for (int wide = channels_inner ? 0 : most_wide; wide <= most_wide; ++wide) {
     for (int high = 0; high <= most_high; ++high) {
-      const int channel = twos_in(form.columns) - wide - high;
+      const int channel = twos_in(tile.columns) - wide - high;
       const int near = lesser(channel, twos_in(fragment_columns) - (channels_inner ? 0 : wide));
       if (near < 3 || (!channels_inner && near + wide < twos_in(fragment_columns))) continue;
       const int tiles = divide_up(static_cast<int>(problem.out_channels), 1 << channel) * (phases >> (wide + high));
@@ -96,53 +81,31 @@ inline tma_gemm tile_for_tma(const multistage_gemm& gemm, const conv_problem& pr
   return result;
 }
 
-struct tma_rates {
-  int multiprocessors;
-  // What one of them does in a cycle.
-  int k_block_products;  ///< of a row's line and a column's
-  int staged_bytes;
-  int results;
-  // What it needs besides.
-  int stage_cycles;
-  int tile_cycles;
-};
-
-struct tma_tiling {
+struct tma_tiling : tma_work {
   std::vector<tma_gemm> gemms;
-  tile_shape form{};
-  std::int64_t tiles = 0;
-  std::int64_t numbered_tiles = 0;  ///< with the empty ones that give each GEMM the rows of the longest
-  std::int64_t stages = 0;          ///< of all tiles
-  std::int64_t cycles = 0;
-  std::int64_t mainloop_cycles = 0;  ///< of all tiles, without their writing
 
-  /// Has no GEMMs if the convolution cannot be TMA. Each tap takes so many `k_blocks`. A kernel that
-  /// `gathers` its input is free of TMA's limits. Plans are compared by `cycles_of(plan)`.
-  template <std::invocable<const tma_tiling&> CyclesOf>
-  static tma_tiling fastest(const conv_problem& problem, int k_blocks, bool channels_inner, const tma_rates& rates,
-                            bool gathers, const CyclesOf& cycles_of) {
-    tma_tiling best;
-    for (const bool may_separate : {false, true}) {
-      const std::vector<multistage_gemm> whole = gemms_of(problem, may_separate);
-      if (whole.size() == best.gemms.size()) break;
-      for (const multistage_gemm& gemm : whole) {
-        std::int64_t rows = problem.batch;  // cropping may leave far fewer outputs
-        for (int i = 0; i < spatial_axes; ++i) {
-          rows *= gemm.axes[i].positions;
-          const bool can_read = gathers ? problem.axes[i].in > 0 : tma_can_walk(gemm.axes[i], problem.axes[i].in);
-          if (!can_read || rows > max_kernel_steps) return best;
-        }
-      }
-      for (const tile_shape& form : tma_tile_shapes) {
-        tma_tiling own{{}, form};
-        for (const multistage_gemm& gemm : whole)
-          own.gemms.push_back(tile_for_tma(gemm, problem, form, channels_inner));
-        own.estimate(problem.groups, k_blocks, rates);
-        if (own.tiles > max_kernel_steps) continue;
-        if (best.gemms.empty() || cycles_of(own) < cycles_of(best)) best = std::move(own);
-      }
+  tma_tiling() = default;
+  tma_tiling(const std::vector<multistage_gemm>& whole, const conv_problem& problem, const gemm_element& kind,
+             const tile_shape& shape, bool channels_inner)
+      : tma_work{kind, shape}, groups_(problem.groups) {
+    gemms.reserve(whole.size());
+    for (const multistage_gemm& gemm : whole) {
+      const tma_gemm& own = gemms.emplace_back(tile_for_tma(gemm, problem, tile, channels_inner));
+      const std::int64_t count = groups_ * divide_up(own.rows, tile.rows) * own.column_tiles;
+      tiles += count;
+      stages += count * own.taps * divide_up(problem.in_channels, element.k_block_length());
     }
-    return best;
+  }
+
+  /// Of the first `count` GEMMs, with the empty ones that give each the rows of the longest.
+  [[nodiscard]] std::int64_t numbered_tiles(std::size_t count) const {
+    int rows = 0;
+    std::int64_t column_tiles = 0;
+    for (std::size_t i = 0; i < lesser(count, gemms.size()); ++i) {
+      rows = greater(rows, gemms[i].rows);
+      column_tiles += gemms[i].column_tiles;
+    }
+    return groups_ * divide_up(rows, tile.rows) * column_tiles;
   }
 
   [[nodiscard]] bool has_single_taps() const {
@@ -151,6 +114,25 @@ struct tma_tiling {
     return single;
   }
 
+  /// What gathering the input takes, for all tiles together.
+  [[nodiscard]] std::int64_t gathering_cycles() const {
+    return static_cast<std::int64_t>(static_cast<double>(stages * tile.rows * element.k_block_length()) /
+                                     gpu_tuning::tma_gathered_elements);
+  }
+
+  /// The K splits that are fastest for a launch of so many tiles.
+  [[nodiscard]] int splits_for(std::int64_t launched, const gpu_caps& caps, bool gathers) const {
+    // Larger tiles take longer to reduce. FMA is so much faster on them that this pays, and wgmma is not.
+    const int fragments = tile.fragments_per_warp();
+    if (launched > caps.multiprocessors || (element.uses_tensor_cores() && fragments > 1)) return 1;
+    const std::int64_t time = greater(cycles(caps), gathers ? gathering_cycles() / tiles : 0);
+    if (time < fragments * gpu_tuning::tma_split_cycles) return 1;
+    // Where tiles are uneven, a second wave of pairs fills the gaps of the first.
+    const bool pairs = is_uneven() && time >= gpu_tuning::tma_uneven_cycles;
+    return greater(filling_splits(caps, launched), pairs ? lesser(most_splits(caps), 2) : 1);
+  }
+
+ private:
   /// Whether some tiles take several times as long as others.
   [[nodiscard]] bool is_uneven() const {
     int most = 0;
@@ -162,23 +144,42 @@ struct tma_tiling {
     return most > 2 * fewest;
   }
 
- private:
-  void estimate(std::int64_t groups, int k_blocks, const tma_rates& rates) {
-    const int area = form.rows * form.columns;
-    const std::int64_t stage =
-        greater(area / rates.k_block_products, form.stage_bytes() / rates.staged_bytes) + rates.stage_cycles;
-    int most_rows = 0;
-    for (const tma_gemm& gemm : gemms) most_rows = greater(most_rows, gemm.rows);
-    for (const tma_gemm& gemm : gemms) {
-      numbered_tiles += groups * divide_up(most_rows, form.rows) * gemm.column_tiles;
-      const std::int64_t own = groups * divide_up(gemm.rows, form.rows) * gemm.column_tiles;
-      tiles += own;
-      stages += own * gemm.taps * k_blocks;
-    }
-    mainloop_cycles = stages * stage;
-    cycles =
-        divide_up(tiles, rates.multiprocessors) * (mainloop_cycles / tiles + area / rates.results + rates.tile_cycles);
-  }
+  std::int64_t groups_ = 1;
 };
+
+/// A kernel that `gathers` its input is free of TMA's limits.
+inline bool can_tile_for_tma(const multistage_gemm& gemm, const conv_problem& problem, bool gathers) {
+  std::int64_t rows = problem.batch;  // cropping may leave far fewer outputs
+  for (int i = 0; i < spatial_axes; ++i) {
+    rows *= gemm.axes[i].positions;
+    const bool can_read = gathers ? problem.axes[i].in > 0 : tma_can_walk(gemm.axes[i], problem.axes[i].in);
+    if (!can_read || rows > max_kernel_steps) return false;
+  }
+  return true;
+}
+
+/// Has no GEMMs if there is none. It has the `wanted` tile, unless that is empty.
+inline tma_tiling fastest_tma_tiling(const conv_problem& problem, const gemm_element& element, bool channels_inner,
+                                     bool gathers, const gpu_caps& caps, const tile_shape& wanted = {}) {
+  tma_tiling best;
+  std::int64_t least = highest<std::int64_t>;
+  for (const bool may_separate : {false, true}) {
+    const std::vector<multistage_gemm> whole = gemms_of(problem, may_separate);
+    if (whole.size() == best.gemms.size()) break;
+    for (const multistage_gemm& gemm : whole) {
+      if (!can_tile_for_tma(gemm, problem, gathers)) return best;
+    }
+    for (const tile_shape& tile : tma_tile_shapes) {
+      if (wanted.rows != 0 && tile != wanted) continue;
+      tma_tiling own(whole, problem, element, tile, channels_inner);
+      if (own.tiles > max_kernel_steps) continue;
+      const std::int64_t cycles = own.cycles(caps, own.splits_for(own.numbered_tiles(whole.size()), caps, gathers));
+      if (cycles >= least) continue;
+      least = cycles;
+      best = std::move(own);
+    }
+  }
+  return best;
+}
 
 }  // namespace tenweld::inline v1::detail

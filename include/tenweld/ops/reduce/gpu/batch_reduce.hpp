@@ -53,11 +53,10 @@ bool reduce_batch(const char* op, const gpu& device, batch<Program, Rank>& rows)
   const std::int64_t* strides = rows[0].inputs[0].strides;
   const bool across = Kept > 0 && magnitude(strides[greater(Kept - 1, 0)]) < magnitude(strides[Rank - 1]);
   const std::int64_t to_fill_device = gpu_tuning::batch_threads_to_fill_device / lines;
-  const std::int64_t wanted =
-      lesser(steps / lines / 4, greater<std::int64_t>(to_fill_device, across ? 1 : gpu_backend::warp_size));
-  const std::int64_t group = wanted > 2 * gpu_backend::warp_size
+  const std::int64_t wanted = lesser(steps / lines / 4, greater<std::int64_t>(to_fill_device, across ? 1 : warp_size));
+  const std::int64_t group = wanted > 2 * warp_size
                                  ? gpu_tuning::block_threads
-                                 : lesser<std::int64_t>(gpu_backend::power_of_two_from(wanted), gpu_backend::warp_size);
+                                 : lesser<std::int64_t>(gpu_backend::power_of_two_from(wanted), warp_size);
 
   footprint<gpu> used(op, device);
   gpu_backend::declare_rows(

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "tenweld/backend/gpu/runtime.hpp"
-#include "tenweld/backend/gpu/tuning.hpp"
 #include "tenweld/gemm/gpu/epilogue.hpp"
 #include "tenweld/ops/conv/gpu/col2im/mma.hpp"
 #include "tenweld/ops/conv/plan/col2im.hpp"
@@ -14,31 +13,9 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
-inline constexpr int col2im_channels = 4;  ///< the most that a group may have
-inline constexpr int col2im_threads = 512;
-
-/// Tiles are numbered by their place on each axis, their sample and their group, and blocks take them in turn. A
-/// pixel's partials are [tap][channel].
-struct col2im_conv {
-  col2im_axis axes[spatial_axes];
+struct col2im_conv : col2im_tiling {
   chunk_source x;
-  const std::byte* weights;  ///< chunks, as [group][tap][chunk][output channel]
-  std::uint32_t tiles;
-  divider batch;
-  divider out_channels;
-  divider position_quads;  ///< of the phases and channels of a position on axis 0
-  divider line_quads;      ///< of a tile
-  divider passes;          ///< over each pixel
-  divider weights_pitch;   ///< in shared memory, where they are [chunk][partial]
-  int chunks;
-  int partials;
-  int pass_partials;
-  int pixels;
-  int partials_pitch;
-
-  [[nodiscard]] TENWELD_HOST_DEVICE int weight_chunks() const {
-    return divide_up(chunks, step_chunks) * step_chunks * static_cast<int>(weights_pitch.divisor());
-  }
+  const std::byte* weights;  ///< as [group][tap][chunk][output channel]
 };
 
 class col2im_tile {
@@ -233,56 +210,10 @@ __global__ void __launch_bounds__(col2im_threads, 1)
   }
 }
 
-/// Queues a transposed piece whose weights are in chunks, or returns false if it does not suit this kernel.
 template <class Mma, class Epilogue>
-bool try_spreading(const char* op, const gpu& device, const conv_problem& problem, const chunk_source& x,
-                   const void* weights, const Epilogue& epilogue) {
-  const std::int64_t partials = problem.taps() * problem.out_channels;
-  const std::int64_t chunks = chunks_of<typename Mma::element>(problem.in_channels);
-  const int room = lesser(gpu_tuning::conv_col2im_bytes, shared_memory_limit(op, device));
-  bool suits = problem.out_channels <= col2im_channels && partials * chunks * chunk_bytes < room / 4 * 3;
-  for (const conv_axis& axis : problem.axes) suits = suits && axis.dilation == 1 && axis.in > 0 && axis.pad >= 0;
-  if (!suits) return false;
-
-  col2im_conv conv{};
-  conv.x = x;
-  conv.weights = static_cast<const std::byte*>(weights);
-  conv.batch = divider(problem.batch);
-  conv.out_channels = divider(problem.out_channels);
-  conv.chunks = static_cast<int>(chunks);
-  conv.partials = static_cast<int>(partials);
-  const int blocks = divide_up(conv.partials, partial_block);
-  conv.pass_partials = evened(blocks, pass_blocks) * partial_block;
-  const int passes = divide_up(conv.partials, conv.pass_partials);
-  conv.passes = divider(passes);
-  // These two pitches keep a warp's lanes in different banks.
-  conv.weights_pitch = divider(blocks * partial_block + 2);
-  const auto pitch_for = [](int pixels) { return divide_up(pixels, warp_size) * warp_size + 8; };
-
-  for (int i = 0; i < spatial_axes; ++i) conv.axes[i] = col2im_axis(problem.axes[i]);
-  const int weight_bytes = conv.weight_chunks() * chunk_bytes;
-  const int pixel_bytes = conv.partials * int{sizeof(float)};
-  const int most_pixels = lesser((room - weight_bytes) / pixel_bytes - pitch_for(0), gpu_tuning::conv_col2im_pixels) /
-                          warp_size * warp_size;
-  const col2im_limits limits{most_pixels, greater(col2im_threads / passes, warp_size),
-                             x.piece_bytes == 0 ? gpu_tuning::conv_col2im_line_cost : 0, problem.batch * problem.groups,
-                             multiprocessor_count(op, device)};
-  if (most_pixels <= 0 || !cut_for_col2im(conv.axes, limits)) return false;
-  std::int64_t tiles = limits.samples;
-  conv.pixels = 1;
-  for (const col2im_axis& axis : conv.axes) {
-    tiles *= axis.tiles.divisor();
-    conv.pixels *= static_cast<int>(axis.pixels.divisor());
-  }
-  conv.tiles = static_cast<std::uint32_t>(tiles);
-  conv.partials_pitch = pitch_for(conv.pixels);
-  conv.position_quads = divider(divide_up(problem.axes[0].stride * problem.out_channels, 4));
-  conv.line_quads = divider(std::int64_t{conv.axes[0].tile_positions} * conv.position_quads.divisor());
+void launch_col2im(const char* op, const gpu& device, const col2im_conv& conv, const Epilogue& epilogue) {
   launch(op, device, &gemm_col2im_kernel<Mma, Epilogue>,
-         {lesser<std::int64_t>(tiles, limits.resident_tiles), col2im_threads,
-          static_cast<std::size_t>(weight_bytes + conv.partials_pitch * pixel_bytes)},
-         conv, epilogue);
-  return true;
+         {conv.blocks, col2im_threads, static_cast<std::size_t>(conv.shared_bytes())}, conv, epilogue);
 }
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend

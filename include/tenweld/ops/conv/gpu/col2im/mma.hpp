@@ -3,6 +3,7 @@
 #pragma once
 
 #include "tenweld/gemm/gpu/warp_mma.hpp"
+#include "tenweld/ops/conv/plan/col2im.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -11,11 +12,7 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
-inline constexpr int partial_block = 16;
-inline constexpr int pass_blocks = 3;
-inline constexpr int step_chunks = 4;
-
-/// Lane 4g + t loads chunk t of each chunk of pixels g, g + 8, g + 16 and g + 24.
+/// Lane 4g + t loads chunk t of each K step of pixels g, g + 8, g + 16 and g + 24.
 template <class Mma>
 class col2im_mma {
  public:

@@ -7,6 +7,7 @@
 #include "tenweld/gemm/gpu/epilogue.hpp"
 #include "tenweld/gemm/gpu/staging.hpp"
 #include "tenweld/ops/conv/gpu/direct/axis.hpp"
+#include "tenweld/ops/conv/plan/candidates.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -16,7 +17,6 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
-inline constexpr int direct_channels = 4;
 inline constexpr int strip_length = 4;
 inline constexpr int strip_axis = 1;  ///< the host swaps the axis that it wants into this place
 
@@ -55,13 +55,6 @@ struct direct_conv {
     return input < static_cast<unsigned>(axes[axis].in);
   }
 };
-
-/// The compiler would rather work an address out again at each use than keep it.
-template <class Address>
-TENWELD_DEVICE Address pinned(Address address) {
-  asm("" : "+l"(address));
-  return address;
-}
 
 /// A thread's channels: one vec if InRuns, and otherwise each at its own offset from the first.
 template <class T, bool InVecs>
@@ -228,13 +221,6 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads, 2)
   }
 }
 
-/// Whether each group has one channel, and those of a thread are an aligned vec in `x`.
-template <class T>
-bool has_depthwise_vecs(const conv_problem& problem, const conv_tensor<T>& x) {
-  return problem.in_channels == 1 && problem.out_channels == 1 &&
-         chunk_source::of(x, {}, problem.groups).piece_bytes >= direct_channels * int{sizeof(T)};
-}
-
 /// Lays the strips along an axis that fills them, and leaves axis 0 to neighbouring threads if it can.
 template <class T, class Epilogue>
 void lay_strips(direct_conv<T>& conv, const conv_problem& problem, Epilogue& epilogue) {
@@ -280,7 +266,7 @@ void launch_direct_conv(const char* op, const gpu& device, const conv_piece& pie
   conv.transposed = problem.transposed;
   conv.channels_inner = has_channels_innermost(epilogue.tensors[0].strides);
   conv.w_in_vecs = channels % direct_channels == 0;
-  conv.x_in_vecs = has_depthwise_vecs(problem, x);
+  conv.x_in_vecs = has_depthwise_vecs(problem, x.erased(), sizeof(T));
   conv.results_in_vecs = conv.w_in_vecs && epilogue.allows_vecs_along(channel_axis);
   lay_strips(conv, problem, epilogue);
   std::int64_t threads = problem.batch * quads;

@@ -92,11 +92,7 @@ class upsampled_column {
   TENWELD_DEVICE void read(row_bits (&inputs)[Count], unsigned first_row) const {
     const auto source = [&](int r, int k, int j) {
       const auto row = static_cast<int>(first_row + r < conv_.high.in ? first_row + r : 0);
-      std::byte* address = nullptr;  // the compiler would take three instructions
-      asm("mad.wide.s32 %0, %1, %2, %3;"
-          : "=l"(address)
-          : "r"(row), "r"(static_cast<int>(conv_.x.strides[1])), "l"(sources_[k][j]));
-      return address;
+      return mad_wide(row, static_cast<int>(conv_.x.strides[1]), sources_[k][j]);
     };
     if (conv_.x_in_vecs) {
 #pragma unroll
@@ -115,7 +111,7 @@ class upsampled_column {
   }
 
   TENWELD_DEVICE void prefetch(unsigned row) const {
-    if (row < conv_.high.in) asm volatile("prefetch.global.L2 [%0];" ::"l"(sources_[0][0] + row * conv_.x.strides[1]));
+    if (row < conv_.high.in) prefetch_l2(sources_[0][0] + row * conv_.x.strides[1]);
   }
 
   /// Adds a row of the input by way of the first or the second tap of the height.
@@ -196,20 +192,10 @@ __global__ void __launch_bounds__(gpu_tuning::upsampling_threads, gpu_tuning::up
   }
 }
 
-/// Whether a layer is depthwise and has no third axis, and its kernel spans at most two strides.
-inline bool interpolates(const conv_problem& problem) {
-  const auto has_two_taps = [](const conv_axis& axis) {
-    return axis.in > 0 && axis.dilation == 1 && axis.kernel <= 2 * axis.stride;
-  };
-  const conv_axis& deep = problem.axes[2];
-  return problem.transposed && problem.in_channels == 1 && has_two_taps(problem.axes[0]) &&
-         has_two_taps(problem.axes[1]) && deep.in == 1 && deep.out == 1 && deep.kernel == 1 && deep.pad == 0;
-}
-
-/// Queues a piece, or returns false if the direct kernel should.
+/// For a piece that kernel_candidates::upsampling takes.
 template <class T, class Epilogue>
-bool try_upsampling(const char* op, const gpu& device, const conv_piece& piece, const conv_tensor<T>& x,
-                    const void* by_tap, const Epilogue& epilogue) {
+void launch_upsampling(const char* op, const gpu& device, const conv_piece& piece, const conv_tensor<T>& x,
+                       const void* by_tap, const Epilogue& epilogue) {
   const conv_problem& problem = piece.problem;
   const conv_axis& wide = problem.axes[0];
   const conv_axis& high = problem.axes[1];
@@ -220,13 +206,7 @@ bool try_upsampling(const char* op, const gpu& device, const conv_piece& piece, 
   upsampling conv{};
   conv.x = chunk_source::of(x, piece.in_start, 1);
   conv.vec_axis = channels_inner ? channel_axis : 0;
-  const bool has_vecs = (channels_inner ? channels : wide.out) % upsampled_vec == 0;
-  conv.x_in_vecs = has_depthwise_vecs(problem, x);
-  if (conv.x_in_vecs && !channels_inner) return false;  // lanes would read different lines
-  if (!interpolates(problem) || phase_rows < gpu_tuning::upsampling_rows || !has_vecs ||
-      !epilogue.allows_vecs_along(conv.vec_axis) || magnitude(conv.x.strides[1]) > highest<int>) {
-    return false;
-  }
+  conv.x_in_vecs = has_depthwise_vecs(problem, x.erased(), sizeof(T));
 
   const auto axis_of = [](const conv_axis& axis, std::int64_t tap_stride) {
     return upsampling_axis{divider(axis.stride), static_cast<unsigned>(axis.in), static_cast<unsigned>(axis.kernel),
@@ -251,7 +231,6 @@ bool try_upsampling(const char* op, const gpu& device, const conv_piece& piece, 
   conv.threads = static_cast<std::uint32_t>(vecs / high.out * high.stride * conv.stretches.divisor());
   launch(op, device, &upsampling_kernel<T, Epilogue>,
          {divide_up(conv.threads, gpu_tuning::upsampling_threads), gpu_tuning::upsampling_threads}, conv, epilogue);
-  return true;
 }
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend

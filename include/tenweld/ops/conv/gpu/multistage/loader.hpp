@@ -1,7 +1,8 @@
-// Fills a tile's stages in turn: for each group of taps, each chunk of chunks.
+// Fills a tile's stages in turn: for each group of taps, each K block.
 #pragma once
 
 #include "tenweld/ops/conv/gpu/multistage/tile.hpp"
+#include "tenweld/ops/conv/plan/multistage_memory.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -23,21 +24,13 @@ static_assert(sizeof(stage_header) <= stage_header_bytes);
 struct alignas(16) tap_group_tables {
   int weight_rows[2 * max_stage_steps];  ///< for each step and chunk, in chunks
 
-  /// With room for the offsets that `stage_chunks` reads past the last.
-  static int bytes_for(int pixels, int threads) { return with_following(8 * pixels + 12 * threads); }
-  static int bytes_for_im2col(int elements, int threads) {
-    return with_following(threads * int{sizeof(im2col_row)} + elements * int{sizeof(im2col_element)});
-  }
-
   TENWELD_DEVICE std::int64_t* pixel_offsets() { return reinterpret_cast<std::int64_t*>(this + 1); }
   TENWELD_DEVICE im2col_row* im2col_rows() { return reinterpret_cast<im2col_row*>(this + 1); }
   TENWELD_DEVICE im2col_element* im2col_elements() {
     return reinterpret_cast<im2col_element*>(im2col_rows() + blockDim.x);
   }
-
- private:
-  static int with_following(int bytes) { return (int{sizeof(tap_group_tables)} + bytes + 127) & ~127; }
 };
+static_assert(sizeof(tap_group_tables) == tap_group_bytes);
 
 template <class T, bool Wide>
 class patch_loader {

@@ -13,9 +13,7 @@ namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
 /// One launch. Blocks are numbered by column tile, then box, then group.
 struct multistage_conv {
-  static constexpr int max_gemms = 4;
-
-  multistage_gemm gemms[max_gemms];
+  multistage_gemm gemms[max_launch_gemms];
   int gemm_count;
   divider column_tiles;  ///< of all the GEMMs
   divider box[spatial_axes + 1];

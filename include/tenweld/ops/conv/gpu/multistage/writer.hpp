@@ -1,9 +1,9 @@
 // Writes a tile's results. The sums pass through shared memory, to be finished in the order of the output's memory.
 #pragma once
 
-#include "tenweld/backend/gpu/tuning.hpp"
 #include "tenweld/gemm/gpu/epilogue.hpp"
 #include "tenweld/ops/conv/gpu/multistage/tile.hpp"
+#include "tenweld/ops/conv/plan/multistage_memory.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -13,26 +13,6 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
-/// The sums lie in lines. If channels are inner, a line is a row. Otherwise it has every row of `fold` columns, which
-/// are the phases of the innermost axis.
-struct accumulator_lines {
-  int fold;
-  int count;
-  int length;
-  int pitch;  ///< padded, so that a warp's sums fall in different banks
-
-  TENWELD_HOST_DEVICE accumulator_lines(const multistage_gemm& gemm, int rows, bool channels_inner)
-      : fold(channels_inner ? 0 : gemm.axes[0].tile_phases),
-        count(channels_inner ? rows : gemm.columns / fold),
-        length(channels_inner ? gemm.columns : rows * fold),
-        pitch(channels_inner ? (divide_up(length, 8) | 1) * 8 : length + (fold == 1 ? 4 : 8)) {}
-
-  /// With lines for the columns that pad the tile to a multiple of 8.
-  [[nodiscard]] TENWELD_HOST_DEVICE int size() const {
-    return (fold == 0 ? count : divide_up(divide_up(count * fold, 8) * 8, fold)) * pitch;
-  }
-};
-
 /// Each row and column has an entry in the tables. A result's offset is the sum of those of its row and its column, and
 /// it exists unless their masks share a bit: a column has one for its phase on each axis, and a row one for each phase
 /// that is cropped there. An input that is per channel has its values in place of its offsets: one for each column if
@@ -40,11 +20,6 @@ struct accumulator_lines {
 template <class Sum, class Epilogue>
 class tile_writer {
  public:
-  /// For a tile of up to so many rows and columns.
-  TENWELD_HOST_DEVICE static int table_bytes(int rows, int columns) {
-    return divide_up((rows + columns) * (8 * Epilogue::tensor_count + 4) + 4 * columns, 128) * 128;
-  }
-
   /// `sums` need not be free until `gather`.
   TENWELD_DEVICE tile_writer(const conv_tile& tile, const Epilogue& epilogue, std::byte* tables, std::byte* sums)
       : tile_(tile),

@@ -41,9 +41,9 @@ class stage_gatherer {
                  k_block * k_block_length + first < conv.im2col.size);
         }
       }
-      asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+      fence_proxy_async();
       __syncwarp();
-      tma_pipeline::producer_commit(stage, thread == 0 ? conv.form.columns * swizzle_bytes : 0);
+      tma_pipeline::producer_commit(stage, thread == 0 ? conv.tile.columns * swizzle_bytes : 0);
     }
   }
 
@@ -63,7 +63,7 @@ class stage_gatherer {
     return {first, conv.im2col.places_outside(at)};
   }
 
-  TENWELD_DEVICE void gather(std::uint32_t k_block, const im2col_row& pixel, int first, bool any_exist) const {
+  TENWELD_DEVICE void gather(std::uint32_t row_address, const im2col_row& pixel, int first, bool any_exist) const {
     gathered_chunk<T> all_chunks[batch / chunk_length<T>] = {};
     if (any_exist) {
 #pragma unroll
@@ -79,9 +79,9 @@ class stage_gatherer {
     for (int i = 0; i < batch / chunk_length<T>; ++i) {
       const uint4 words = all_chunks[i].packed();
       const auto rounded = [](std::uint32_t word) { return Mma::tf32 ? rounded_for_tf32(word) : word; };
-      const int offset = swizzle(static_cast<int>(k_block) + (first / chunk_length<T> + i) * chunk_bytes, 3);
-      asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(offset), "r"(rounded(words.x)),
-                   "r"(rounded(words.y)), "r"(rounded(words.z)), "r"(rounded(words.w)));
+      const int offset = swizzle(static_cast<int>(row_address) + (first / chunk_length<T> + i) * chunk_bytes, 3);
+      st_shared(static_cast<std::uint32_t>(offset),
+                {rounded(words.x), rounded(words.y), rounded(words.z), rounded(words.w)});
     }
   }
 

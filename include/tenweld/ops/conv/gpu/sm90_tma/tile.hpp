@@ -2,32 +2,31 @@
 // terms.
 #pragma once
 
-#include "tenweld/gemm/gpu/sm90/pipeline.hpp"
+#include "tenweld/gemm/gpu/sm90/writer.hpp"
 #include "tenweld/ops/conv/gpu/im2col.hpp"
+#include "tenweld/ops/conv/gpu/sm90_tma/maps.hpp"
+#include "tenweld/ops/conv/plan/tma_tiling.hpp"
 
 #if TENWELD_HAS_CUDA
 
+#include <cstddef>
 #include <cstdint>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
 /// One launch. Tiles are numbered by split, then columns, then rows, then group, and blocks take them in turn.
 struct tma_conv {
-  static constexpr int max_gemms = 4;
-
-  tensor_map inputs[max_gemms];
-  tensor_map weights[max_gemms];  ///< as [chunk][phase on axis 1][far channel][tap][near channel]
-  tma_gemm gemms[max_gemms];
+  CUtensorMap inputs[max_launch_gemms];
+  CUtensorMap weights[max_launch_gemms];  ///< as [chunk][phase on axis 1][far channel][tap][near channel]
+  tma_gemm gemms[max_launch_gemms];
   chunk_source x;
   im2col_layout im2col;  ///< if it has a size, `x` is gathered and has no maps
   int gemm_count;
-  tile_shape form;
+  tile_shape tile;
   divider column_tiles;  ///< of all the GEMMs
   divider row_tiles;     ///< of the longest
   divider blocks;
-  /// If the tiles are too few for the device, a cluster of blocks sums each in splits, each of some of the stages. A
-  /// block then has only one tile.
-  divider splits;
+  divider splits;    ///< of K, among the blocks of a cluster; with several, a block has only one tile
   divider k_blocks;  ///< of a tap
   std::uint32_t tiles;
   int out[spatial_axes];
@@ -39,7 +38,7 @@ struct tma_conv {
 
 struct tma_tile {
   const tma_conv& conv;
-  std::uint32_t first_stage = 0;  ///< stages go through the lines of each tap in turn
+  std::uint32_t first_stage = 0;  ///< stages go through the K blocks of each tap in turn
   int stage_count = 0;
   int gemm_index = 0;
   int group = 0;
@@ -58,6 +57,9 @@ struct tma_tile {
   }
 
   [[nodiscard]] TENWELD_DEVICE const tma_gemm& gemm() const { return conv.gemms[gemm_index]; }
+  [[nodiscard]] TENWELD_DEVICE const tile_shape& shape() const { return conv.tile; }
+  [[nodiscard]] TENWELD_DEVICE int depth() const { return conv.in_channels; }
+  TENWELD_DEVICE void prepare(std::byte* /*stage*/) const {}
   [[nodiscard]] TENWELD_DEVICE bool has_row(int row) const {
     return row < lesser(gemm().tile_rows, gemm().rows - first_row);
   }
@@ -77,7 +79,7 @@ struct tma_tile {
     at[batch_axis] = static_cast<int>(rest);
   }
 
-  /// A stage has a line for each row, and then the weights as [chunk][column].
+  /// A stage has a K block for each row, and then the weights as [chunk][column].
   TENWELD_DEVICE void copy_weights(const copy_target& stage, const int (&taps)[spatial_axes], int k_block) const {
     int tap = group;
 #pragma unroll
@@ -85,9 +87,8 @@ struct tma_tile {
       const phase_group& axis = gemm().axes[i];
       tap = tap * conv.kernel[i] + axis.kernel_first + taps[i] * axis.kernel_step + first_phase[i];
     }
-    conv.weights[gemm_index].copy_chunks(
-        stage.after(conv.form.rows * swizzle_bytes),
-        {0, tap, first_channel >> gemm().bits.near_channel, 0, k_block * swizzle_chunks});
+    tma_load_tiled(stage.after(conv.tile.rows * swizzle_bytes), conv.weights[gemm_index],
+                   {0, tap, first_channel >> gemm().bits.near_channel, 0, k_block * swizzle_chunks});
   }
 
   /// One thread calls it.
@@ -107,9 +108,9 @@ struct tma_tile {
 #pragma unroll 1
       for (int k_block = greater(static_cast<int>(first_stage) - before, 0); k_block < end_k_block; ++k_block) {
         const copy_target stage = pipeline.producer_acquire();
-        tma_pipeline::producer_commit(stage, (own.tile_rows + conv.form.columns) * swizzle_bytes);
+        tma_pipeline::producer_commit(stage, (own.tile_rows + conv.tile.columns) * swizzle_bytes);
         at[channel_axis] = group * conv.in_channels + k_block * swizzle_chunks * chunk_length<T>;
-        conv.inputs[gemm_index].copy_pixels(stage, at, offsets);
+        load_pixels(stage, conv.inputs[gemm_index], at, offsets);
         copy_weights(stage, taps, k_block);
       }
 #pragma unroll
@@ -142,6 +143,60 @@ struct tma_tile {
     first_stage = conv.splits.quotient(k_split * stages);
     stage_count = static_cast<int>(conv.splits.quotient((k_split + 1) * stages) - first_stage);
   }
+};
+
+/// A tile_output whose masks have a byte for each axis, with a bit for each phase: the column's own, and those that are
+/// cropped in the row.
+class tma_tile_output {
+ public:
+  TENWELD_DEVICE explicit tma_tile_output(const tma_tile& tile) : tile_(tile), bits_(tile.gemm().bits) {}
+
+  [[nodiscard]] TENWELD_DEVICE bool has_channels_inner() const { return tile_.conv.channels_inner; }
+  [[nodiscard]] TENWELD_DEVICE bool has_vecs() const { return tile_.gemm().vectors; }
+  [[nodiscard]] TENWELD_DEVICE int fold_bits() const { return bits_.wide; }
+
+  TENWELD_DEVICE std::uint32_t locate_row(int row, int (&at)[conv_rank]) const {
+    const tma_gemm& gemm = tile_.gemm();
+    auto rest = static_cast<std::uint32_t>(tile_.first_row + row);
+    std::uint32_t mask = tile_.has_row(row) ? 0 : ~0U;
+#pragma unroll
+    for (int i = 0; i < spatial_axes; ++i) {
+      const phase_group& axis = gemm.axes[i];
+      at[i] = axis.out_first + static_cast<int>(gemm.positions[i].split(rest)) * axis.out_step +
+              tile_.first_phase[i] * axis.phase_step;
+      const int phases = 1 << bits_.of_phase(i);
+      if (at[i] >= 0 && at[i] + (phases - 1) * axis.phase_step < tile_.conv.out[i]) continue;
+#pragma unroll 1
+      for (int phase = 0; phase < phases; ++phase) {
+        const int own = at[i] + phase * axis.phase_step;
+        if (own < 0 || own >= tile_.conv.out[i]) mask |= 1U << (8 * i + phase);
+      }
+    }
+    at[channel_axis] = tile_.group * tile_.conv.out_channels + tile_.first_channel;
+    at[batch_axis] = static_cast<int>(rest);
+    return mask;
+  }
+
+  [[nodiscard]] TENWELD_DEVICE column_place locate_column(int column) const {
+    auto rest = static_cast<std::uint32_t>(column);
+    const auto take = [&](int bits) {
+      const std::uint32_t taken = rest & ((1U << bits) - 1);
+      rest >>= bits;
+      return taken;
+    };
+    const std::uint32_t near = take(bits_.near_channel);
+    const std::uint32_t wide = take(bits_.wide);
+    const std::uint32_t channel = take(bits_.far_channel) << bits_.near_channel | near;
+    const auto step = [&](int axis) { return static_cast<std::uint32_t>(tile_.gemm().axes[axis].phase_step); };
+    return {channel,
+            {wide * step(0), rest * step(1)},
+            1U << wide | 1U << (8 + rest) | 1U << 16,
+            tile_.conv.out_channels - tile_.first_channel - static_cast<int>(channel)};
+  }
+
+ private:
+  const tma_tile& tile_;
+  column_bits bits_;
 };
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend

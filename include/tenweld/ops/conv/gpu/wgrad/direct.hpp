@@ -2,7 +2,6 @@
 // of a vec of depthwise ones.
 #pragma once
 
-#include "tenweld/ops/conv/gpu/direct/kernel.hpp"
 #include "tenweld/ops/conv/gpu/wgrad/splits.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -13,18 +12,11 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
-inline constexpr int direct_gradient_taps = 16;
-
-/// Blocks are numbered by their taps, their pairs of channels and their split.
-struct direct_gradient {
+/// Blocks are numbered by their taps, their pairs of channels and their K split.
+struct direct_gradient : direct_gradient_tiling {
   gradient_geometry shape;
   chunk_source in;
   chunk_source out;
-  divider tap_tiles;
-  divider pair_tiles;
-  divider out_channels;
-  std::uint32_t pairs;  ///< or vecs of them
-  int pair_bits;        ///< the low ones of a thread's number; the others choose its pixels
 };
 
 template <class T, int Length>
@@ -101,44 +93,13 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads, Length == 1 ? 4 : 2
 }
 
 template <class T>
-class direct_gradient_plan {
- public:
-  direct_gradient_plan(const conv_problem& problem, const conv_tensor<T>& in, const conv_tensor<T>& out)
-      : problem_(problem), in_vecs_(has_depthwise_vecs(problem, in) && has_depthwise_vecs(problem, out)) {
-    job_.pairs = static_cast<std::uint32_t>(problem.weight_count() / problem.taps() / (in_vecs_ ? vec_length : 1));
-    job_.pair_bits =
-        in.strides[channel_axis] == 1
-            ? log2_above(static_cast<int>(lesser<std::size_t>(
-                  job_.pairs, in_vecs_ ? gpu_tuning::gradient_depthwise_bytes / (vec_length * sizeof(T)) : warp_size)))
-            : 0;
-    job_.tap_tiles = divider(divide_up(problem.taps(), direct_gradient_taps));
-    job_.pair_tiles = divider(divide_up<std::int64_t>(job_.pairs, 1 << job_.pair_bits));
-    job_.out_channels = divider(problem.out_channels);
-  }
-
-  [[nodiscard]] std::int64_t blocks_per_split() const {
-    return std::int64_t{job_.tap_tiles.divisor()} * job_.pair_tiles.divisor();
-  }
-  /// Several times what fits, since nothing here is costly to start.
-  [[nodiscard]] int resident_blocks() const { return in_vecs_ ? 4 : 16; }
-
-  [[nodiscard]] const conv_problem& summed() const { return problem_; }
-
-  void run(const char* op, const gpu& device, const gradient_piece& piece, const gradient_target<T>& target) {
-    job_.shape = piece.shape;
-    job_.in = piece.in;
-    job_.out = piece.out;
-    launch(op, device, in_vecs_ ? &direct_gradient_kernel<T, vec_length> : &direct_gradient_kernel<T, 1>,
-           {blocks_per_split() * piece.shape.splits, gpu_tuning::block_threads}, job_, target);
-  }
-
- private:
-  static constexpr int vec_length = sizeof(T) <= 4 ? direct_channels : 1;
-
-  const conv_problem& problem_;
-  bool in_vecs_;
-  direct_gradient job_{};
-};
+void launch_direct_gradient(const char* op, const gpu& device, const gradient_plan& plan, const gradient_piece& piece,
+                            const gradient_target<T>& target) {
+  constexpr int length = sizeof(T) <= 4 ? direct_channels : 1;
+  launch(op, device, plan.direct.in_vecs ? &direct_gradient_kernel<T, length> : &direct_gradient_kernel<T, 1>,
+         {plan.tiles * piece.shape.splits, gpu_tuning::block_threads}, {plan.direct, piece.shape, piece.in, piece.out},
+         target);
+}
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend
 

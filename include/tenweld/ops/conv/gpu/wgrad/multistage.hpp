@@ -1,45 +1,30 @@
-// The weights' gradient as a GEMM. Rows are the output's channels, columns are taps and the input's channels,
-// and the sum runs over the output's pixels.
+// The weights' gradient on the multistage mainloop. See ops/conv/plan/gradient_tiling.hpp.
 #pragma once
 
 #include "tenweld/backend/gpu/tuning.hpp"
+#include "tenweld/gemm/gpu/multistage.hpp"
 #include "tenweld/gemm/gpu/warp_mma_mn.hpp"
-#include "tenweld/ops/conv/gpu/chunk_copy.hpp"
 #include "tenweld/ops/conv/gpu/im2col.hpp"
 #include "tenweld/ops/conv/gpu/wgrad/splits.hpp"
 #include "tenweld/ops/conv/gpu/wgrad/writer.hpp"
 
 #if TENWELD_HAS_CUDA
 
-#include <concepts>
 #include <cstddef>
 #include <cstdint>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
-inline constexpr int gradient_threads = 4 * warp_size;
 template <class T>
 inline constexpr int wide_stage_pixels = 128 / sizeof(T);
 
 /// Blocks are numbered by column tile, row tile, group and split.
-struct multistage_gradient {
+struct multistage_gradient : multistage_gradient_tiling {
   gradient_geometry shape;
   chunk_source in;
   chunk_source out;
   im2col_layout im2col;
   column_order order;
-  int column_chunks;  ///< of all tiles
-  int warps_across;
-  int tile_row_chunks;
-  int tile_column_chunks;
-  divider column_tiles;
-  divider row_tiles;
-  divider groups;
-  int stage_pixels;
-  int sharer_bits;  ///< 2^this many warps may share each stage's pixels, since the others would have no rows
-  int row_planes;
-  int column_planes;
-  int table_bytes;
 };
 
 /// The pixels of a stage, which are a power of two.
@@ -124,7 +109,7 @@ struct gradient_block {
                                          first_column_chunk,
                                          column_chunks};
     __syncthreads();
-    tile.put(mma, warp_row_chunk * per_chunk, warp_column_chunk * per_chunk);
+    mma.put(memory + (warp_row_chunk * tile.pitch + warp_column_chunk) * per_chunk, tile.pitch);
     __syncthreads();
     if (const int bits = sharer_bits(job); bits != 0) {
       tile.add_shares((job.tile_row_chunks * per_chunk) >> bits, 1 << bits);
@@ -144,8 +129,8 @@ __global__ void __launch_bounds__(gradient_threads, Mma::wide ? 2 : 4)
   __builtin_assume(blockDim.x == gradient_threads);
   // A wide tile's are constants, which takes most of the arithmetic out of its addresses.
   const int stage_pixels = Mma::wide ? wide_stage_pixels<T> : job.stage_pixels;
-  const int row_planes = Mma::wide ? 128 / per_chunk / plane_chunks : job.row_planes;
-  const int plane_bytes = stage_pixels * plane_chunks * chunk_bytes;
+  const int row_planes = Mma::wide ? 128 / per_chunk / swizzle_chunks : job.row_planes;
+  const int plane_bytes = stage_pixels * swizzle_chunks * chunk_bytes;
   const int stage_bytes = (row_planes + (Mma::wide ? row_planes : job.column_planes)) * plane_bytes;
   const auto thread = static_cast<int>(threadIdx.x);
 
@@ -205,135 +190,35 @@ __global__ void __launch_bounds__(gradient_threads, Mma::wide ? 2 : 4)
   mma_type mma;
   mma.columns = (share.column_chunks - share.warp_column_chunk) * per_chunk;
   const auto multiply = [&](int slot) {
-    share.multiply(job, mma, stages + slot * stage_bytes, stage_pixels, row_planes * plane_chunks);
+    share.multiply(job, mma, stages + slot * stage_bytes, stage_pixels, row_planes * swizzle_chunks);
   };
   locate_next_stage();
   multistage_mainloop(divide_up(end_pixel - first_pixel, stage_pixels), fill, [] {}, multiply);
 
   // Working the share out again spares the products' registers.
-  std::uint32_t block = 0;
-  asm volatile("mov.u32 %0, %%ctaid.x;" : "=r"(block));
-  gradient_block<Mma>(job, block).write(job, mma, reinterpret_cast<compute_t<T>*>(stages), target);
-}
-
-/// An operand that many tiles would have to gather is first put into whole chunks.
-template <class T>
-storage_ptr<gpu> copy_if_repaid(const char* op, const gpu& device, chunk_source& x, const shape_t<conv_rank>& shape,
-                                std::int64_t readers, std::int64_t& spare_bytes) {
-  const bool repaid = x.piece_bytes < chunk_bytes && readers >= gpu_tuning::gradient_readers_to_copy;
-  return repaid ? copy_into_chunks<T>(op, device, x, shape, spare_bytes) : nullptr;
+  gradient_block<Mma>(job, fresh_block_index()).write(job, mma, reinterpret_cast<compute_t<T>*>(stages), target);
 }
 
 template <class T>
-class tiled_gradient_plan {
- public:
-  tiled_gradient_plan(const char* op, const gpu& device, const conv_problem& given, bool by_im2col)
-      : by_im2col_(by_im2col), problem_(by_im2col ? over_im2col(given) : given) {
-    const conv_problem& problem = problem_;
-    job_.column_chunks = static_cast<int>(chunks_per_tap() * problem.taps());
-    const std::int64_t columns = std::int64_t{job_.column_chunks} * per_chunk;
-    const auto area = [&](int rows, int across) {
-      return divide_up(problem.out_channels, rows) * rows * divide_up(columns, across) * across;
-    };
-    const int limit = shared_memory_limit(op, device);
-    job_.warps_across = 1;
-    const auto narrow_area = [&](int across) {
-      return area(narrow::warp_rows * 4 / across, narrow::warp_columns * across);
-    };
-    for (int across = 2; across <= 4; across *= 2) {
-      if (narrow_area(across) < narrow_area(job_.warps_across)) job_.warps_across = across;
-    }
-    const int wide_percent =
-        sizeof(T) == 4 && !problem.tf32 ? gpu_tuning::gradient_wide_fma_percent : gpu_tuning::gradient_wide_percent;
-    wide_ = sizeof(T) < 8 && !by_im2col && limit >= gpu_tuning::conv_multiprocessor_bytes / 2 && columns > 96 &&
-            100 * area(128, 128) <= wide_percent * narrow_area(job_.warps_across);
-    if (wide_) job_.warps_across = 2;
-
-    const int warp_row_chunks = (wide_ ? 64 : narrow::warp_rows) / per_chunk;
-    const auto row_chunks = static_cast<int>(divide_up(problem.out_channels, per_chunk));
-    job_.tile_row_chunks = warp_row_chunks * 4 / job_.warps_across;
-    job_.row_planes =
-        divide_up(lesser(job_.tile_row_chunks, divide_up(row_chunks, warp_row_chunks) * warp_row_chunks), plane_chunks);
-    job_.tile_column_chunks = narrow::warp_columns * job_.warps_across / per_chunk;
-    const auto all_warps_chunks =
-        static_cast<int>(divide_up<std::int64_t>(columns, narrow::warp_columns)) * (narrow::warp_columns / per_chunk);
-    job_.column_planes = divide_up(lesser(job_.tile_column_chunks, all_warps_chunks), plane_chunks);
-    job_.row_tiles = divider(divide_up(row_chunks, job_.tile_row_chunks));
-    job_.column_tiles = divider(divide_up(job_.column_chunks, job_.tile_column_chunks));
-    job_.groups = divider(problem.groups);
-
-    job_.stage_pixels = gradient_geometry::split_grain;
-    if (wide_) {
-      job_.row_planes = job_.column_planes = job_.tile_row_chunks / plane_chunks;
-      job_.stage_pixels = wide_stage_pixels<T>;
-    }
-    const int least_pixels = greater(2 * per_chunk, 8);
-    const int most_bytes = lesser(gpu_tuning::gradient_narrow_stage_bytes, (limit - 8192) / pipeline_stages);
-    while (!wide_ && stage_bytes() > most_bytes && job_.stage_pixels > least_pixels) job_.stage_pixels /= 2;
-    const int idle_factor = wide_ ? 1 : job_.tile_row_chunks / greater(row_chunks, warp_row_chunks);
-    while (2 << job_.sharer_bits <= lesser(idle_factor, job_.stage_pixels / least_pixels)) ++job_.sharer_bits;
-    const int chunk_table_bytes = by_im2col ? per_chunk * int{sizeof(im2col_element)} : int{sizeof(gradient_tap)};
-    const int tables =
-        2 * job_.stage_pixels * int{sizeof(gradient_pixel)} + job_.tile_column_chunks * chunk_table_bytes;
-    job_.table_bytes = divide_up(tables, 1024) * 1024;
-    resident_ = lesser(wide_ ? 2 : 4, greater(limit / (shared_bytes() + 512), 1));
-  }
-
-  [[nodiscard]] std::int64_t blocks_per_split() const {
-    return problem_.groups * job_.row_tiles.divisor() * job_.column_tiles.divisor();
-  }
-  [[nodiscard]] int resident_blocks() const { return resident_; }
-
-  /// The problem whose weights the kernel's sums are laid out as.
-  [[nodiscard]] const conv_problem& summed() const { return problem_; }
-
-  void run(const char* op, const gpu& device, const gradient_piece& piece, const gradient_target<T>& target) {
-    const gradient_geometry& shape = job_.shape = piece.shape;
-    job_.in = piece.in;
-    job_.out = piece.out;
-    const bool taps_inner = target.splits == nullptr && shape.pixels <= gpu_tuning::gradient_pixels_in_result_order;
-    job_.order = {divider(taps_inner ? problem_.taps() : chunks_per_tap()), taps_inner};
-    std::int64_t spare_bytes = piece.spare_bytes;
-    std::int64_t input_readers = by_im2col_ ? 0 : job_.row_tiles.divisor() * problem_.taps();
-    for (const conv_axis& axis : problem_.axes) input_readers /= axis.stride;
-    const auto out_copy =
-        copy_if_repaid<T>(op, device, job_.out, piece.problem.output_shape(), job_.column_tiles.divisor(), spare_bytes);
-    const auto in_copy =
-        copy_if_repaid<T>(op, device, job_.in, piece.problem.input_shape(), input_readers, spare_bytes);
-    if (by_im2col_) job_.im2col = im2col_layout::of(piece.problem, piece.in);
-    job_.in.channels = static_cast<int>(problem_.in_channels);
-    auto* kernel = kernel_for<false>();
-    if constexpr (std::same_as<T, float>) kernel = problem_.tf32 ? kernel_for<true>() : kernel;
-    launch(op, device, kernel,
-           {blocks_per_split() * shape.splits, gradient_threads, static_cast<std::size_t>(shared_bytes())}, job_,
-           target);
-  }
-
- private:
-  using narrow = mma_policy<T, false, false>;
-  static constexpr int per_chunk = chunk_length<T>;
-
-  template <bool Tf32>
-  [[nodiscard]] auto* kernel_for() const {
-    return wide_ ? &multistage_gradient_kernel<mma_policy<T, Tf32, (sizeof(T) < 8)>>
-                 : &multistage_gradient_kernel<mma_policy<T, Tf32, false>>;
-  }
-
-  [[nodiscard]] std::int64_t chunks_per_tap() const { return divide_up(problem_.in_channels, per_chunk); }
-  [[nodiscard]] int stage_bytes() const {
-    return (job_.row_planes + job_.column_planes) * job_.stage_pixels * plane_chunks * chunk_bytes;
-  }
-  [[nodiscard]] int shared_bytes() const {
-    const int sums = job_.tile_row_chunks * per_chunk * padded_columns(job_.tile_column_chunks * per_chunk);
-    return job_.table_bytes + greater(pipeline_stages * stage_bytes(), sums * int{sizeof(compute_t<T>)});
-  }
-
-  bool by_im2col_;
-  conv_problem problem_;
-  multistage_gradient job_{};
-  bool wide_ = false;
-  int resident_ = 1;
-};
+void launch_multistage_gradient(const char* op, const gpu& device, const gradient_plan& plan,
+                                const gradient_piece& piece, const gradient_target<T>& target) {
+  const conv_problem summed = plan.summed();
+  const bool taps_inner = target.splits == nullptr && piece.shape.pixels <= gpu_tuning::gradient_pixels_in_result_order;
+  multistage_gradient job{
+      plan.multistage,
+      piece.shape,
+      piece.in,
+      piece.out,
+      {},
+      {divider(taps_inner ? summed.taps() : divide_up(summed.in_channels, chunk_length<T>)), taps_inner}};
+  if (plan.by_im2col) job.im2col = im2col_layout::of(piece.problem, piece.in);
+  job.in.channels = static_cast<int>(summed.in_channels);
+  const auto of_policy = []<class Mma>(Mma /*policy*/) { return &multistage_gradient_kernel<Mma>; };
+  launch(op, device,
+         plan.tile == wide_multistage_tile ? with_mma_policy<T, true>(summed.tf32, of_policy)
+                                           : with_mma_policy<T, false>(summed.tf32, of_policy),
+         {plan.tiles * piece.shape.splits, gradient_threads, static_cast<std::size_t>(job.shared_bytes)}, job, target);
+}
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend
 

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "tenweld/ops/conv/gpu/wgrad/multistage.hpp"
-#include "tenweld/ops/conv/plan/pieces.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -13,17 +12,10 @@
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
 /// Tiles are numbered by row tile, column tile and group.
-struct shallow_gradient {
+struct shallow_gradient : shallow_gradient_tiling {
   gradient_geometry shape;
   chunk_source in;
   chunk_source out;
-  divider taps;
-  divider stages;  ///< of a tile
-  divider row_tiles;
-  divider column_tiles;
-  int columns;
-  int tiles;
-  int tiles_per_block;
 };
 
 /// The tiles of one column. Shared memory has the pipeline's rows, then the columns of each stage, then the pixels.
@@ -31,8 +23,8 @@ template <class Mma>
 class shallow_column {
  public:
   using T = typename Mma::element;
-  static constexpr int side = gradient_threads;  ///< of a tile
-  static constexpr int stage_pixels = sizeof(T) == 2 ? 64 : 16;
+  static constexpr int side = shallow_gradient::side;
+  static constexpr int stage_pixels = shallow_gradient::stage_pixels(sizeof(T));
   static constexpr int stage_bytes = stage_pixels * side * sizeof(T);
 
   TENWELD_DEVICE shallow_column(const shallow_gradient& job, std::byte* memory, std::uint32_t number)
@@ -40,10 +32,6 @@ class shallow_column {
         memory_(memory),
         first_column_(static_cast<int>(job.column_tiles.split(number)) * side),
         group_(static_cast<int>(number)) {}
-
-  static int shared_bytes(int stages) {
-    return (pipeline_stages + stages) * stage_bytes + stages * stage_pixels * int{sizeof(gradient_pixel)};
-  }
 
   TENWELD_DEVICE static gradient_pixel* pixels_in(const shallow_gradient& job, std::byte* memory) {
     return reinterpret_cast<gradient_pixel*>(memory + (pipeline_stages + job.stages.divisor()) * stage_bytes);
@@ -162,45 +150,16 @@ __global__ void __launch_bounds__(gradient_threads, 2)
   }
 }
 
-/// Queues the gradient into `result`, which is aligned, or returns false if another kernel should.
-template <class Mma, class T>
-bool try_shallow_gradient(const char* op, const gpu& device, const conv_problem& problem, const conv_tensor<T>& in,
-                          const conv_tensor<T>& out, T* result) {
-  using column = shallow_column<Mma>;
-  const std::int64_t columns = problem.in_channels * problem.taps();
-  const auto stages = divide_up<std::int64_t>(problem.positions(), column::stage_pixels);
-  if (stages > gpu_tuning::gradient_shallow_bytes / column::stage_bytes - pipeline_stages ||
-      lesser(columns, problem.out_channels) <= column::side / 2 || columns % chunk_length<T> != 0) {
-    return false;
-  }
-  const int shared_bytes = column::shared_bytes(static_cast<int>(stages));
-  int pieces = 0;
-  for_each_conv_piece({problem}, max_conv_piece, [&](const conv_piece& /*piece*/) { ++pieces; });
-  if (pieces > 1 || 2 * (shared_bytes + 1024) > shared_memory_limit(op, device)) return false;
-
-  const std::int64_t row_tiles = divide_up(problem.out_channels, column::side);
-  const std::int64_t column_tiles = divide_up(columns, column::side);
-  const std::int64_t tiles = problem.groups * row_tiles * column_tiles;
-  const std::int64_t tiles_per_block = divide_up(tiles, 2 * multiprocessor_count(op, device));
-  if (problem.positions() > lesser(tiles_per_block, row_tiles) * gpu_tuning::gradient_shallow_pixels) return false;
-
-  chunk_source rows = chunk_source::of(out, {}, problem.out_channels);
-  std::int64_t spare_bytes = problem.workspace() * std::int64_t{sizeof(T)} - 1;
-  const auto copy = copy_if_repaid<T>(op, device, rows, problem.output_shape(), column_tiles, spare_bytes);
-  launch(op, device, &shallow_gradient_kernel<Mma>,
-         {divide_up(tiles, tiles_per_block), gradient_threads, static_cast<std::size_t>(shared_bytes)},
-         {.shape = gradient_geometry(problem, 1),
-          .in = chunk_source::of(in, {}, problem.in_channels),
-          .out = rows,
-          .taps = divider(problem.taps()),
-          .stages = divider(stages),
-          .row_tiles = divider(row_tiles),
-          .column_tiles = divider(column_tiles),
-          .columns = static_cast<int>(columns),
-          .tiles = static_cast<int>(tiles),
-          .tiles_per_block = static_cast<int>(tiles_per_block)},
+/// `result` is aligned.
+template <class T>
+void launch_shallow_gradient(const char* op, const gpu& device, const gradient_plan& plan, const gradient_piece& piece,
+                             T* result) {
+  const shallow_gradient job{plan.shallow, piece.shape, piece.in, piece.out};
+  launch(op, device,
+         with_mma_policy<T, true>(plan.element.tf32,
+                                  []<class Mma>(Mma /*policy*/) { return &shallow_gradient_kernel<Mma>; }),
+         {divide_up(job.tiles, job.tiles_per_block), gradient_threads, static_cast<std::size_t>(job.shared_bytes)}, job,
          result);
-  return true;
 }
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend

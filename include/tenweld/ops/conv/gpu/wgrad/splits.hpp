@@ -1,10 +1,10 @@
-// What the kernels for the weights' gradient share. Its long sums are cut into splits, one to a block, and the splits
-// are then added in a fixed order.
+// What the kernels for the weights' gradient share: the places of pixels and taps, and the reduction of K splits.
 #pragma once
 
 #include "tenweld/backend/gpu/evaluator.hpp"
 #include "tenweld/backend/gpu/tuning.hpp"
 #include "tenweld/gemm/gpu/staging.hpp"
+#include "tenweld/ops/conv/plan/gradient_candidates.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -27,10 +27,10 @@ struct alignas(16) gradient_tap {
   std::int64_t offset;
 };
 
+static_assert(sizeof(gradient_pixel) == gradient_entry_bytes && sizeof(gradient_tap) == gradient_entry_bytes);
+
 /// A piece of an ordinary convolution.
 struct gradient_geometry {
-  static constexpr int split_grain = 64;
-
   struct axis {
     divider out;
     divider kernel;
@@ -57,7 +57,7 @@ struct gradient_geometry {
                  static_cast<int>(own.pad)};
       pixels *= static_cast<int>(own.out);
     }
-    split_pixels = static_cast<int>(divide_up<std::int64_t>(pixels, most_splits * split_grain)) * split_grain;
+    split_pixels = split_pixels_of(pixels, most_splits);
     splits = static_cast<int>(divide_up<std::int64_t>(pixels, split_pixels));
   }
 
@@ -115,7 +115,6 @@ struct gradient_piece {
   gradient_geometry shape;
   chunk_source in;
   chunk_source out;
-  std::int64_t spare_bytes;  ///< for copies of those two
 };
 
 /// Splits are [split][row][tap][channel], which the kernels write in whole sectors. The result is [row][channel][tap].

@@ -1,10 +1,12 @@
-// The parts of a TMA weights' gradient. They lie in *squares* of eight rows by eight channels, which a warp writes
-// whole, as [split][group][rows][channels][tap].
+// The partial sums of the weights' gradient on sm_90a. They lie in *squares* of eight rows by eight channels, which a
+// warp writes whole, as [split][group][rows][channels][tap].
 #pragma once
 
 #include "tenweld/backend/gpu/evaluator.hpp"
+#include "tenweld/backend/gpu/ptx/grid_dependency.hpp"
 #include "tenweld/backend/gpu/runtime.hpp"
 #include "tenweld/gemm/gpu/staging.hpp"
+#include "tenweld/ops/conv/plan/gradient_tiling.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -14,7 +16,7 @@
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
 struct gradient_squares {
-  static constexpr int side = 8;
+  static constexpr int side = gradient_square_side;
   static constexpr int area = side * side;
 
   float* first = nullptr;
@@ -26,8 +28,7 @@ struct gradient_squares {
   divider across;
 
   explicit gradient_squares(const conv_problem& problem)
-      : split_size(problem.groups * divide_up(problem.out_channels, side) * divide_up(problem.in_channels, side) *
-                   problem.taps() * area),
+      : split_size(squared_weight_count(problem)),
         taps(static_cast<int>(problem.taps())),
         rows(static_cast<int>(problem.out_channels)),
         channels(static_cast<int>(problem.in_channels)),

@@ -27,9 +27,6 @@ struct column_order {
   }
 };
 
-/// Keeps the rows that a warp writes at once in different banks.
-TENWELD_GENERIC int padded_columns(int columns) { return columns + 8; }
-
 template <class T>
 struct finished_gradient_tile {
   compute_t<T>* sums;
@@ -38,17 +35,6 @@ struct finished_gradient_tile {
   int rows;
   int first_chunk;
   int chunks;
-
-  /// A warp's share starts at this row and column of the tile.
-  template <class Mma>
-  TENWELD_DEVICE void put(const mn_major_mma<Mma>& share, int row, int column) const {
-#pragma unroll
-    for (int i = 0; i < Mma::lane_rows; ++i) {
-      compute_t<T>* const own = sums + (row + share.row_of(i)) * pitch + column;
-#pragma unroll
-      for (int j = 0; j < Mma::lane_columns; ++j) own[share.column_of(j)] = share.sums[i][j];
-    }
-  }
 
   /// Adds to the first rows their other shares, which lie so many rows `apart`. All threads of the block call it.
   TENWELD_DEVICE void add_shares(int apart, int shares) const {

@@ -1,4 +1,4 @@
-// Scratch memory for a convolution, and the threads that share it out.
+// Scratch memory for a GEMM, and the threads that share it out.
 #pragma once
 
 #include <atomic>
@@ -10,15 +10,9 @@
 #include "tenweld/backend/cpu/memory.hpp"
 #include "tenweld/backend/cpu/thread_pool.hpp"
 #include "tenweld/backend/cpu/tuning.hpp"
-#include "tenweld/ops/conv/cpu/steps.hpp"
-#include "tenweld/ops/conv/plan/problem.hpp"
+#include "tenweld/gemm/cpu/box.hpp"
 
-namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv {
-
-/// Scratch stays under the size of the input, the weights and the output together. This leaves room to align it.
-inline std::int64_t workspace_budget(const conv_problem& problem, std::int64_t element_size) {
-  return greater(problem.element_total() * element_size, cpu_tuning::least_conv_workspace_bytes) - 8 * line_bytes;
-}
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::gemm {
 
 /// The first cache line that starts at `memory` or after it.
 inline std::byte* first_line(const void* memory) {
@@ -67,7 +61,7 @@ template <class Body>
 void share_tasks(const cpu& device, int most_threads, std::int64_t count, std::int64_t bytes, std::int64_t budget,
                  const Body& body) {
   const auto threads = lesser(lesser<std::int64_t>(most_threads, count), greater<std::int64_t>(budget / bytes, 1));
-  const std::int64_t length = threads == 1 ? count : divide_up(count, threads * cpu_tuning::conv_ranges_per_thread);
+  const std::int64_t length = threads == 1 ? count : divide_up(count, threads * cpu_tuning::gemm_ranges_per_thread);
   workspace memory(device, threads * bytes);
   std::atomic<std::int64_t> next = 0;
   const auto serve = [&](std::int64_t thread) {
@@ -82,14 +76,4 @@ void share_tasks(const cpu& device, int most_threads, std::int64_t count, std::i
   thread_pool::instance().run(work, static_cast<int>(threads) - 1);
 }
 
-/// How many threads the products of a convolution repay.
-inline int threads_for_products(const cpu& device, const conv_problem& problem) {
-  const shape_t<conv_rank> short_side = problem.transposed ? problem.input_shape() : problem.output_shape();
-  const std::int64_t picoseconds = problem.weight_count() / short_side[1] * cpu_tuning::picoseconds_per_product;
-  const int by_products = threads_for(device, element_count(short_side), picoseconds);
-  const int by_bytes =
-      threads_for(device, problem.element_total() * std::int64_t{sizeof(float)}, 2 * cpu_tuning::picoseconds_per_byte);
-  return greater(by_products, by_bytes);
-}
-
-}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::gemm

@@ -1,4 +1,4 @@
-// The register-blocked kernel under every convolution:
+// The register-blocked microkernel under every GEMM. A is a *patch* whose rows are *places*, and B a packed *panel*:
 //   sum[place][column] += patch[place + offset[k]] * panel[k][column]
 // Each sum takes its terms in the order of k, so its bits do not depend on how the work is cut up.
 #pragma once
@@ -10,9 +10,9 @@
 #include "tenweld/backend/cpu/simd/matrix.hpp"
 #include "tenweld/backend/cpu/tuning.hpp"
 #include "tenweld/base/tuple.hpp"
-#include "tenweld/ops/conv/cpu/prefetcher.hpp"
+#include "tenweld/gemm/cpu/prefetcher.hpp"
 
-namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv {
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::gemm {
 
 /// What the lanes of a register run along.
 enum class lanes_along : std::uint8_t {
@@ -53,7 +53,7 @@ inline std::int64_t finish_places(place* first, place* end) {
 }
 
 template <class S>
-struct products {
+struct microkernel_work {
   const S* patch = nullptr;  ///< or the input itself, where that needs no copy
   const place* places = nullptr;
   std::int64_t place_count = 0;
@@ -69,11 +69,11 @@ struct products {
 };
 
 template <class S, lanes_along Form, int Width>
-struct product_kernel {
-  using signature = void(const products<S>*);
+struct register_block {
+  using signature = void(const microkernel_work<S>*);
 
   template <class Isa>
-  TENWELD_INLINE static void run([[maybe_unused]] const products<S>* work) {
+  TENWELD_INLINE static void run([[maybe_unused]] const microkernel_work<S>* work) {
     if constexpr (Width <= widest_block(Form, Isa::bytes)) {
       run_blocks<Isa>(*work, indices_below<places_in_block(Width, Isa::bytes)>{}, indices_below<Width>{});
     }
@@ -130,12 +130,12 @@ struct product_kernel {
   }
 
   template <class Isa>
-  TENWELD_INLINE static S* sums_at(const products<S>& work, S* of_place, int index) {
+  TENWELD_INLINE static S* sums_at(const microkernel_work<S>& work, S* of_place, int index) {
     return of_place + (Form == lanes_along::patch ? work.column_offsets[index] : index * lanes<Isa>);
   }
 
   template <class Isa, int... Vs>
-  TENWELD_INLINE static void resume(registers<Isa>& sums, const products<S>& work, S* of_place,
+  TENWELD_INLINE static void resume(registers<Isa>& sums, const microkernel_work<S>& work, S* of_place,
                                     indices<Vs...> /*all*/) {
     ((sums.at[Vs] = simd::full_reg<S, Isa>::load(sums_at<Isa>(work, of_place, Vs))), ...);
   }
@@ -146,14 +146,14 @@ struct product_kernel {
   }
 
   template <class Isa, int... Vs>
-  TENWELD_INLINE static void store(const registers<Isa>& sums, const products<S>& work, S* of_place,
+  TENWELD_INLINE static void store(const registers<Isa>& sums, const microkernel_work<S>& work, S* of_place,
                                    indices<Vs...> /*all*/) {
     (sums.at[Vs].store(sums_at<Isa>(work, of_place, Vs)), ...);
   }
 
   /// The lanes past the last column lie on another place's sums, which must stay.
   template <class Isa, int... Vs>
-  TENWELD_INLINE static void store_short(registers<Isa>& sums, const products<S>& work, S* of_place,
+  TENWELD_INLINE static void store_short(registers<Isa>& sums, const microkernel_work<S>& work, S* of_place,
                                          indices<Vs...> all) {
     using mask_lane = signed_of_size<sizeof(S)>;
     static constexpr mask_lane ones_then_zeros[32] = {-1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1};
@@ -163,7 +163,7 @@ struct product_kernel {
   }
 
   template <class Isa, int... Ms, int... Vs>
-  TENWELD_INLINE static void run_blocks(const products<S>& work, indices<Ms...> places, indices<Vs...> all) {
+  TENWELD_INLINE static void run_blocks(const microkernel_work<S>& work, indices<Ms...> places, indices<Vs...> all) {
     constexpr std::int64_t panel_pitch = Width * (Form == lanes_along::patch ? 1 : lanes<Isa>);
     auto ahead = reinterpret_cast<std::uintptr_t>(work.panel + work.depth * panel_pitch);
     for (const place* at = work.places; at < work.places + work.place_count; at += sizeof...(Ms)) {
@@ -206,9 +206,9 @@ struct product_kernel {
 
 /// The kernels of one form, and how they want columns cut into panels.
 template <class S>
-class multiplier {
+class microkernel {
  public:
-  explicit multiplier(lanes_along form)
+  explicit microkernel(lanes_along form)
       : unit_(form == lanes_along::patch ? 1 : simd::vector_bytes() / int{sizeof(S)}),
         widest_(widest_block(form, simd::vector_bytes())),
         steps_between_turns_(steps_between_turns(form)) {
@@ -234,7 +234,7 @@ class multiplier {
     return divide_up(places, in_block) * divide_up(depth, steps_between_turns_);
   }
 
-  void operator()(const products<S>& work) const { kernels_[registers_for(work.columns) - 1](&work); }
+  void operator()(const microkernel_work<S>& work) const { kernels_[registers_for(work.columns) - 1](&work); }
 
  private:
   [[nodiscard]] std::int64_t registers_for(std::int64_t columns) const {
@@ -243,13 +243,13 @@ class multiplier {
 
   template <lanes_along Form, int... Is>
   void choose(indices<Is...> /*widths*/) {
-    ((kernels_[Is] = simd::dispatch<product_kernel<S, Form, Is + 1>>()), ...);
+    ((kernels_[Is] = simd::dispatch<register_block<S, Form, Is + 1>>()), ...);
   }
 
   int unit_;
   int widest_;
   std::int64_t steps_between_turns_;
-  void (*kernels_[most_width])(const products<S>*) = {};
+  void (*kernels_[most_width])(const microkernel_work<S>*) = {};
 };
 
-}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::gemm

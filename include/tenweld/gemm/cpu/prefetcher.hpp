@@ -5,10 +5,10 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "tenweld/gemm/cpu/box.hpp"
 #include "tenweld/layout/loop.hpp"
-#include "tenweld/ops/conv/cpu/steps.hpp"
 
-namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv {
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::gemm {
 
 TENWELD_INLINE void prefetch(std::uintptr_t address) {
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
@@ -21,12 +21,12 @@ class prefetcher {
     lines_ = 0;
   }
 
-  /// `x` has conv_rank axes. It is left out if its elements lie far apart, or if there are enough boxes.
+  /// `x` has gemm_rank axes. It is left out if its elements lie far apart, or if there are enough boxes.
   void add(operand x, const box& positions, interval channels) {
     if (count_ == most_regions) return;
-    const shape_t<conv_rank> shape = cut_to(x, positions, channels);
+    const shape_t<gemm_rank> shape = cut_to(x, positions, channels);
     loop nest(shape, &x, 1, 0);
-    for (int axis = 0; axis < conv_rank; ++axis) {
+    for (int axis = 0; axis < gemm_rank; ++axis) {
       if (x.strides[axis] == 0) nest.extents[axis] = 1;
     }
     follow_memory_order(nest, x);
@@ -109,4 +109,4 @@ class prefetcher {
   region regions_[most_regions] = {};
 };
 
-}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::gemm

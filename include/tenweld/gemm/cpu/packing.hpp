@@ -5,11 +5,11 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "tenweld/backend/cpu/buffered_loop.hpp"
 #include "tenweld/backend/cpu/simd/transpose.hpp"
 #include "tenweld/expr/conversions.hpp"
-#include "tenweld/ops/elementwise/cpu/elementwise.hpp"
 
-namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv {
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::gemm {
 
 /// Copies the second operand of a merged loop to the first, and converts its elements.
 using converter = void (*)(loop& pair);
@@ -128,8 +128,9 @@ void convert(loop& pair) {
     }
   } else {
     const program<decltype(stored_as<To>(input<From>{}))> code{};
-    run_loop(cpu{.threads = 1}, pair, compile(code));
+    const compiled_program kernel = compile(code);
+    buffered_loop(pair, kernel).run_steps(0, pair.size());
   }
 }
 
-}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::gemm

@@ -9,10 +9,10 @@
 
 #include "tenweld/backend/cpu/buffered_loop.hpp"
 #include "tenweld/expr/pending.hpp"
-#include "tenweld/ops/conv/cpu/prefetcher.hpp"
-#include "tenweld/ops/conv/cpu/steps.hpp"
+#include "tenweld/gemm/cpu/box.hpp"
+#include "tenweld/gemm/cpu/prefetcher.hpp"
 
-namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv {
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::gemm {
 
 /// A buffer that holds a box of positions. Pitches count elements.
 template <class S>
@@ -34,7 +34,7 @@ struct sums_view {
     return view;
   }
 
-  /// All of an operand with conv_rank axes, whose elements are S.
+  /// All of an operand with gemm_rank axes, whose elements are S.
   static sums_view over(const operand& x) {
     constexpr std::int64_t size = sizeof(S);
     sums_view view{reinterpret_cast<S*>(x.data), {}, {}, x.strides[channel_axis] / size};
@@ -48,8 +48,8 @@ struct sums_view {
     return data + offset;
   }
 
-  [[nodiscard]] operand operand_at(const box& positions, const shape_t<conv_rank>& shape) const {
-    const shape_t<conv_rank> strides{pitches[3], channel_pitch, pitches[2], pitches[1], pitches[0]};
+  [[nodiscard]] operand operand_at(const box& positions, const shape_t<gemm_rank>& shape) const {
+    const shape_t<gemm_rank> strides{pitches[3], channel_pitch, pitches[2], pitches[1], pitches[0]};
     return make_operand(start_of(positions), sizeof(S), shape, strides);
   }
 };
@@ -97,7 +97,7 @@ struct erased_epilogue {
   template <class S>
   void run(const sums_view<S>& sums, const box& positions, interval channels) const {
     operand table[max_operands];
-    shape_t<conv_rank> shape{};
+    shape_t<gemm_rank> shape{};
     for (int k = 0; k < operand_count; ++k) {  // the first is an output
       if (is_sum(k)) {
         table[k] = sums.operand_at(positions, shape);
@@ -112,4 +112,4 @@ struct erased_epilogue {
   }
 };
 
-}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::gemm

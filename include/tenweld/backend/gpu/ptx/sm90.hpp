@@ -1,0 +1,117 @@
+// Hopper's barriers, clusters, register reallocation and TMA copies.
+#pragma once
+
+#include "tenweld/backend/gpu/ptx/memory.hpp"
+
+#if TENWELD_HAS_CUDA
+
+#include <cuda.h>
+#include <cstddef>
+#include <cstdint>
+
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
+
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL)
+inline constexpr bool compiling_for_hopper = true;
+#else
+inline constexpr bool compiling_for_hopper = false;
+#endif
+
+// An mbarrier is named by its address in shared memory.
+
+TENWELD_DEVICE void mbarrier_init(std::uint32_t barrier, int arrivals) {
+  asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals));
+}
+
+TENWELD_DEVICE void mbarrier_arrive(std::uint32_t barrier) {
+  asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
+/// Arrives, and has the phase also wait for TMA to copy so many bytes.
+TENWELD_DEVICE void mbarrier_arrive_expect_tx(std::uint32_t barrier, int bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
+}
+
+TENWELD_DEVICE void mbarrier_wait(std::uint32_t barrier, int parity) {
+  asm volatile(
+      "{ .reg .pred passed; again: mbarrier.try_wait.parity.shared.b64 passed, [%0], %1; @!passed bra again; }" ::"r"(
+          barrier),
+      "r"(parity)
+      : "memory");
+}
+
+/// Orders this thread's writes to shared memory before what TMA and wgmma do there later.
+TENWELD_DEVICE void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+/// A barrier for the first Threads of the block.
+template <int Threads>
+TENWELD_DEVICE void named_barrier_sync() {
+  asm volatile("bar.sync 1, %0;" ::"n"(Threads) : "memory");
+}
+
+/// The warpgroup gives up registers, or waits for them.
+template <int Registers>
+TENWELD_DEVICE void setmaxnreg_dec() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+template <int Registers>
+TENWELD_DEVICE void setmaxnreg_inc() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+
+TENWELD_DEVICE void cluster_sync() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+
+/// The same place in the shared memory of another block of the cluster.
+TENWELD_DEVICE std::uint32_t cluster_address(const void* own, std::uint32_t block) {
+  std::uint32_t address = shared_address(own);
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(block));
+  return address;
+}
+
+TENWELD_DEVICE float4 ld_cluster(std::uint32_t address) {
+  float4 x;
+  asm volatile("ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [%4];"
+               : "=f"(x.x), "=f"(x.y), "=f"(x.z), "=f"(x.w)
+               : "r"(address));
+  return x;
+}
+
+TENWELD_DEVICE void st_cluster(std::uint32_t address, const float4& x) {
+  asm volatile("st.shared::cluster.v4.f32 [%4], {%0, %1, %2, %3};" ::"f"(x.x), "f"(x.y), "f"(x.z), "f"(x.w),
+               "r"(address));
+}
+
+/// Where a TMA copy goes in shared memory, and the barrier that counts its bytes.
+struct copy_target {
+  std::uint32_t address;
+  std::uint32_t barrier;
+
+  [[nodiscard]] TENWELD_DEVICE copy_target after(int bytes) const {
+    return {address + static_cast<std::uint32_t>(bytes), barrier};
+  }
+};
+
+/// Copies the box that starts `at` these coordinates, innermost first. The map is in a __grid_constant__ parameter.
+TENWELD_DEVICE void tma_load_tiled(const copy_target& target, const CUtensorMap& map, const int (&at)[5]) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%3, %4, %5, %6, %7}], [%2];" ::"r"(target.address),
+      "l"(&map), "r"(target.barrier), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
+      : "memory");
+}
+
+/// Likewise in im2col mode, where `tap` is added to the coordinates of each pixel.
+TENWELD_DEVICE void tma_load_im2col(const copy_target& target, const CUtensorMap& map, const int (&at)[5],
+                                    const int (&tap)[3]) {
+  const auto narrow = [](int offset) { return static_cast<std::uint16_t>(offset); };
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%3, %4, %5, %6, %7}], [%2], {%8, %9, %10};" ::"r"(target.address),
+      "l"(&map), "r"(target.barrier), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4]), "h"(narrow(tap[0])),
+      "h"(narrow(tap[1])), "h"(narrow(tap[2]))
+      : "memory");
+}
+
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend
+
+#endif

@@ -1,0 +1,117 @@
+// What a GPU's GEMM kernels are configured by. It is plain data, so that plans need no CUDA.
+//
+// Operands reach shared memory in 16-byte *chunks* of consecutive channels. A *K block* is 128 bytes of K, which is
+// one row of the widest swizzle.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "tenweld/gemm/problem.hpp"
+#include "tenweld/layout/divider.hpp"
+
+namespace tenweld::inline v1::detail {
+
+inline constexpr int chunk_bytes = 16;
+inline constexpr int swizzle_bytes = 128;
+inline constexpr int swizzle_chunks = swizzle_bytes / chunk_bytes;
+inline constexpr int plane_chunk_bits = 3;
+inline constexpr int pipeline_stages = 3;  ///< of the multistage mainloop
+
+// A consumer warp of the sm_90a mainloop holds its accumulator in fragments of this size.
+inline constexpr int fragment_rows = 16;
+inline constexpr int fragment_columns = 64;
+
+/// What a plan knows of a GPU.
+struct gpu_caps {
+  int multiprocessors;
+  int shared_bytes;        ///< for one block
+  int cluster_blocks = 0;  ///< the most in one cluster of an sm_90a kernel; 0 if those cannot run
+
+  [[nodiscard]] bool has_tma() const { return cluster_blocks != 0; }
+};
+
+/// What a plan knows of the element type.
+struct gemm_element {
+  int size;
+  bool tf32 = false;
+
+  [[nodiscard]] constexpr int sum_size() const { return greater(size, 4); }
+  [[nodiscard]] constexpr int chunk_length() const { return chunk_bytes / size; }
+  [[nodiscard]] constexpr int k_block_length() const { return swizzle_bytes / size; }
+  [[nodiscard]] constexpr bool uses_tensor_cores() const { return tf32 || size == 2; }
+  /// An even number, since an MMA takes two.
+  [[nodiscard]] constexpr std::int64_t chunks_of(std::int64_t channels) const {
+    return 2 * divide_up(channels, 2 * chunk_length());
+  }
+};
+
+struct tile_shape {
+  int rows = 0;
+  int columns = 0;
+
+  bool operator==(const tile_shape&) const = default;
+
+  /// Of one K block.
+  [[nodiscard]] TENWELD_HOST_DEVICE constexpr int stage_bytes() const { return (rows + columns) * swizzle_bytes; }
+  /// The eight consumer warps together hold fragments of 128 rows.
+  [[nodiscard]] TENWELD_HOST_DEVICE constexpr int fragments_per_warp() const {
+    return rows * columns / (128 * fragment_columns);
+  }
+};
+
+inline constexpr tile_shape tma_tile_shapes[] = {{128, 256}, {256, 128}, {256, 64}, {128, 64}};
+
+inline constexpr tile_shape mn_major_tile{128, 256};  ///< where sums go straight from registers to memory
+
+/// Pads a tile of sums in shared memory, so that the rows that a warp writes at once lie in different banks.
+TENWELD_GENERIC int padded_columns(int columns) { return columns + 8; }
+
+TENWELD_GENERIC int log2_above(int count) {
+#if defined(__CUDA_ARCH__)
+  return 32 - __clz(count - 1);
+#else
+  return count == 1 ? 0 : 32 - __builtin_clz(static_cast<unsigned>(count - 1));
+#endif
+}
+
+/// A tensor as a loader reads it. Strides count bytes.
+struct chunk_source {
+  const std::byte* data;
+  std::int64_t strides[gemm_rank];
+  std::int64_t group_stride;
+  int channels;     ///< of one group
+  int piece_bytes;  ///< the most that one copy can take, or 0 if the channels must be gathered
+
+  template <class T>
+  static chunk_source of(const gemm_tensor<T>& x, const std::int64_t (&start)[gemm_rank], std::int64_t channels,
+                         std::int64_t size = sizeof(T)) {
+    chunk_source source{};
+    const auto first = reinterpret_cast<std::intptr_t>(x.data) + detail::offset_of(start, x.strides) * size;
+    source.data = static_cast<const std::byte*>(address_of(first));
+    std::int64_t misaligned = chunk_bytes | channels * size | first;
+    for (int axis = 0; axis < gemm_rank; ++axis) {
+      source.strides[axis] = x.strides[axis] * size;
+      if (axis != channel_axis) misaligned |= source.strides[axis];
+    }
+    source.group_stride = channels * source.strides[channel_axis];
+    source.channels = static_cast<int>(channels);
+    if (x.strides[channel_axis] == 1 && misaligned % 4 == 0)
+      source.piece_bytes = static_cast<int>(misaligned & -misaligned);
+    return source;
+  }
+
+  /// From a group's first channel to this one.
+  [[nodiscard]] TENWELD_GENERIC std::int64_t offset_of(int channel) const {
+    return static_cast<unsigned>(channel) * strides[channel_axis];
+  }
+
+  /// Its channels are inner and in whole chunks, and no axis runs backwards.
+  [[nodiscard]] bool suits_tma() const {
+    bool fits = piece_bytes == chunk_bytes;
+    for (const std::int64_t stride : strides) fits = fits && stride >= 0 && stride < std::int64_t{1} << 40;
+    return fits;
+  }
+};
+
+}  // namespace tenweld::inline v1::detail

@@ -1,0 +1,5 @@
+// Matrix products.
+#pragma once
+
+#include "tenweld/math.hpp"
+#include "tenweld/ops/matmul/matmul.hpp"

@@ -1,0 +1,46 @@
+// Each of the planner's candidates, forced on small shapes.
+#include <cstddef>
+#include <vector>
+
+#include "support/matmul_cases.hpp"
+#include "support/plan_choices.hpp"
+
+TEMPLATE_TEST_CASE("every plan of a product equals the reference", "[matmul][plans]", tw::float16, tw::bfloat16, float,
+                   double) {
+  using namespace tw::detail;
+  const std::vector<matmul_choice> choices = test::matmul_choices({sizeof(TestType)});
+  std::vector<int> runs(choices.size());
+  test::random_engine random(sizeof(TestType) + 10);
+  for (int round = 0; round < 100; ++round) {
+    const test::matmul_trial<TestType> trial(random, test::random_matmul(random, 12'000'000));
+    for (std::size_t i = 0; i < choices.size(); ++i) {
+      const forced_choice forced(choices[i]);
+      for (const tw::gemm_precision precision : trial.precisions()) {
+        INFO("choice " << i << (precision == tw::tf32 ? ", tf32" : ""));
+        CHECK(trial.run(precision) == test::same);
+        runs[i] += forced.was_taken() ? 1 : 0;
+      }
+    }
+  }
+  for (std::size_t i = 0; i < choices.size(); ++i) {
+#ifndef TENWELD_TEST_WGMMA
+    if (choices[i].kernel == matmul_kernel::sm90_tma) continue;
+#endif
+    INFO("choice " << i);
+    const bool is_narrow =
+        choices[i].kernel == matmul_kernel::gemv || choices[i].tile == narrow_matmul_tile({sizeof(TestType)});
+    if (is_narrow || (sizeof(TestType) < 8 && shared_memory_limit("test", tw::gpu{}) >= 96 << 10)) CHECK(runs[i] > 0);
+  }
+}
+
+// A block takes several tiles, and the raster has several bands, of which the last is short.
+TEMPLATE_TEST_CASE("a product with more tiles than the GPU runs at once equals the reference", "[matmul][plans]",
+                   tw::float16, float) {
+  test::random_engine random(3);
+  for (const test::matmul_case& c : {test::matmul_case{1, 4500, 1200, 72}, {300, 40, 72, 136}, {1, 3, 40000, 520}}) {
+    for (int layouts = 0; layouts < 3; ++layouts) {
+      const test::matmul_trial<TestType> trial(random, c);
+      for (const tw::gemm_precision precision : trial.precisions()) CHECK(trial.run(precision) == test::same);
+    }
+  }
+}
