@@ -101,6 +101,14 @@ TEST_CASE("a NaN or an infinity reaches only its own row and column of a product
   }
 }
 
+TEST_CASE("a long product loses little", "[matmul]") {
+  const auto tenths = tw::full<float>({200'000, 8}, 0.1F, test::device{});
+  for (const std::int64_t m : {1, 8}) {
+    const auto sums = tw::to_vector(tw::matmul(tw::ones<float>({m, 200'000}, test::device{}), tenths));
+    CHECK(std::abs(sums.back() - 20'000) < 2);  // one chain of additions is 40 off
+  }
+}
+
 TEST_CASE("an exact product keeps float's digits, and its bits repeat", "[matmul]") {
   test::random_engine random(5);
   for (const std::int64_t m : {1, 150}) {

@@ -18,7 +18,7 @@ struct tma_work {
   tile_shape tile{};
   std::int64_t tiles = 0;
   std::int64_t stages = 0;       ///< of all tiles
-  int live_rows = highest<int>;  ///< fewer than a tile's spare fused multiply-adds
+  int live_rows = highest<int>;  ///< with fewer than a tile has, FMA skips the rest
   int extra_stage_cycles = 0;
 
   /// Of all tiles, without their epilogues. A stage is bound by its operations or by its bytes.

@@ -17,7 +17,7 @@ inline constexpr int multistage_stage_cycles = 1400;  ///< that a block needs be
 inline constexpr int gemv_threads = 256;
 inline constexpr int gemv_loads = 8;        ///< of chunks that a thread has in flight, or half as many as of elements
 inline constexpr int gemv_line_bytes = 64;  ///< the fewest that neighbouring threads read together
-inline constexpr int gemv_block_cycles = 300;  ///< of a multiprocessor's time, for each block
+inline constexpr int gemv_block_cycles = 900;  ///< of a multiprocessor's time, for each block
 inline constexpr int raster_rows = 2048;       ///< tiles go down this many, and then across, so that they meet in L2
 
 // What a multiprocessor does in a cycle of the sm_90a mainloop:

@@ -35,7 +35,7 @@ class index_record {
         capture_id_(current.id),
         repeats_(repeats) {}
 
-  /// One vec of repeating work, whose fault has been thrown.
+  /// One run of repeating work, whose fault has been thrown.
   index_record(const index_record& work, const index_fault& thrown)
       : index_record(thrown.op, work.device_, {.under_way = true}, false) {
     *fault_ = thrown;
@@ -52,7 +52,7 @@ class index_record {
   friend class index_ledger;
 
   [[nodiscard]] bool is_bad() const { return fault_->is_untold || fault_->is_current; }
-  /// Whether its one vec has been thrown.
+  /// Whether its one run has been thrown.
   [[nodiscard]] bool is_reported() const { return !repeats_ && is_bad() && !fault_->is_untold; }
   [[nodiscard]] bool is_cleared() const { return work_.has_ended() && !is_bad(); }
 

@@ -64,8 +64,9 @@ struct microkernel_work {
   S* sums = nullptr;
   std::int64_t column_offsets[most_width] = {};  ///< in the sums, if the lanes run along the patch
   bool resumes = false;                          ///< else the sums start from zero
-  prefetcher* operands_ahead = nullptr;          ///< gets a turn after each few steps of k
-  std::int64_t panel_lines_ahead = 0;            ///< of what follows the panel, fetched at each turn
+  bool adds = false;  ///< whether they are added to the old ones in the end, which loses less over a long K
+  prefetcher* operands_ahead = nullptr;  ///< gets a turn after each few steps of k
+  std::int64_t panel_lines_ahead = 0;    ///< of what follows the panel, fetched at each turn
 };
 
 template <class S, lanes_along Form, int Width>
@@ -141,6 +142,11 @@ struct register_block {
   }
 
   template <class Isa, int... Vs>
+  TENWELD_INLINE static void add_old(registers<Isa>& sums, const S* of_place, indices<Vs...> /*all*/) {
+    ((sums.at[Vs] = simd::full_reg<S, Isa>(*sums.at[Vs] + *load<Isa, true>(of_place, Vs))), ...);
+  }
+
+  template <class Isa, int... Vs>
   TENWELD_INLINE static void clear(registers<Isa>& sums, indices<Vs...> /*all*/) {
     ((sums.at[Vs] = Isa::template splat<lanes<Isa>>(S{0})), ...);
   }
@@ -195,6 +201,9 @@ struct register_block {
           add_step<Isa>(sums, patch, *offset, panel, places, all);
         }
       } while (left > 0);
+      if constexpr (Form == lanes_along::columns) {
+        if (work.adds) (add_old(sums[Ms], work.sums + at[Ms].in_sums, all), ...);
+      }
       if (Form != lanes_along::patch && work.columns != panel_pitch) {
         (store_short(sums[Ms], work, work.sums + at[Ms].in_sums, all), ...);
       } else {

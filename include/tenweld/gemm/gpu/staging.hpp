@@ -51,8 +51,8 @@ TENWELD_DEVICE void copy_chunks(const chunk_grid& grid, int element_size, const 
   constexpr int pieces = chunk_bytes / Piece;
   const auto piece = static_cast<int>(threadIdx.x % pieces * Piece);
   const auto own_chunk = static_cast<int>(threadIdx.x / pieces);
-  const auto all_chunks = static_cast<int>(blockDim.x / pieces);
-  const int pixel_step = all_chunks >> grid.chunk_bits;
+  const auto chunks_at_once = static_cast<int>(blockDim.x / pieces);
+  const int pixel_step = chunks_at_once >> grid.chunk_bits;
   int plane = 0;
 #pragma unroll 1
   for (int index = own_chunk & ((1 << grid.chunk_bits) - 1); index < grid.chunks; index += 1 << grid.chunk_bits) {
@@ -69,7 +69,7 @@ TENWELD_DEVICE void copy_chunks(const chunk_grid& grid, int element_size, const 
 #pragma unroll
       for (int i = 0; i < Batch; ++i) offsets[i] = chunk.offset_of(pixel + i * pixel_step);
 #pragma unroll
-      for (int i = 0; i < Batch; ++i, pixel += pixel_step, place += all_chunks * chunk_bytes) {
+      for (int i = 0; i < Batch; ++i, pixel += pixel_step, place += chunks_at_once * chunk_bytes) {
         cp_async<Piece>(grid.first + (swizzles_once ? place : swizzle(place, grid.chunk_bits)), source + offsets[i],
                         pixel < grid.pixels, has_piece && is_pixel(offsets[i]));
       }
@@ -119,16 +119,16 @@ TENWELD_DEVICE void gather_chunks(const chunk_source& source, const chunk_grid& 
 #pragma unroll 1
     for (int pixel = static_cast<int>(threadIdx.x) & ((1 << pixel_bits) - 1); pixel < grid.pixels;
          pixel += 1 << pixel_bits) {
-      gathered_chunk<T> all_chunks[Batch];
+      gathered_chunk<T> gathered[Batch];
 #pragma unroll
       for (int i = 0; i < Batch; ++i) {
         const std::int64_t offset = chunks[i].offset_of(pixel);
-        all_chunks[i].load(chunks[i].first + offset, source.strides[channel_axis],
-                           is_pixel(offset) ? chunks[i].channels : 0);
+        gathered[i].load(chunks[i].first + offset, source.strides[channel_axis],
+                         is_pixel(offset) ? chunks[i].channels : 0);
       }
 #pragma unroll
       for (int i = 0; i < Batch; ++i) {
-        *reinterpret_cast<uint4*>(grid.first + grid.offset_of(index_of(i), pixel)) = all_chunks[i].packed();
+        *reinterpret_cast<uint4*>(grid.first + grid.offset_of(index_of(i), pixel)) = gathered[i].packed();
       }
     }
   }

@@ -46,10 +46,10 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads)
   const std::int64_t first_chunk = (std::int64_t{rest} * job.quads.divisor() + quad) * 4 * job.chunks + chunk;
 #pragma unroll
   for (int pixel = 0; pixel < 4; ++pixel) {
-    vec<Size, length> own_chunk;
+    vec<Size, length> values;
 #pragma unroll
-    for (int i = 0; i < length; ++i) own_chunk.put(i, channels[i].get(pixel));
-    own_chunk.write(job.target + (first_chunk + pixel * job.chunks) * chunk_bytes);
+    for (int i = 0; i < length; ++i) values.put(i, channels[i].get(pixel));
+    values.write(job.target + (first_chunk + pixel * job.chunks) * chunk_bytes);
   }
 }
 

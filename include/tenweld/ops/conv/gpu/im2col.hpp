@@ -90,14 +90,14 @@ TENWELD_DEVICE void gather_im2col(const im2col_element* elements, const chunk_gr
 #pragma unroll 1
   for (int first = static_cast<int>(threadIdx.x >> pixel_bits) * batch; first < grid.chunks;
        first += static_cast<int>(blockDim.x >> pixel_bits) * batch) {
-    gathered_chunk<T> all_chunks[batch];
+    gathered_chunk<T> gathered[batch];
 #pragma unroll
     for (int k = 0; k < batch * chunk_length<T>; ++k) {
-      all_chunks[k / chunk_length<T>].values[k % chunk_length<T>] = own.load<T>(elements[first * chunk_length<T> + k]);
+      gathered[k / chunk_length<T>].values[k % chunk_length<T>] = own.load<T>(elements[first * chunk_length<T> + k]);
     }
 #pragma unroll
     for (int i = 0; i < batch; ++i) {
-      *reinterpret_cast<uint4*>(grid.first + grid.offset_of(first + i, pixel)) = all_chunks[i].packed();
+      *reinterpret_cast<uint4*>(grid.first + grid.offset_of(first + i, pixel)) = gathered[i].packed();
     }
   }
 }

@@ -1,4 +1,4 @@
-// Copies a tensor into the order in which a kernel reads them.
+// Copies a tensor into the order in which a kernel reads it.
 #pragma once
 
 #include "tenweld/backend/gpu/memory.hpp"

@@ -8,7 +8,7 @@
 
 namespace tenweld::inline v1::detail {
 
-inline constexpr int max_im2col_size = 256;  ///< for the portable kernels, which list all of its elements at once
+inline constexpr int max_im2col_size = 256;  ///< for the multistage kernels, which list a whole row at once
 
 // Each place that an im2col row spans on each axis has a bit; those that are inside for every output share theirs. An
 // element exists unless it shares one with its pixel.

@@ -61,7 +61,7 @@ inline multistage_tiling tile_for_multistage(std::vector<multistage_gemm> gemms,
     gemm.loader_table_bytes = gathers ? im2col_table_bytes(chunks * call.element.chunk_length(), tile.rows)
                                       : patch_table_bytes(gemm.patch_pixels, tile.rows);
     const int staged =
-        gemm.loader_table_bytes + lesser(gemm.tap_groups * gemm.k_blocks, pipeline_stages) * gemm.stage_bytes;
+        gemm.loader_table_bytes + lesser(gemm.tap_groups * gemm.group_stages, pipeline_stages) * gemm.stage_bytes;
     const int sums = accumulator_lines(gemm, tile.rows, call.output.channels_inner).size() * call.element.sum_size();
     gemm.shared_bytes = table_bytes + greater(staged, sums);
   }

@@ -49,14 +49,14 @@ struct multistage_gemm {
   divider by_tile_channels;
   int first_column_tile = 0;
   int tap_groups = 0;
-  int chunk_bits = 1;  ///< a stage has 2, 4 or 8 chunks
-  int k_blocks = 1;    ///< stages in a tap group
+  int chunk_bits = 1;    ///< a stage has 2, 4 or 8 chunks
+  int group_stages = 1;  ///< stages in a tap group
   int patch_pixels = 0;
   int patch_start = 0;  ///< in a stage, in bytes
   int stage_bytes = 0;
   int loader_table_bytes = 0;
   int shared_bytes = 0;
-  bool vectors = false;  ///< whether results may be written several at a time
+  bool has_vecs = false;  ///< whether results may be written several at a time
 
   [[nodiscard]] int column_tiles() const {
     return channel_tiles * axes[0].phase_tiles * axes[1].phase_tiles * axes[2].phase_tiles;
@@ -200,7 +200,7 @@ inline void shape_stages(multistage_gemm& gemm, const position_box& box, int chu
   }
   for (int more = 4; more < 2 * chunks && more <= max_stage_chunks && fits(more);) more *= 2;
 
-  gemm.k_blocks = divide_up(chunks, 1 << gemm.chunk_bits);
+  gemm.group_stages = divide_up(chunks, 1 << gemm.chunk_bits);
   gemm.tap_groups = 1;
   for (int i = 0; i < spatial_axes; ++i) {
     tiled_phase_group& axis = axes[i];

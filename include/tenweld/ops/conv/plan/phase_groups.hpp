@@ -97,9 +97,8 @@ inline conv_problem without_idle_taps(conv_problem problem) {
   return problem;
 }
 
-/// Phase groups that together have each output of a piece's axis once. Phases with the same number of taps share a
-/// phase group. That costs a position that is partly cropped; if `may_separate`, two phases get a phase group each
-/// where the cost would show.
+/// Groups that together have each output of a piece's axis once. Phases with the same number of taps share one. That
+/// costs a position that is partly cropped; if `may_separate`, two phases get one each where the cost would show.
 inline std::vector<phase_group> phase_groups_of(const conv_axis& axis, bool transposed, bool may_separate) {
   if (!transposed) return {phase_groups::ordinary(axis)};
   std::vector<phase_group> result;

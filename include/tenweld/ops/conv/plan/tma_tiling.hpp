@@ -34,7 +34,7 @@ struct tma_gemm {
   int taps;
   int column_tiles;
   int first_column_tile;
-  bool vectors;  ///< whether results may be written several at a time
+  bool has_vecs;  ///< whether results may be written several at a time
 };
 
 /// Whether TMA can walk an axis of `in` inputs as the phase group does.

@@ -42,7 +42,7 @@ inline constexpr int upsampling_stretch = 24;    ///< the most rows that it take
 inline constexpr int tma_split_cycles = 8000;  ///< if tiles are few, and take this long for each of a warp's fragments
 inline constexpr int tma_uneven_cycles = 50000;       ///< if they are uneven, and take this long
 inline constexpr double tma_gathered_elements = 1.6;  ///< that its producers gather in a cycle
-// Past these limits the portable kernels are faster. Waste is the tiles' work over the layer's.
+// Past these limits the multistage kernels are faster. Waste is the tiles' work over the layer's.
 inline constexpr int tma_least_channels = 16;
 inline constexpr double tma_wgmma_waste = 5.4;
 inline constexpr double tma_fma_waste = 2.1;
@@ -50,7 +50,7 @@ inline constexpr double tma_wgmma_gradient_waste = 12;
 inline constexpr double tma_fma_gradient_waste = 1.3;
 inline constexpr int tma_products_per_copy = 160;  ///< of an element that TMA cannot read as it is
 inline constexpr int tma_gathered_step = 32;       ///< bytes between the rows that neighbouring lanes gather
-inline constexpr int tma_gathered_stride = 8;      ///< from here on, gathering beats them where a copy would not
+inline constexpr int tma_gathered_stride = 8;      ///< from here on, gathering wins where a copy would not
 inline constexpr int tma_ragged_cycles = 6000;     ///< that a tile sums for, if its pixels are not whole vecs
 inline constexpr int tma_piece_stages = 512;       ///< of all tiles, in each piece of a gradient
 

@@ -1,4 +1,5 @@
-// What a thread does for one block of a product's output. Each sum takes its terms in an order that no block changes.
+// What a thread does for one block of a product's output. Each block of K is summed from zero and then added, which
+// loses little over a long K. Those blocks depend on K alone, so the thread count changes no bits.
 #pragma once
 
 #include <cstddef>
@@ -104,7 +105,7 @@ class blocked_task {
       if (packs_a_) a.pack(a_.in(scratch), rows, depth, a_pitch_, 1);
       work.patch = packs_a_ ? a_.in(scratch) : reinterpret_cast<const S*>(a.start_of(rows, depth));
       work.depth = depth.size();
-      work.resumes = block != 0;
+      work.adds = block != 0;
       for (std::int64_t part = 0; part < parts; ++part) {
         const interval own = part_of(part);
         ahead.clear();
@@ -173,24 +174,28 @@ class gemv_task {
         in_place_(problem.element.size == sizeof(S) && problem.b.strides[k_major_ ? channel_axis : 0] == 1),
         kernel_(k_major_ ? simd::dispatch<gemv_kernel<S, true>>() : simd::dispatch<gemv_kernel<S, false>>()),
         a_(buffers.add<S>(rows * depth_)),
-        lines_(buffers.add<S>(in_place_ ? 0 : gemv_lines * (k_major_ ? depth_ : columns))) {}
+        lines_(buffers.add<S>(in_place_ ? 0 : gemv_lines * (k_major_ ? depth_ : columns))),
+        later_(buffers.add<S>(k_ > depth_ ? rows * blocked_task<S>::odd_lines(columns) : 0)) {}
 
   void run(std::byte* scratch, const matmul_operand<S>& a, const matmul_operand<S>& b, const box& rows,
            interval columns, const sums_view<S>& sums, const erased_epilogue& epilogue) const {
-    std::memset(sums.data, 0, static_cast<std::size_t>(rows[0].size() * sums.pitches[0]) * sizeof(S));
+    const std::int64_t count = rows[0].size() * sums.pitches[0];
     for (std::int64_t block = 0; block * depth_ < k_; ++block) {
       const interval depth = piece_of(k_, depth_, block);
       a.pack(a_.in(scratch), rows, depth, depth_, 1);
+      S* const of_block = block == 0 ? sums.data : later_.in(scratch);
+      std::memset(of_block, 0, static_cast<std::size_t>(count) * sizeof(S));
       const interval across = k_major_ ? columns : depth;
       for (std::int64_t first = 0; first < across.size(); first += gemv_lines) {
         const interval lines{across.begin + first, lesser(across.begin + first + gemv_lines, across.end)};
         gemv_work<S> work = read(scratch, b, with_lines(rows, k_major_ ? lines : columns), k_major_ ? depth : lines);
         for (std::int64_t row = 0; row < rows[0].size(); ++row) {
           work.vector = a_.in(scratch) + row * depth_ + (k_major_ ? 0 : first);
-          work.sums = sums.data + row * sums.pitches[0] + (k_major_ ? first : 0);
+          work.sums = of_block + row * sums.pitches[0] + (k_major_ ? first : 0);
           kernel_(&work);
         }
       }
+      for (std::int64_t i = 0; block != 0 && i < count; ++i) sums.data[i] += of_block[i];
     }
     epilogue.run(sums, rows, columns);
   }
@@ -216,6 +221,7 @@ class gemv_task {
   void (*kernel_)(const gemv_work<S>*);
   buffer_list::entry<S> a_;
   buffer_list::entry<S> lines_;
+  buffer_list::entry<S> later_;  // the sums of a block of K after the first
 };
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::gemm

@@ -138,11 +138,11 @@ class matmul_candidates {
       return 1 << log2_above(static_cast<int>(lesser<std::int64_t>(items, gpu_tuning::gemv_threads)));
     };
     const int column_length = k_major ? 1 : length;
-    const int along_k = lesser(threads_for(divide_up(problem_.k, length)), warp_size);
+    const int along_k = lesser(threads_for(divide_up(problem_.k, length * gpu_tuning::gemv_loads)), warp_size);
     int across =
         k_major ? gpu_tuning::gemv_threads / along_k : lesser(threads_for(divide_up(problem_.n, length)), warp_size);
     plan.tile = {1, across * column_length};
-    while (across > (k_major ? 1 : line_threads) && plan.tiles() < caps_.multiprocessors * 9 / 10)
+    while (across > (k_major ? 1 : line_threads) && plan.tiles() < caps_.multiprocessors * 18 / 10)
       plan.tile.columns = (across /= 2) * column_length;
     plan.depth =
         gpu_tuning::gemv_threads / across * (k_major ? length : 1) * gpu_tuning::gemv_loads * (plan.has_vecs ? 1 : 2);
@@ -166,7 +166,12 @@ class matmul_candidates {
         (element_.uses_tensor_cores() ? gpu_tuning::multistage_mma_k_blocks : gpu_tuning::multistage_fma_k_blocks) *
         (wide ? 1 : 2 * gpu_tuning::multistage_narrow_percent / 100.0);
     const int area = plan.tile.rows * plan.tile.columns;
-    const auto busy = static_cast<int>(area / rate);
+    const auto is_whole = [&](const gemm_tensor<void>& x, std::int64_t lines) {
+      return chunks_along(x, is_k_major(x), is_k_major(x) ? problem_.k : lines, element_).piece_bytes == chunk_bytes;
+    };
+    const bool gathers_halves =
+        element_.size == 2 && !(is_whole(problem_.a, problem_.m) && is_whole(problem_.b, problem_.n));
+    const int busy = static_cast<int>(area / rate) * (gathers_halves ? 3 : 1);
     const std::int64_t turns = divide_up(plan.tiles() * plan.splits, caps_.multiprocessors);
     const std::int64_t stage =
         greater(turns * busy, divide_up(turns, wide ? 2 : 3) * (busy + gpu_tuning::multistage_stage_cycles));

@@ -46,15 +46,14 @@ class col2im_tile {
     const auto partials = static_cast<std::uint32_t>(conv_.partials);
     const auto* source = reinterpret_cast<const uint4*>(conv_.weights) + group_ * partials * chunks;
 #pragma unroll 4
-    for (unsigned own_chunk = threadIdx.x; own_chunk < static_cast<unsigned>(conv_.weight_chunks());
-         own_chunk += col2im_threads) {
-      std::uint32_t chunk = own_chunk;
+    for (unsigned place = threadIdx.x; place < static_cast<unsigned>(conv_.weight_chunks()); place += col2im_threads) {
+      std::uint32_t chunk = place;
       const std::uint32_t partial = conv_.weights_pitch.split(chunk);
       std::uint32_t tap = partial;
       const std::uint32_t channel = conv_.out_channels.split(tap);
       const uint4 own =
           chunk < chunks && partial < partials ? __ldg(source + (tap * chunks + chunk) * channels + channel) : uint4{};
-      if (partial < partials) col2im_mma<Mma>::keep(weights_ + (own_chunk - partial), partial, own);
+      if (partial < partials) col2im_mma<Mma>::keep(weights_ + (place - partial), partial, own);
     }
   }
 

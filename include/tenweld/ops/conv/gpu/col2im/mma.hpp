@@ -50,15 +50,15 @@ class col2im_mma {
 
   /// Puts a chunk of weights where the constructor expects it. On tensor cores, partials that are eight apart are
   /// interleaved.
-  TENWELD_DEVICE static void keep(uint4* chunk, std::uint32_t partial, const uint4& own_chunk) {
+  TENWELD_DEVICE static void keep(uint4* chunk, std::uint32_t partial, const uint4& values) {
     if constexpr (on_tensor_cores) {
       auto* words = reinterpret_cast<std::uint32_t*>(chunk + (partial & ~8U)) + partial / 8 % 2;
-      words[0] = own_chunk.x;
-      words[2] = own_chunk.y;
-      words[32] = own_chunk.z;
-      words[34] = own_chunk.w;
+      words[0] = values.x;
+      words[2] = values.y;
+      words[32] = values.z;
+      words[34] = values.w;
     } else {
-      chunk[partial] = own_chunk;
+      chunk[partial] = values;
     }
   }
 
@@ -91,7 +91,7 @@ class col2im_mma {
   static constexpr bool on_tensor_cores = has_tensor_cores<T, Mma::tf32>;
 
   struct k_step {
-    std::uint32_t all_chunks[4][4];
+    std::uint32_t words[4][4];
   };
 
   template <int Piece>
@@ -106,23 +106,23 @@ class col2im_mma {
       for (int pixel = 0; pixel < 4; ++pixel) {
         const auto piece = vec<4, words>::read(const_cast<std::byte*>(pixels[pixel]) + offset);
 #pragma unroll
-        for (int i = 0; i < words; ++i) own.all_chunks[pixel][first + i] = piece.words[i];
+        for (int i = 0; i < words; ++i) own.words[pixel][first + i] = piece.words[i];
       }
     }
     return own;
   }
 
   TENWELD_DEVICE static k_step gathered(const chunk_source& x, const std::byte* const (&pixels)[4], int channel) {
-    gathered_chunk<T> all_chunks[4];
+    gathered_chunk<T> loaded[4];
 #pragma unroll
     for (int pixel = 0; pixel < 4; ++pixel) {
-      all_chunks[pixel].load(pixels[pixel] + x.offset_of(channel), x.strides[channel_axis], x.channels - channel);
+      loaded[pixel].load(pixels[pixel] + x.offset_of(channel), x.strides[channel_axis], x.channels - channel);
     }
     k_step own;
 #pragma unroll
     for (int pixel = 0; pixel < 4; ++pixel) {
-      const uint4 words = all_chunks[pixel].packed();
-      memcpy(own.all_chunks[pixel], &words, chunk_bytes);
+      const uint4 words = loaded[pixel].packed();
+      memcpy(own.words[pixel], &words, chunk_bytes);
     }
     return own;
   }
@@ -133,7 +133,7 @@ class col2im_mma {
   {
     if constexpr (Mma::tf32) {
 #pragma unroll
-      for (int i = 0; i < 4 * 4; ++i) own.all_chunks[i / 4][i % 4] = rounded_for_tf32(own.all_chunks[i / 4][i % 4]);
+      for (int i = 0; i < 4 * 4; ++i) own.words[i / 4][i % 4] = rounded_for_tf32(own.words[i / 4][i % 4]);
     }
     weights += lane_index() % 4 * pitch + lane_index() / 4;
 #pragma unroll
@@ -146,7 +146,7 @@ class col2im_mma {
 #pragma unroll
       for (int i = 0; i < 2 * 4; ++i) {
         float* four = sums_[block][i % 4];
-        mma_sync<T>(four, four + 2, halves[i / 4], own.all_chunks[i % 4] + i / 4 * 2);
+        mma_sync<T>(four, four + 2, halves[i / 4], own.words[i % 4] + i / 4 * 2);
       }
     }
   }
@@ -155,17 +155,17 @@ class col2im_mma {
   TENWELD_DEVICE void add(const k_step& own, const uint4* weights, int pitch, int channels_left)
     requires(!on_tensor_cores)
   {
-    using own_chunk = staged_values<T, chunk_length<T>>;
+    using chunk_values = staged_values<T, chunk_length<T>>;
 #pragma unroll 1
     for (int chunk = 0; chunk < step_chunks && chunk * chunk_length<T> < channels_left; ++chunk, weights += pitch) {
       vec<sizeof(T), chunk_length<T>> pixels[4];
 #pragma unroll
       for (int i = 0; i < 4 * 4; ++i)
-        pixels[i / 4].words[i % 4] = __shfl_sync(all_lanes, own.all_chunks[i / 4][i % 4], lane_index() % 8 * 4 + chunk);
+        pixels[i / 4].words[i % 4] = __shfl_sync(all_lanes, own.words[i / 4][i % 4], lane_index() % 8 * 4 + chunk);
 #pragma unroll
       for (int i = 0; i < pass_blocks * 4; ++i) {
         if (i != 0 && i % 4 == 0 && i / 4 >= blocks_) break;
-        const own_chunk partial(reinterpret_cast<const std::byte*>(weights + 4 * i + lane_index() / 8));
+        const chunk_values partial(reinterpret_cast<const std::byte*>(weights + 4 * i + lane_index() / 8));
 #pragma unroll
         for (int k = 0; k < 4 * chunk_length<T>; ++k) {
           float& sum = sums_[i / 4][i % 4][k % 4];

@@ -56,7 +56,7 @@ struct direct_conv {
   }
 };
 
-/// A thread's channels: one vec if InRuns, and otherwise each at its own offset from the first.
+/// A thread's channels: one vec if InVecs, and otherwise each at its own offset from the first.
 template <class T, bool InVecs>
 struct channel_values {
   static constexpr int length = InVecs && sizeof(T) <= 4 ? direct_channels : 1;

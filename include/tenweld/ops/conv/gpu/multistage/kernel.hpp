@@ -32,7 +32,7 @@ __global__ void __launch_bounds__(Mma::wide ? 128 : 256, 2)
   patch_loader<typename Mma::element, Mma::wide> loader(tile, layout, loader_tables);
   patch_mma<Mma> mma(tile);
   multistage_mainloop(
-      shape.tap_groups * shape.k_blocks, [&](int slot) { loader.fill(stages + slot * layout.bytes); },
+      shape.tap_groups * shape.group_stages, [&](int slot) { loader.fill(stages + slot * layout.bytes); },
       [&] { writer().fill_tables(); }, [&](int slot) { mma.add_stage(stages + slot * layout.bytes, layout); });
 
   mma.finish();
@@ -89,7 +89,7 @@ void launch_multistage(const char* op, const gpu& device, const kernel_plan& pla
     for (int i = 0; i < conv.gemm_count; ++i) {
       multistage_gemm& gemm = conv.gemms[i] = tiling.gemms[first + static_cast<std::size_t>(i)];
       gemm.first_column_tile = std::exchange(column_tiles, column_tiles + gemm.column_tiles());
-      gemm.vectors = has_vecs(conv, gemm, epilogue);
+      gemm.has_vecs = has_vecs(conv, gemm, epilogue);
       shared_bytes = greater(shared_bytes, gemm.shared_bytes);
     }
     conv.column_tiles = divider(column_tiles);

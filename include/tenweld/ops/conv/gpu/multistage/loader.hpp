@@ -1,4 +1,4 @@
-// Fills a tile's stages in turn: for each group of taps, each K block.
+// Fills a tile's stages in turn: for each group of taps, a few chunks of channels at a time.
 #pragma once
 
 #include "tenweld/ops/conv/gpu/multistage/tile.hpp"
@@ -173,12 +173,11 @@ class patch_loader {
       const auto* table = reinterpret_cast<const int4*>(tables_->weight_rows + row);
       const int4 low = table[0];
       const int4 high = table[1];
-      const int all_chunks[weight_batch] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+      const int offsets[weight_batch] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
 #pragma unroll
       for (int i = 0; i < weight_batch; ++i) {
         cp_async<chunk_bytes>(target + i * layout_.weights_pitch,
-                              reinterpret_cast<const std::byte*>(source + all_chunks[i]),
-                              i < 2 || row + i / 2 * 2 < rows);
+                              reinterpret_cast<const std::byte*>(source + offsets[i]), i < 2 || row + i / 2 * 2 < rows);
       }
     }
   }

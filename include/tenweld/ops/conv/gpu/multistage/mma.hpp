@@ -27,8 +27,7 @@ TENWELD_DEVICE int fragment_offset(const conv_tile& tile, int first_row) {
   return tile.patch_offset_of(first_row + lane_index() % 16) + lane_index() / 16 * chunk_bytes;
 }
 
-/// Sums along the chunks: a row and a column are each one chunk in every chunk. In a wide tile two warps lie side by
-/// side.
+/// Both operands are K-major. In a wide tile two warps lie side by side.
 template <class Mma>
 struct patch_mma : warp_mma<Mma> {
   using base = warp_mma<Mma>;

@@ -63,7 +63,7 @@ class tile_writer {
 
   /// `has_gaps` is whether `gather` said so to any thread.
   TENWELD_DEVICE void write(bool has_gaps) const {
-    if (tile_.gemm.vectors) return write_lines<Epilogue::length>(has_gaps);
+    if (tile_.gemm.has_vecs) return write_lines<Epilogue::length>(has_gaps);
     write_lines<1>(has_gaps);
   }
 

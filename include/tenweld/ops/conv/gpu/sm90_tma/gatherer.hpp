@@ -1,5 +1,5 @@
-// Fills a tile's stages from an input that TMA cannot read. Four warps gather each row's im2col row, as
-// windows.hpp describes it, and only the weights are copied.
+// Fills a tile's stages from an input that TMA cannot read. The four producer warps gather its im2col rows, and only
+// the weights are copied. See ops/conv/plan/im2col.hpp.
 #pragma once
 
 #include "tenweld/ops/conv/gpu/sm90_tma/tile.hpp"
@@ -11,7 +11,7 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
-/// Each warp lists the elements of a line for itself.
+/// Each warp lists the elements of a K block for itself.
 inline constexpr int element_list_bytes = swizzle_bytes / 2 * sizeof(im2col_element);
 
 template <class Mma>
@@ -64,20 +64,20 @@ class stage_gatherer {
   }
 
   TENWELD_DEVICE void gather(std::uint32_t row_address, const im2col_row& pixel, int first, bool any_exist) const {
-    gathered_chunk<T> all_chunks[batch / chunk_length<T>] = {};
+    gathered_chunk<T> gathered[batch / chunk_length<T>] = {};
     if (any_exist) {
 #pragma unroll
       for (int i = 0; i < batch; i += 2) {
         const auto two = *reinterpret_cast<const int4*>(elements_ + first + i);
-        all_chunks[i / chunk_length<T>].values[i % chunk_length<T>] =
+        gathered[i / chunk_length<T>].values[i % chunk_length<T>] =
             pixel.load<T>({two.x, static_cast<std::uint32_t>(two.y)});
-        all_chunks[i / chunk_length<T>].values[i % chunk_length<T> + 1] =
+        gathered[i / chunk_length<T>].values[i % chunk_length<T> + 1] =
             pixel.load<T>({two.z, static_cast<std::uint32_t>(two.w)});
       }
     }
 #pragma unroll
     for (int i = 0; i < batch / chunk_length<T>; ++i) {
-      const uint4 words = all_chunks[i].packed();
+      const uint4 words = gathered[i].packed();
       const auto rounded = [](std::uint32_t word) { return Mma::tf32 ? rounded_for_tf32(word) : word; };
       const int offset = swizzle(static_cast<int>(row_address) + (first / chunk_length<T> + i) * chunk_bytes, 3);
       st_shared(static_cast<std::uint32_t>(offset),

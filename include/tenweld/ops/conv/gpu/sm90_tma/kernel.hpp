@@ -14,7 +14,7 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
-// Shared memory has the pipeline, a fragment for each consumer warp, and a list for each producer.
+// Shared memory has the pipeline, a fragment for each consumer warp, and a list for each producer warp.
 inline constexpr int element_lists_start = tma_pipeline::bytes + consumer_warps * fragment_bytes;
 inline constexpr int tma_conv_bytes = element_lists_start + producer_warps * element_list_bytes;
 
@@ -113,7 +113,7 @@ void launch_sm90_tma(const char* op, const gpu& device, sm90_tma_conv_pointer<Ep
     for (int i = 0; i < conv.gemm_count; ++i) {
       tma_gemm& gemm = conv.gemms[i] = tiling.gemms[first + static_cast<std::size_t>(i)];
       gemm.first_column_tile = std::exchange(column_tiles, column_tiles + gemm.column_tiles);
-      gemm.vectors = has_vecs(conv, gemm, epilogue);
+      gemm.has_vecs = has_vecs(conv, gemm, epilogue);
       rows = greater(rows, gemm.rows);
       conv.weights[i] = map_of_weights(op, problem, tiling.element, weights, gemm.bits);
       if (conv.im2col.size == 0)

@@ -1,5 +1,5 @@
-// Which part of a TMA convolution a tile is, and how its stages are filled. See ops/conv/plan/tma_tiling.hpp for the
-// terms.
+// Which part of a convolution on the sm_90a kernel a tile is, and how its stages are filled. See
+// ops/conv/plan/tma_tiling.hpp for the terms.
 #pragma once
 
 #include "tenweld/gemm/gpu/sm90/writer.hpp"
@@ -152,7 +152,7 @@ class tma_tile_output {
   TENWELD_DEVICE explicit tma_tile_output(const tma_tile& tile) : tile_(tile), bits_(tile.gemm().bits) {}
 
   [[nodiscard]] TENWELD_DEVICE bool has_channels_inner() const { return tile_.conv.channels_inner; }
-  [[nodiscard]] TENWELD_DEVICE bool has_vecs() const { return tile_.gemm().vectors; }
+  [[nodiscard]] TENWELD_DEVICE bool has_vecs() const { return tile_.gemm().has_vecs; }
   [[nodiscard]] TENWELD_DEVICE int fold_bits() const { return bits_.wide; }
 
   TENWELD_DEVICE std::uint32_t locate_row(int row, int (&at)[conv_rank]) const {

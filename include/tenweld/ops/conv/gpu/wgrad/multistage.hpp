@@ -18,14 +18,16 @@ namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 template <class T>
 inline constexpr int wide_stage_pixels = 128 / sizeof(T);
 
-/// Blocks are numbered by column tile, row tile, group and split.
-struct multistage_gradient : multistage_gradient_tiling {
+struct gradient_operands {
   gradient_geometry shape;
   chunk_source in;
   chunk_source out;
   im2col_layout im2col;
   column_order order;
 };
+
+/// Blocks are numbered by column tile, row tile, group and split.
+struct multistage_gradient : gradient_operands, multistage_gradient_tiling {};
 
 /// The pixels of a stage, which are a power of two.
 struct pixel_table {
@@ -204,13 +206,9 @@ void launch_multistage_gradient(const char* op, const gpu& device, const gradien
                                 const gradient_piece& piece, const gradient_target<T>& target) {
   const conv_problem summed = plan.summed();
   const bool taps_inner = target.splits == nullptr && piece.shape.pixels <= gpu_tuning::gradient_pixels_in_result_order;
-  multistage_gradient job{
-      plan.multistage,
-      piece.shape,
-      piece.in,
-      piece.out,
-      {},
-      {divider(taps_inner ? summed.taps() : divide_up(summed.in_channels, chunk_length<T>)), taps_inner}};
+  const column_order order{divider(taps_inner ? summed.taps() : divide_up(summed.in_channels, chunk_length<T>)),
+                           taps_inner};
+  multistage_gradient job{{piece.shape, piece.in, piece.out, {}, order}, plan.multistage};
   if (plan.by_im2col) job.im2col = im2col_layout::of(piece.problem, piece.in);
   job.in.channels = static_cast<int>(summed.in_channels);
   const auto of_policy = []<class Mma>(Mma /*policy*/) { return &multistage_gradient_kernel<Mma>; };

@@ -109,11 +109,11 @@ class shallow_column {
       const int row = first_row + warp_index() / 2 * Mma::warp_rows + mma.row_of(i);
 #pragma unroll
       for (int j = 0; j < Mma::lane_columns; j += per_chunk) {
-        vec<sizeof(T), per_chunk> own_chunk;
+        vec<sizeof(T), per_chunk> results;
 #pragma unroll
-        for (int k = 0; k < per_chunk; ++k) own_chunk.put(k, to_bits<T>(mma.sums[i][j + k]));
+        for (int k = 0; k < per_chunk; ++k) results.put(k, to_bits<T>(mma.sums[i][j + k]));
         if (row < job_.out.channels && column + 4 * j < job_.columns) {
-          own_chunk.write(reinterpret_cast<std::byte*>(
+          results.write(reinterpret_cast<std::byte*>(
               result + ((group_ * job_.out.channels + row) * job_.columns + column) + 4 * j));
         }
       }

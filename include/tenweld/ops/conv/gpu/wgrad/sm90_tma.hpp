@@ -13,11 +13,14 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
-/// Blocks are numbered by column tile, row tile, group and split.
-struct tma_gradient : tma_gradient_tiling {
+struct tma_gradient_operands {
   CUtensorMap in;
   CUtensorMap out;
   gradient_geometry shape;
+};
+
+/// Blocks are numbered by column tile, row tile, group and split.
+struct tma_gradient : tma_gradient_operands, tma_gradient_tiling {
   int in_group_step;  ///< in channels of the map, which may be padded
   int out_group_step;
   std::uint32_t begun_splits;  ///< by earlier pieces
@@ -153,9 +156,11 @@ inline void launch_sm90_tma_gradient(const char* op, const gpu& device, sm90_tma
   of_outputs.in_channels = of_outputs.out_channels;
   for (conv_axis& axis : of_outputs.axes) axis = {axis.out, axis.out};
   launch(op, device, kernel, {plan.tiles * piece.shape.splits, sm90_threads, tma_pipeline::bytes, true},
-         {plan.tma, map_of(piece.in, piece.problem), map_of(piece.out, of_outputs), piece.shape,
+         {{map_of(piece.in, piece.problem), map_of(piece.out, of_outputs), piece.shape},
+          plan.tma,
           static_cast<int>(piece.in.group_stride / plan.element.size),
-          static_cast<int>(piece.out.group_stride / plan.element.size), static_cast<std::uint32_t>(begun_splits)},
+          static_cast<int>(piece.out.group_stride / plan.element.size),
+          static_cast<std::uint32_t>(begun_splits)},
          squares);
 }
 
