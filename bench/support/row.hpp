@@ -61,7 +61,7 @@ struct row {
   /// Throws unless the implementations agree.
   std::function<void(const row&)> verify;
   /// The first thing that went wrong, if any did.
-  std::string failure{};  // NOLINT(readability-redundant-member-init): it lets an initializer leave this out.
+  std::string failure{};
 };
 
 inline std::vector<row>& rows() {

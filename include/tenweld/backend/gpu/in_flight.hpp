@@ -69,7 +69,7 @@ class in_flight {
   struct batch {
     int ordinal = 0;
     std::uint64_t stream_id = 0;
-    std::vector<std::shared_ptr<const void>> held{};  // NOLINT(readability-redundant-member-init): g++ wants it
+    std::vector<std::shared_ptr<const void>> held{};
     std::size_t bytes = 0;
     cudaEvent_t done = nullptr;
   };

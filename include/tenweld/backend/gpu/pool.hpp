@@ -155,7 +155,7 @@ class device_pool {
     std::uint64_t last_capture = 0;   ///< the id of the latest that it was seen in
     std::uint64_t captured_from = 0;  ///< the clock when it was first seen in that
     bool is_destroyed = false;
-    std::vector<block*> dead{};  // NOLINT(readability-redundant-member-init): g++ wants it
+    std::vector<block*> dead{};
   };
 
   /// What a graph holds.

@@ -91,7 +91,7 @@ struct chunk_copy {
 /// The same elements as a tensor of one group.
 template <class T>
 conv_tensor<T> as_tensor(const chunk_source& x, std::int64_t size = sizeof(T)) {
-  conv_tensor<T> result{static_cast<const T*>(static_cast<const void*>(x.data)), {}};
+  conv_tensor<T> result{reinterpret_cast<const T*>(x.data), {}};
   for (int axis = 0; axis < conv_rank; ++axis) result.strides[axis] = x.strides[axis] / size;
   return result;
 }

@@ -25,7 +25,7 @@ inline std::optional<gradient_plan> plan_for(const gradient_call& call, const gp
 inline bool repays_shallow(const gradient_plan& plan) {
   const conv_problem& problem = plan.filter.problem;
   const shallow_gradient_tiling& tiling = plan.shallow;
-  const std::int64_t rows = lesser<std::int64_t>(tiling.tiles_per_block, tiling.row_tiles.divisor());
+  const auto rows = lesser<std::int64_t>(tiling.tiles_per_block, tiling.row_tiles.divisor());
   return lesser<std::int64_t>(tiling.columns, problem.out_channels) > shallow_gradient_tiling::side / 2 &&
          problem.positions() <= rows * gpu_tuning::gradient_shallow_pixels;
 }

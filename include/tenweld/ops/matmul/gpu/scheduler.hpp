@@ -39,13 +39,13 @@ struct matmul_grid {
         tiles(static_cast<std::uint32_t>(plan.tiles() * plan.splits)),
         splits(plan.splits),
         matrix_tiles(plan.tiles() / plan.problem.batches()),
-        batch{divider(plan.problem.batch[0]), divider(plan.problem.batch[1])},
         row_tiles(static_cast<std::uint32_t>(divide_up(m, tile.rows))),
         band_rows(lesser(row_tiles, static_cast<std::uint32_t>(gpu_tuning::raster_rows / tile.rows))),
         stages(static_cast<int>(plan.stages())),
         split_stages(divide_up(stages, plan.splits)),
         split_batches(plan.has_partials ? static_cast<int>(plan.problem.batch[2]) : 0),
         has_vecs(n % Epilogue::length == 0 && epilogue.allows_vecs_along(channel_axis)) {
+    for (int i = 0; i < matmul_batch_axes - 1; ++i) batch[i] = divider(plan.problem.batch[i]);
     band_tiles = divider(std::int64_t{band_rows} * divide_up(n, tile.columns));
   }
 };
