@@ -5,11 +5,15 @@
 
 #include "families/matmul.hpp"
 
+extern "C" [[gnu::weak]] void omp_set_num_threads(int);
+
 namespace bench {
 namespace {
 
 struct openblas {
   static output run(const matrix_product& w) {
+    // An OpenMP build hangs if OpenMP's count, which oneDNN's rows set too, differs from its own.
+    if (omp_set_num_threads != nullptr) omp_set_num_threads(w.threads);
     openblas_set_num_threads(w.threads);
     const auto m = static_cast<int>(w.m);
     const auto n = static_cast<int>(w.n);

@@ -32,7 +32,7 @@ void run_blocks(const cpu& device, const matmul_problem& problem, converter to_s
   };
   while (task_count() < threads * (task_count() % threads == 0 ? 1 : 4)) {
     if (columns > greater(rows, column_grain)) {
-      columns = columns_within(greater(columns / 2 / column_grain, std::int64_t{1}) * column_grain);
+      columns = columns_within(divide_up(columns, 2));
     } else if (rows > 24) {
       rows = rows_within(rows / 2);
     } else {
