@@ -103,7 +103,7 @@ TEST_CASE("all that is computed from a bad index throws when it is read, and not
   for (const consumer& each : consumers) {
     INFO(each.name);
     const vector good = each.run(picked(0, own.device()));
-    const vector bad = each.run(picked(99, own.device()));
+    vector bad = each.run(picked(99, own.device()));
     CHECK(!read_throws(good));
     CHECK(read_throws(tw::on(bad, other.device())));
     CHECK(read_throws(tw::to(bad, other.device())));

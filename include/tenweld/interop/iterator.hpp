@@ -92,7 +92,9 @@ class element_range {
     unfinished_.compute("elements", source_.device(), table);
     detail::loop nest(source_.shape(), table, term::inputs::size, 0);
     detail::merge_axes(nest);
-    detail::footprint<device_t<X>>("elements", source_.device()).reads_inputs(nest);
+#if TENWELD_HAS_CUDA
+    detail::footprint<device_t<X>>("elements", source_.device()).reads_inputs(nest);  // so that a graph keeps them
+#endif
     if constexpr (stored<X>) {
       return impl::reader_for<X>(nest);
     } else {
