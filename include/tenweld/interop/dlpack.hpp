@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenweld/base/new_shared.hpp"
 #include "tenweld/tensor.hpp"
 
 struct DLManagedTensor;           // NOLINT(readability-identifier-naming)
@@ -216,8 +217,8 @@ view<T, Rank, Device> from_dlpack(Managed* managed, const Device& device = {}) {
   if constexpr (impl::can_compute<Device>()) {
     auto* const first = const_cast<std::remove_const_t<T>*>(borrowed.data());
     return {first, borrowed.shape(), borrowed.strides(), device,
-            std::make_shared<detail::dlpack::imported_storage<Managed, Device>>(std::move(owned), first,
-                                                                                impl::bytes_of(borrowed), device)};
+            detail::new_shared<detail::dlpack::imported_storage<Managed, Device>>(std::move(owned), first,
+                                                                                  impl::bytes_of(borrowed), device)};
   } else {
     return borrowed;
   }

@@ -18,6 +18,7 @@
 #include "tenweld/backend/cpu/unloading.hpp"
 #include "tenweld/base/device.hpp"
 #include "tenweld/base/errors.hpp"
+#include "tenweld/base/new_shared.hpp"
 #include "tenweld/tensor/storage.hpp"
 
 namespace tenweld::inline v1::detail {
@@ -137,7 +138,7 @@ class host_storage final : public storage<cpu> {
   [[nodiscard]] std::size_t bytes() const noexcept override { return block_.bytes; }
 
   [[nodiscard]] storage_ptr<cpu> allocate_another(const cpu& device, std::size_t bytes) const override {
-    return std::make_shared<host_storage>(device, bytes);
+    return new_shared<host_storage>(device, bytes);
   }
 
   void copy_from(const cpu& /*device*/, const void* source, std::size_t bytes) override {
@@ -154,7 +155,7 @@ class host_storage final : public storage<cpu> {
 
 /// Null for no bytes. Throws out_of_memory.
 [[gnu::noinline]] inline storage_ptr<cpu> allocate(const cpu& device, std::size_t bytes) {
-  return bytes == 0 ? nullptr : std::make_shared<host_storage>(device, bytes);
+  return bytes == 0 ? nullptr : new_shared<host_storage>(device, bytes);
 }
 
 // cpu ops are done when they return, so there is nothing to wait for or to order.

@@ -11,6 +11,7 @@
 #include "tenweld/backend/gpu/index_ledger.hpp"
 #include "tenweld/backend/gpu/pool.hpp"
 #include "tenweld/base/device.hpp"
+#include "tenweld/base/new_shared.hpp"
 #include "tenweld/base/tuple.hpp"
 #include "tenweld/expr/index_check.hpp"
 #include "tenweld/layout/loop.hpp"
@@ -138,7 +139,7 @@ class footprint<gpu> {
   [[gnu::noinline]] index_fault* fault() {
     if (record_) return record_->fault();
     const device_scope scope(op_, device_);
-    auto fresh = std::make_shared<index_record>(op_, device_, capture_, capture_.id != 0);
+    auto fresh = new_shared<index_record>(op_, device_, capture_, capture_.id != 0);
     if (capture_.id != 0) {
       detail::check(op_, "lending a record to the graph", keep_with_graph(capture_.graph, fresh->work().share()));
       detail::check(op_, "cudaMemsetAsync", cudaMemsetAsync(&fresh->fault()->is_current, 0, 1, device_.stream));

@@ -9,6 +9,7 @@
 #include "tenweld/backend/gpu/pool.hpp"
 #include "tenweld/backend/gpu/span_map.hpp"
 #include "tenweld/backend/gpu/streams.hpp"
+#include "tenweld/base/new_shared.hpp"
 #include "tenweld/expr/index_check.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -119,7 +120,7 @@ class index_ledger {
         return new (known->fault()) index_fault{};
       }
     }
-    return standing_.emplace_back(std::make_shared<index_record>(op, device, current, true))->fault();
+    return standing_.emplace_back(new_shared<index_record>(op, device, current, true))->fault();
   }
 
   /// Adds the suspects of any of these bytes.
@@ -235,7 +236,7 @@ class index_ledger {
 
   /// What was computed from a graph's bad result stays bad, whatever the next replay meets.
   void pin_fault(const record& replayed) {
-    const record pinned = std::make_shared<index_record>(*replayed, *replayed->fault_);
+    const record pinned = new_shared<index_record>(*replayed, *replayed->fault_);
     bytes_.update_all([&](const void* /*address*/, suspicion& own) {
       if (std::erase(own.now, replayed) != 0) merge(own.now, {pinned});
     });

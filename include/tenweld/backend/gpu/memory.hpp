@@ -5,6 +5,7 @@
 #include "tenweld/backend/gpu/index_ledger.hpp"
 #include "tenweld/backend/gpu/pool.hpp"
 #include "tenweld/backend/gpu/streams.hpp"
+#include "tenweld/base/new_shared.hpp"
 #include "tenweld/tensor/storage.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -129,14 +130,14 @@ class allocator_storage final : public device_storage {
 /// Memory that keeps what is written to it between the replays of a graph that it is made in.
 [[gnu::noinline]] inline storage_ptr<gpu> allocate_exclusive(const gpu& device, std::size_t bytes) {
   if (bytes == 0 || device.allocator != nullptr) return allocate(device, bytes);
-  return std::make_shared<pooled_storage>(device, bytes, true);
+  return new_shared<pooled_storage>(device, bytes, true);
 }
 
 /// Null for no bytes. Throws out_of_memory or device_error.
 [[gnu::noinline]] inline storage_ptr<gpu> allocate(const gpu& device, std::size_t bytes) {
   if (bytes == 0) return nullptr;
-  if (device.allocator != nullptr) return std::make_shared<allocator_storage>(device, bytes);
-  return std::make_shared<pooled_storage>(device, bytes, false);
+  if (device.allocator != nullptr) return new_shared<allocator_storage>(device, bytes);
+  return new_shared<pooled_storage>(device, bytes, false);
 }
 
 inline void release_cached_memory(const gpu& device) {

@@ -10,6 +10,7 @@
 #include "tenweld/backend/gpu/device_heap.hpp"
 #include "tenweld/backend/gpu/streams.hpp"
 #include "tenweld/backend/gpu/tuning.hpp"
+#include "tenweld/base/new_shared.hpp"
 #include "tenweld/layout/shape.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -237,7 +238,7 @@ class device_pool {
       queue = nullptr;
     }
     is_new = !queue;
-    if (is_new) queue = std::make_shared<stream_queue>(stream_queue{stream});
+    if (is_new) queue = new_shared<stream_queue>(stream_queue{stream});
     if (id != 0) queue->id = id;
     return queue;
   }
@@ -427,8 +428,8 @@ class device_pool {
   cudaStream_t collector_ = nullptr;  // follows the streams of a block that has several, so that none waits for another
   std::map<const void*, block> blocks_;
   std::map<const void*, std::shared_ptr<stream_queue>> queues_;
-  std::shared_ptr<stream_queue> legacy_ = std::make_shared<stream_queue>(stream_queue{cudaStreamLegacy});
-  std::shared_ptr<stream_queue> destroyed_ = std::make_shared<stream_queue>(stream_queue{nullptr});
+  std::shared_ptr<stream_queue> legacy_ = new_shared<stream_queue>(stream_queue{cudaStreamLegacy});
+  std::shared_ptr<stream_queue> destroyed_ = new_shared<stream_queue>(stream_queue{nullptr});
   std::map<std::uint64_t, loan> loans_;  // by the id of the capture
   std::size_t stranded_bytes_ = 0;
   std::uint64_t clock_ = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tenweld/backend/gpu/runtime.hpp"
+#include "tenweld/base/new_shared.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -75,7 +76,7 @@ class lifeline {
   }
 
  private:
-  std::shared_ptr<const char> token_ = std::make_shared<const char>();
+  std::shared_ptr<const char> token_ = new_shared<const char>();
 };
 
 /// cudaStreamPerThread names another stream on each thread, but the legacy stream follows them all.

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenweld/base/new_shared.hpp"
 #include "tenweld/ops/array/slab_storage.hpp"
 #include "tenweld/ops/array/state.hpp"
 #include "tenweld/ops/elementwise/assignment_batch.hpp"
@@ -164,7 +165,7 @@ template <class Array, class Device, class Count>
 typename Array::piece_map cut_pieces(const storage_ptr<Device>& memory, const slot_list& slots,
                                      const Count& elements_of) {
   typename Array::piece_map fresh;
-  const auto bundle = slots.count > 1 ? std::make_shared<typename Array::bundle>() : nullptr;
+  const auto bundle = slots.count > 1 ? detail::new_shared<typename Array::bundle>() : nullptr;
   auto next = static_cast<decltype(Array::piece::data)>(memory ? memory->data() : nullptr);
   for (std::int64_t k = 0; k < slots.count; ++k) {
     const std::int64_t elements = elements_of(k);

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "tenweld/backend/gpu/pool.hpp"
+#include "tenweld/base/new_shared.hpp"
 #include "tenweld/tensor/storage.hpp"
 
 namespace tenweld::inline v1::detail {
@@ -49,7 +50,7 @@ class watched_storage final : public storage<gpu> {
 template <device_tag Device>
 storage_ptr<Device> as_slab(const storage_ptr<Device>& memory, [[maybe_unused]] const Device& home) {
   if constexpr (std::same_as<Device, gpu>) {
-    return std::make_shared<watched_storage>(memory, home);
+    return new_shared<watched_storage>(memory, home);
   } else {
     return memory;
   }

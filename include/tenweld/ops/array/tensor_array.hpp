@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenweld/base/new_shared.hpp"
 #include "tenweld/ops/array/options.hpp"
 #include "tenweld/ops/array/reads.hpp"
 #include "tenweld/ops/array/state.hpp"
@@ -35,7 +36,7 @@ class tensor_array {
 
   /// Touches no device. Throws shape_error for a negative size or extent.
   explicit tensor_array(detail::list_entry size, const options& chosen = {}, const Device& device = {})
-      : state_(std::make_shared<state>(size.value, chosen, device)) {
+      : state_(detail::new_shared<state>(size.value, chosen, device)) {
     constexpr const char* op = "tensor_array";
     if (size.value < 0) detail::fail<shape_error>(op, "the size is ", size.value, "; sizes start at 0");
     if (const auto& shape = chosen.element_shape.value) detail::check_shape(op, *shape, sizeof(T));
@@ -137,7 +138,7 @@ class tensor_array {
     if (!gradient_) {
       const options adding{.ragged = state_->options.ragged, .on_rewrite = rewrite::accumulate};
       auto companion = std::make_unique<tensor_array>(0);
-      companion->state_ = std::make_shared<state>(0, adding, state_->device, state_);
+      companion->state_ = detail::new_shared<state>(0, adding, state_->device, state_);
       gradient_ = std::move(companion);
     }
     return *gradient_;

@@ -8,6 +8,7 @@
 #include <memory>
 #include <type_traits>
 
+#include "tenweld/base/new_shared.hpp"
 #include "tenweld/expr/apply.hpp"
 #include "tenweld/ops/conv/cpu/grad_weight.hpp"
 #include "tenweld/ops/conv/gpu/grad_weight.hpp"
@@ -101,7 +102,7 @@ auto convolution(const char* op, const conv_problem& problem, const X& x, const 
   }
   const auto shape = output_shape_of<X::rank>(problem, options.layout);
   return make_pending<value_t<X>, X::rank>(
-      std::make_shared<const recipe>(problem, options.layout, shape, x, plain_weights(w), packed), shape, device);
+      detail::new_shared<const recipe>(problem, options.layout, shape, x, plain_weights(w), packed), shape, device);
 }
 
 }  // namespace impl

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "tenweld/base/new_shared.hpp"
 #include "tenweld/ops/elementwise/transfer.hpp"
 
 namespace tenweld::inline v1 {
@@ -83,7 +84,7 @@ class mirrored {
     return *state_;
   }
 
-  std::shared_ptr<shared_state> state_ = std::make_shared<shared_state>();
+  std::shared_ptr<shared_state> state_ = detail::new_shared<shared_state>();
 };
 
 template <tensor_like Source>

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "tenweld/base/new_shared.hpp"
 #include "tenweld/expr/apply.hpp"
 #include "tenweld/gemm/precision.hpp"
 #include "tenweld/ops/elementwise/gemm_recipe.hpp"
@@ -61,7 +62,7 @@ template <tensor_like A, tensor_like B>
     detail::matmul_shape(op, a.shape(), b.shape(), shape.data(), rank);
     detail::check_shape(op, shape, sizeof(detail::compute_t<value_t<A>>));
     return impl::make_pending<value_t<A>, rank>(
-        std::make_shared<const impl::matmul_recipe<value_t<A>, device_t<A>>>(a, b, shape, precision), shape, device);
+        detail::new_shared<const impl::matmul_recipe<value_t<A>, device_t<A>>>(a, b, shape, precision), shape, device);
   } else {
     return impl::placeholder(a);
   }

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 
+#include "tenweld/base/new_shared.hpp"
 #include "tenweld/expr/batch.hpp"
 #include "tenweld/ops/elementwise/assign.hpp"
 #include "tenweld/ops/reduce/cpu/reduce.hpp"
@@ -146,7 +147,7 @@ bool can_read_late(const X& x) {
 template <class Reducer, int Rank, lazy X>
 storage_ptr<device_t<X>> start_reduction(reduction<Reducer, Rank, X>&& work) {
   if constexpr (X::rank > Rank && !has_pending_inputs<X>) {
-    if (can_read_late(work.x)) return std::make_shared<deferred_reduction<Reducer, Rank, X>>(std::move(work));
+    if (can_read_late(work.x)) return detail::new_shared<deferred_reduction<Reducer, Rank, X>>(std::move(work));
   }
   return work.compute();
 }

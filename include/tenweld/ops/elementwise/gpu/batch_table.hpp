@@ -4,6 +4,7 @@
 #include "tenweld/backend/gpu/evaluator.hpp"
 #include "tenweld/backend/gpu/memory.hpp"
 #include "tenweld/backend/gpu/tuning.hpp"
+#include "tenweld/base/new_shared.hpp"
 #include "tenweld/expr/batch.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -45,7 +46,7 @@ struct batch_table {
     }
     auto memory = allocate(device, bytes);
     uploaded = memory->data();
-    const auto kept = std::make_shared<const std::vector<Row>>(std::move(all));
+    const auto kept = detail::new_shared<const std::vector<Row>>(std::move(all));
     queue_upload(op, device, memory->data(), kept->data(), bytes, kept);
     return memory;
   }
