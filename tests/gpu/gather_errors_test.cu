@@ -120,6 +120,7 @@ TEST_CASE("every op that evaluates a gather reports to its own result", "[gather
   CHECK(read_throws(tw::argsort(bad, 0)));
   CHECK(throws([&] { static_cast<void>(tw::flatnonzero(bad)); }));
   CHECK(throws([&] { static_cast<void>(tw::flatnonzero(tw::eval(bad))); }));
+  // NOLINTNEXTLINE(performance-no-automatic-move): every row returns the same one
   CHECK(read_throws(tw::map_fn(tw::pure, [&](auto /*row*/) { return bad; }, tw::arange<int>(300))));
   CHECK(read_throws(tw::map_fn(tw::pure, [&](auto /*row*/) { return tw::sum(bad); }, tw::arange<int>(300))));
 

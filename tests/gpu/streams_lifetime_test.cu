@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "gpu/support.hpp"
+#include "tenweld/axes.hpp"
 #include "tenweld/tensor_array.hpp"
 
 namespace {
