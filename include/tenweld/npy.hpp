@@ -42,8 +42,7 @@ inline namespace TENWELD_CONFIG {
 namespace impl {
 
 template <element T, int Rank>
-tensor<T, Rank> read_npy(input_source&& source) {
-  const detail::npy_header header = detail::read_npy_header(source);
+tensor<T, Rank> read_array(input_source& source, const npy_header& header) {
   const detail::int_list stored_shape = header.extents();
   if (stored_shape.size() != Rank) {
     source.reject<shape_error>("has the shape ", stored_shape, " of rank ", stored_shape.size(), ", but rank ", Rank,
@@ -60,10 +59,16 @@ tensor<T, Rank> read_npy(input_source&& source) {
   source.await(element_count(stored_shape) * header.type.bytes, "elements");
   tensor<T, Rank> stored = tenweld::empty<T>(shape);
   detail::read_npy_elements(source, header, stored.data(), stored.size());
+  source.finish();
   if constexpr (Rank > 1) {
     if (header.fortran_order) return tenweld::eval(tenweld::transpose(stored));
   }
   return stored;
+}
+
+template <element T, int Rank>
+tensor<T, Rank> read_npy(input_source&& source) {
+  return read_array<T, Rank>(source, read_npy_header(source));
 }
 
 }  // namespace impl

@@ -16,3 +16,9 @@
 #if __has_include(<cuda_fp16.h>)
 #include "interop/cases/half.hpp"
 #endif
+#if defined(TENWELD_TEST_LIBZIP)
+#include "interop/cases/npz.hpp"
+#endif
+#if __has_include(<nlohmann/json.hpp>)
+#include "interop/cases/safetensors.hpp"
+#endif

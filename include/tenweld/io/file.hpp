@@ -1,12 +1,12 @@
-// Paths, open files and their errors. They sit on POSIX, since <fstream> and <filesystem> are slow to compile.
+// Paths, open files and their errors. Open files are POSIX's, since a stream cannot read a pipe exactly or sync a file.
 #pragma once
 
 #include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <concepts>
 #include <cstring>
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,23 +15,20 @@
 
 namespace tenweld::inline v1 {
 
-/// A path argument: a C string, std::string, std::string_view or std::filesystem::path.
-class file_path {
- public:
-  file_path(const char* text) : text_(text == nullptr ? "" : text) {}
-  file_path(std::string text) : text_(std::move(text)) {}
-  file_path(std::string_view text) : text_(text) {}
-  template <class Path>
-    requires std::same_as<typename Path::string_type, std::string>
-  file_path(const Path& path) : text_(path.native()) {}
-
-  [[nodiscard]] const std::string& text() const { return text_; }
-
- private:
-  std::string text_;
+/// A path argument. A null pointer, as from `getenv`, is the empty path, which gives an error and not a crash.
+struct file_path : std::filesystem::path {
+  using path::path;
+  file_path(path name) : path(std::move(name)) {}
+  file_path(const char* text) : path(text == nullptr ? "" : text) {}
+  file_path(char* text) : file_path(static_cast<const char*>(text)) {}
 };
 
 namespace detail {
+
+/// For a message, which would end at a NUL.
+inline std::string quoted_text(std::string_view text) {
+  return std::string("'").append(text.substr(0, text.find('\0'))).append("'");
+}
 
 /// What is being read or written, as its errors name it.
 class io_subject {
@@ -46,10 +43,9 @@ class io_subject {
   }
 
  protected:
-  io_subject(const char* op, const char* description) : op_(op), name_(description) {}
-  io_subject(const char* op, const file_path& path) : op_(op), name_("'") {
-    name_.append(path.text().c_str()).append("'");  // NOLINT(readability-redundant-string-cstr): up to any NUL
-    if (path.text().empty() || path.text().find('\0') != std::string::npos) {
+  io_subject(const char* op, std::string description) : op_(op), name_(std::move(description)) {}
+  io_subject(const char* op, const file_path& path) : op_(op), name_(quoted_text(path.native())) {
+    if (path.empty() || path.native().find('\0') != std::string::npos) {
       reject("is empty or holds a NUL, so it is no path");
     }
   }
@@ -73,7 +69,7 @@ class descriptor {
   [[nodiscard]] int number() const { return number_; }
 
   // These return false, and set errno, if they fail.
-  bool open(const std::string& name, int flags, mode_t mode = 0) {
+  bool open(const file_path& name, int flags, mode_t mode = 0) {
     close();
     do {
       number_ = ::open(name.c_str(), flags | O_CLOEXEC | O_NOCTTY, mode);

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <cstring>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "tenweld/backend/cpu/memory.hpp"
@@ -51,8 +52,24 @@ class input_source : public io_subject {
     if (remaining_ != unknown) remaining_ -= bytes;
   }
 
+  /// Comes after the last read. A source with a checksum throws if that is wrong.
+  virtual void finish() {}
+
  protected:
   using io_subject::io_subject;
+
+  /// Calls `read_some(done)`, which is like POSIX's `read`, until it has given `bytes` or ends. Returns how many.
+  template <class ReadSome>
+  std::int64_t read_fully(std::int64_t bytes, const ReadSome& read_some) const {
+    std::int64_t done = 0;
+    while (done < bytes) {
+      const std::int64_t got = read_some(done);
+      if (got == 0) break;
+      if (got < 0 && errno != EINTR) reject_errno("read");
+      if (got > 0) done += got;
+    }
+    return done;
+  }
 
   void set_size(std::int64_t bytes) { remaining_ = bytes; }
 
@@ -92,21 +109,16 @@ class input_file final : public input_source {
  public:
   input_file(const char* op, const file_path& path) : input_source(op, path) {
     struct stat status{};
-    if (!file_.open(path.text(), O_RDONLY) || ::fstat(file_.number(), &status) != 0) reject_errno("opened");
+    if (!file_.open(path, O_RDONLY) || ::fstat(file_.number(), &status) != 0) reject_errno("opened");
     if (S_ISDIR(status.st_mode)) reject("is a folder, not a regular file or a pipe");
     if (S_ISREG(status.st_mode)) set_size(status.st_size);
   }
 
  private:
   std::int64_t fetch(std::byte* destination, std::int64_t bytes) override {
-    std::int64_t done = 0;
-    while (done < bytes) {
-      const ssize_t got = ::read(file_.number(), destination + done, static_cast<std::size_t>(bytes - done));
-      if (got == 0) break;
-      if (got < 0 && errno != EINTR) reject_errno("read");
-      if (got > 0) done += got;
-    }
-    return done;
+    return read_fully(bytes, [&](std::int64_t done) {
+      return ::read(file_.number(), destination + done, static_cast<std::size_t>(bytes - done));
+    });
   }
 
   descriptor file_;
@@ -115,7 +127,7 @@ class input_file final : public input_source {
 class input_memory final : public input_source {
  public:
   input_memory(const char* op, std::span<const std::byte> contents)
-      : input_source(op, "the buffer"), next_(contents.data()) {
+      : input_source(op, std::string("the buffer")), next_(contents.data()) {
     set_size(std::ssize(contents));
   }
 

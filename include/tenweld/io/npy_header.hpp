@@ -27,6 +27,25 @@ struct npy_header {
   [[nodiscard]] int_list extents() const { return {shape.data(), static_cast<int>(shape.size())}; }
 };
 
+/// Of the elements. The strides must fit even where an extent is 0, and even if the elements are widened to 8 bytes.
+inline std::int64_t bytes_promised(const npy_header& header, const io_subject& source) {
+  std::int64_t room = highest<std::int64_t> / 8;
+  std::int64_t bytes = header.type.bytes;
+  for (const std::int64_t extent : header.shape) {
+    if (extent > room) source.reject("has the shape ", header.extents(), ", whose size overflows 64 bits");
+    room /= extent == 0 ? 1 : extent;
+    bytes *= extent;
+  }
+  return bytes;
+}
+
+/// A short form of a file's own text that is safe in a message.
+inline std::string printable(std::string_view text) {
+  std::string shown(text.substr(0, 64));
+  for (char& c : shown) c = c >= ' ' && c <= '~' ? c : '?';
+  return shown;
+}
+
 /// Reads the dictionary. It takes the few Python literals that the format needs, and evaluates nothing.
 class npy_dictionary_parser {
  public:
@@ -61,13 +80,6 @@ class npy_dictionary_parser {
   }
 
  private:
-  /// A short form of the file's own text that is safe in a message.
-  static std::string printable(std::string_view text) {
-    std::string shown(text.substr(0, 32));
-    for (char& c : shown) c = c >= ' ' && c <= '~' ? c : '?';
-    return shown;
-  }
-
   [[noreturn]] void reject_expecting(std::string_view what) const {
     source_->reject("has a damaged header: expected ", what, " before \"", printable(text_.substr(position_)), "\"");
   }
@@ -156,7 +168,7 @@ inline std::int64_t read_npy_preamble(input_source& source) {
   char magic[npy_magic.size()];
   source.read(magic, sizeof(magic), "magic string");
   const std::string_view start(magic, sizeof(magic));
-  if (start.starts_with("PK")) source.reject("is a zip archive, such as .npz; unzip it and name one .npy file");
+  if (start.starts_with("PK")) source.reject("is a zip archive, such as .npz; open it with npz_file, or unzip it");
   if (start != npy_magic) source.reject("is not a .npy file: it does not begin with the magic string");
 
   std::uint8_t version[2];
@@ -180,15 +192,7 @@ inline npy_header read_npy_header(input_source& source) {
   source.read(text.data(), length, "header");
   npy_header header = npy_dictionary_parser(text, source).parse();
 
-  // The strides must fit even where an extent is 0, and even if the elements are widened to 8 bytes.
-  std::int64_t room = highest<std::int64_t> / 8;
-  std::int64_t bytes = header.type.bytes;
-  for (const std::int64_t extent : header.shape) {
-    if (extent > room) source.reject("has the shape ", header.extents(), ", whose size overflows 64 bits");
-    room /= extent == 0 ? 1 : extent;
-    bytes *= extent;
-  }
-  source.require(bytes, "elements");
+  source.require(bytes_promised(header, source), "elements");
   return header;
 }
 

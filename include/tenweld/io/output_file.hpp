@@ -14,7 +14,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
+#include <filesystem>
 #include <string>
+#include <system_error>
 #include <utility>
 
 #include "tenweld/io/file.hpp"
@@ -26,7 +28,7 @@ namespace tenweld::inline v1::detail {
 /// Throws io_error.
 class output_file : public io_subject {
  public:
-  output_file(const char* op, const file_path& destination) : io_subject(op, destination), path_(destination.text()) {
+  output_file(const char* op, const file_path& destination) : io_subject(op, destination), path_(destination) {
     replaces_ = ::stat(path_.c_str(), &old_) == 0;
     if (!replaces_ && errno != ENOENT) reject_errno("written");
     if (replaces_ && !S_ISREG(old_.st_mode)) reject("exists and is not a regular file");
@@ -39,7 +41,7 @@ class output_file : public io_subject {
   /// `write_all()` passes `bytes` in all to `write`. It may be called twice.
   template <class WriteAll>
   void save(std::int64_t bytes, const WriteAll& write_all) {
-    if (const std::string target = follow_links(path_); open_beside(target)) {
+    if (const file_path target = follow_links(path_); open_beside(target)) {
       write_all();
       if (rename_to(target)) return;
     }
@@ -62,25 +64,22 @@ class output_file : public io_subject {
   }
 
  private:
-  static std::string folder_of(const std::string& name) { return name.substr(0, name.rfind('/') + 1); }
-
-  /// Renaming onto a symbolic link would replace the link. Unlike realpath, this finds a file that does not exist yet.
-  static std::string follow_links(std::string name) {
-    char text[4096];  // PATH_MAX, which not every system's headers define.
+  /// Renaming onto a symbolic link would replace the link. Unlike `canonical`, this finds a file that is not there yet.
+  static file_path follow_links(file_path name) {
+    std::error_code is_no_link;
     for (int depth = 0; depth < 64; ++depth) {
-      const ssize_t length = ::readlink(name.c_str(), text, sizeof(text));
-      if (length <= 0) break;
-      name = text[0] == '/' ? "" : folder_of(name);
-      name.append(text, static_cast<std::size_t>(length));
+      const file_path target = std::filesystem::read_symlink(name, is_no_link);
+      if (is_no_link) break;
+      name = name.parent_path() / target;
     }
     return name;
   }
 
-  bool open_beside(const std::string& target) {
+  bool open_beside(const file_path& target) {
     if (replaces_ && old_.st_nlink != 1) return false;
-    const std::string stem = folder_of(target) + ".tenweld-" + std::to_string(::getpid()) + "-";
+    const std::string stem = ".tenweld-" + std::to_string(::getpid()) + "-";
     for (int attempt = 0; temporary_.empty(); ++attempt) {
-      std::string name = stem + std::to_string(attempt);
+      file_path name = target.parent_path() / (stem + std::to_string(attempt));
       if (file_.open(name, O_WRONLY | O_CREAT | O_EXCL, replaces_ ? 0600 : 0666)) {
         temporary_ = std::move(name);
       } else if (errno != EEXIST) {
@@ -92,7 +91,7 @@ class output_file : public io_subject {
 
 #if defined(__linux__)
   /// The names and values of the extended attributes, access lists among them.
-  static std::string attributes_of(const std::string& path) {
+  static std::string attributes_of(const file_path& path) {
     constexpr std::size_t most_bytes = 65536;  // Linux's limit on a list of names, and on a value
     std::string names(most_bytes, '\0');
     std::string value(most_bytes, '\0');
@@ -122,7 +121,7 @@ class output_file : public io_subject {
   }
 
   /// False where the name cannot be taken, as that of a file that is mounted into a container.
-  bool rename_to(const std::string& target) {
+  bool rename_to(const file_path& target) {
     if (replaces_) sync();  // Or else a crash could leave the new name on data that never reached the disk.
     if (!file_.close()) reject_errno("written");
     if (std::rename(temporary_.c_str(), target.c_str()) != 0) return false;
@@ -174,11 +173,11 @@ class output_file : public io_subject {
     if (::fsync(file_.number()) != 0 && errno != EINVAL) reject_errno("written");
   }
 
-  std::string path_;
+  file_path path_;
   struct stat old_{};
   bool replaces_ = false;
   descriptor file_;
-  std::string temporary_;
+  file_path temporary_;
   std::int64_t written_ = 0;
   bool in_place_ = false;
   char first_byte_ = 0;
