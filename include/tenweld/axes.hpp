@@ -4,5 +4,6 @@
 #include "tenweld/math.hpp"
 #include "tenweld/ops/elementwise/gather.hpp"
 #include "tenweld/ops/reduce/reduce.hpp"
+#include "tenweld/ops/sort/nms.hpp"
 #include "tenweld/ops/sort/scatter.hpp"
 #include "tenweld/ops/sort/sort.hpp"

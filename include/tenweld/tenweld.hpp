@@ -5,6 +5,7 @@
 #include "tenweld/conv.hpp"
 #include "tenweld/math.hpp"
 #include "tenweld/matmul.hpp"
+#include "tenweld/nn.hpp"
 #include "tenweld/npy.hpp"
 #include "tenweld/tensor.hpp"
 #include "tenweld/tensor_array.hpp"

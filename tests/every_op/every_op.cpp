@@ -135,6 +135,15 @@ void loops(const X& x) {
 }
 
 template <class X, class T = tw::value_t<X>>
+void layers(const X& x, tensor<T>& same) {
+  is<T, 3>(same = tw::repeat(tw::pad(tw::pad(x, 0, 1, 1), 1, 1, 1, tw::edge), 2, 2));
+  is<T, 3>(tw::max_pool(tw::resize(x, {2}, tw::nearest), {.size = 2}));
+  is<T, 4>(tw::stack(0, x, x));
+  is<std::int64_t, 1>(tw::nms(tw::slice(x, 0), tw::slice(x, 0, 0), 0.5));
+  if constexpr (tw::detail::floating<T>) is<T, 3>(tw::avg_pool(tw::resize(x, {2}, tw::linear), {.size = 2}));
+}
+
+template <class X, class T = tw::value_t<X>>
 void products(const X& x) {
   is<T, 3>(tw::matmul(x, x) + x);
   is<T, 3>(tw::conv(x, x) + tw::conv_transpose(x, tw::pack_weights(x)));
@@ -154,6 +163,7 @@ void every_op(const X& x) {
   at_indices(x, same, places);
   compactions(x, same, places);
   loops(x);
+  layers(x, same);
   if constexpr (std::same_as<T, float>) products(x);
 }
 

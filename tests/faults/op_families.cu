@@ -106,6 +106,18 @@ gpu_vector multiply(const op_inputs& in) {
   return flat(tw::eval(tw::matmul(rows, tw::transpose(rows))));
 }
 
+gpu_vector layers(const op_inputs& in) {
+  const auto pooled = tw::max_pool(tw::pad(images(in), 3, 1, 1, tw::reflect), {.size = 2});
+  return flat(tw::eval(tw::resize(pooled, {16, 18}, tw::nearest)));
+}
+
+gpu_vector suppress(const op_inputs& in) {
+  auto out = tw::zeros<std::int64_t>({2000}, in.x.device());
+  const auto boxes = tw::slice(tw::reshape(in.x, {-1, 4}), range{0, 1500});
+  tw::nms_into(tw::slice(out, range{1, tw::none}), tw::slice(out, 0), boxes, tw::slice(in.x, range{0, 1500}), 0.5);
+  return out;
+}
+
 gpu_vector ragged_array(const op_inputs& in) {
   tw::tensor_array<float, 1, tw::gpu> pieces(3, {.ragged = true}, in.x.device());
   pieces.split(in.x, {5, side * side - 8, 3});
@@ -160,6 +172,8 @@ std::span<const op_family> op_families() {
                                       {"float16 convolutions", convolve_halves},
                                       {"weight gradient", weight_gradient},
                                       {"matmul", multiply},
+                                      {"layers", layers},
+                                      {"nms_into", suppress},
                                       {"tensor_array", array},
                                       {"ragged array", ragged_array},
                                       {"scan and foldl", fold},

@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "tenweld/base/new_shared.hpp"
-#include "tenweld/io/archive.hpp"
+#include "tenweld/interop/archive/file.hpp"
 #include "tenweld/npy.hpp"
 
 namespace tenweld::inline v1 {

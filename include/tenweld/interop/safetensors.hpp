@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "tenweld/base/new_shared.hpp"
+#include "tenweld/interop/archive/file.hpp"
 #include "tenweld/interop/safetensors/header.hpp"
-#include "tenweld/io/archive.hpp"
 #include "tenweld/npy.hpp"
 
 namespace tenweld::inline v1 {
@@ -44,7 +44,7 @@ class safetensors_archive {
 
   /// `read(source, header)` of a member.
   template <class Read>
-  auto read_member(std::string_view name, const Read& read) const {
+  [[nodiscard]] auto read_member(std::string_view name, const Read& read) const {
     const safetensors_entry& entry = file_.find(entries_, name);
     input_range source(op, file_.name_of(name), file_, first_byte_ + entry.offsets[0],
                        entry.offsets[1] - entry.offsets[0]);
@@ -68,7 +68,7 @@ class safetensors_archive {
       }
       spans.emplace_back(ends[0], ends[1]);
     }
-    std::sort(spans.begin(), spans.end());
+    std::ranges::sort(spans);
     std::int64_t filled = 0;
     for (const auto& [begin, end] : spans) {
       if (begin != std::exchange(filled, end)) file_.reject("is damaged: arrays overlap or leave a gap at ", begin);

@@ -60,7 +60,7 @@ class input_source : public io_subject {
 
   /// Calls `read_some(done)`, which is like POSIX's `read`, until it has given `bytes` or ends. Returns how many.
   template <class ReadSome>
-  std::int64_t read_fully(std::int64_t bytes, const ReadSome& read_some) const {
+  [[nodiscard]] std::int64_t read_fully(std::int64_t bytes, const ReadSome& read_some) const {
     std::int64_t done = 0;
     while (done < bytes) {
       const std::int64_t got = read_some(done);

@@ -44,12 +44,11 @@ struct plane_copier {
     if (columns < 8 && rows > columns) return one_by_one(to.transposed(), from.transposed(), columns, rows);
     for (std::int64_t row = 0; row < rows; ++row) {
       std::int64_t column = 0;
-      for (; to.column_stride == Size && column + 4 <= columns; column += 4) {
-        std::byte* target = to.at(row, column);
-        std::memcpy(target, from.at(row, column), Size);
-        std::memcpy(target + Size, from.at(row, column + 1), Size);
-        std::memcpy(target + 2 * Size, from.at(row, column + 2), Size);
-        std::memcpy(target + 3 * Size, from.at(row, column + 3), Size);
+      for (; column + 4 <= columns; column += 4) {
+        std::memcpy(to.at(row, column), from.at(row, column), Size);
+        std::memcpy(to.at(row, column + 1), from.at(row, column + 1), Size);
+        std::memcpy(to.at(row, column + 2), from.at(row, column + 2), Size);
+        std::memcpy(to.at(row, column + 3), from.at(row, column + 3), Size);
       }
       for (; column < columns; ++column) std::memcpy(to.at(row, column), from.at(row, column), Size);
     }

@@ -117,6 +117,11 @@ TENWELD_DEVICE lane<T> select(lane<bool> condition, lane<T> a, lane<T> b) {
 
 TENWELD_DEVICE bool any_lane(lane<bool> condition) { return condition.value; }
 
+/// The high half of the product.
+TENWELD_DEVICE lane<std::uint32_t> multiply_high(lane<std::uint32_t> x, std::uint32_t factor) {
+  return __umulhi(x.value, factor);
+}
+
 template <class To, class From>
 TENWELD_DEVICE lane<To> reinterpret(lane<From> x) {
   return bit_cast<To>(x.value);

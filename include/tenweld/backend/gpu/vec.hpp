@@ -186,6 +186,16 @@ TENWELD_DEVICE unsigned misalignment(const std::byte* address) {
   return static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(address)) % Vec::bytes;
 }
 
+/// Writes side by side as many items of a vec as there is `room` for.
+template <int Size, int Length, class Index>
+TENWELD_DEVICE void store_up_to(std::byte* first, const vec<Size, Length>& values, Index room) {
+  if (room >= Length && misalignment<vec<Size, Length>>(first) == 0) return values.write(first);
+#pragma unroll
+  for (int i = 0; i < Length; ++i) {
+    if (static_cast<Index>(i) < room) global<unsigned_of_size<Size>>(first + i * Size) = values.get(i);
+  }
+}
+
 /// Calls `visit(i, address)` for a whole vec within one plane.
 template <int Length, class Visit>
 TENWELD_DEVICE void walk(const device_operand& x, const geometry& shape, const location& at, std::byte* address,

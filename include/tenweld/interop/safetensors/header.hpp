@@ -133,7 +133,7 @@ class header_buffer final : public std::streambuf {
 
  protected:
   int_type underflow() override {
-    const std::int64_t length = lesser<std::int64_t>(left_, std::ssize(block_));
+    const auto length = lesser<std::int64_t>(left_, std::ssize(block_));
     if (length == 0) return traits_type::eof();
     source_->read(block_.data(), length, "header");
     left_ -= length;

@@ -127,6 +127,12 @@ struct portable {
     return root;
   }
 
+  template <int N>
+  TENWELD_INLINE static reg<std::uint64_t, N> multiply_low_halves(const reg<std::uint64_t, N>& a,
+                                                                  const reg<std::uint64_t, N>& b) {
+    return reg<std::uint64_t, N>((*a & 0xffff'ffffU) * (*b & 0xffff'ffffU));
+  }
+
   template <class Mask, int N>
   TENWELD_INLINE static bool any(const reg<Mask, N>& mask) {
     const auto halves = reg<std::uint64_t, 2>::load(mask.lane);

@@ -131,6 +131,12 @@ struct sse2 : portable {
     if constexpr (sizeof(T) == 8) asm("vfmadd213pd %2, %1, %0" : "+v"(sum) : "v"(*b), "v"(*c)); \
     return reg<T, N>::load(&sum);                                                               \
   }                                                                                             \
+  template <class T, int N>                                                                     \
+  target static reg<T, N> multiply_low_halves(const reg<T, N>& a, const reg<T, N>& b) {         \
+    typename reg<T, N>::vector product;                                                         \
+    asm("vpmuludq %2, %1, %0" : "=v"(product) : "v"(*a), "v"(*b));                              \
+    return reg<T, N>::load(&product);                                                           \
+  }                                                                                             \
   /* `x[places % N]` for each lane of a whole register. */                                      \
   template <class T, int N>                                                                     \
   target static reg<T, N> permute(const reg<T, N>& x, const reg<std::uint32_t, N>& places) {    \

@@ -1,7 +1,9 @@
 // Elementwise assignment on the CPU.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "tenweld/backend/cpu/buffered_loop.hpp"
 #include "tenweld/backend/cpu/line_kernel.hpp"
@@ -43,8 +45,14 @@ inline void run_tiles(const cpu& device, const loop& nest, const compiled_progra
 
 inline void run_loop(const cpu& device, loop& nest, const compiled_program& kernel) {
   if (nest.extents[0] >= cpu_tuning::long_row && pair_transposed_axis(nest, 2)) return run_tiles(device, nest, kernel);
-  parallel_for(device, nest.size(), kernel.picoseconds, 1024,
-               [&](std::int64_t begin, std::int64_t end) { buffered_loop(nest, kernel).run_steps(begin, end); });
+  // A copy into an output with gaps needs no buffer between the two.
+  const bool spreads =
+      kernel.is_copy && nest.operands[0].strides[0] != kernel.sizes[0] && is_dense(nest.operands[1], nest);
+  parallel_for(device, nest.size(), kernel.picoseconds, 1024, [&](std::int64_t begin, std::int64_t end) {
+    if (!spreads) return buffered_loop(nest, kernel).run_steps(begin, end);
+    copy_steps(kernel.copiers[0], nest.operands[0], nest, begin, end - begin,
+               nest.operands[1].data + begin * kernel.sizes[1], direction::outward);
+  });
 }
 
 [[gnu::noinline]] inline void share_line(const cpu& device, const plane* planes, std::int64_t size, bool reads_output,
@@ -52,6 +60,11 @@ inline void run_loop(const cpu& device, loop& nest, const compiled_program& kern
   parallel_for(device, size, kernel.picoseconds, 1024, [&](std::int64_t begin, std::int64_t end) {
     plane own[max_operands];
     far_memory far(!reads_output && streaming_pays(size, kernel.sizes[0]));
+    if (kernel.is_copy && !reads_output && !far.may_stream && planes[1].column_stride != 0) {
+      std::memcpy(planes[0].at(0, begin), planes[1].at(0, begin),
+                  static_cast<std::size_t>((end - begin) * kernel.sizes[0]));
+      return;
+    }
     for (int k = 0; k < kernel.operand_count; ++k) {
       own[k] = planes[k].from(0, begin);
       far.ahead[k] = own[k].column_stride != 0 ? cpu_tuning::prefetch_bytes : 0;
