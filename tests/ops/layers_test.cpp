@@ -170,6 +170,17 @@ TEST_CASE("a layer is lazy, and may be viewed, fused and written over its source
   CHECK_ELEMENTS(tw::pad(halves * halves, 0, 1, 0) / halves, {tw::float16(0.0F), tw::float16(300.0F)});
 }
 
+#if defined(TENWELD_TEST_ON_GPU)
+TEST_CASE("layers past 2^31 elements", "[layers][huge]") {
+  constexpr std::int64_t length = (std::int64_t{1} << 31) + 1;
+  const auto x = tw::reshape(test::make<std::uint8_t>({1, 2, 3}), {1, 1, 3});
+  const auto long_line = tw::eval(tw::pad(x, 2, 0, length - 3, tw::circular));
+  const auto last_of = [](const auto& y) { return tw::slice(y, 0, 0, tw::range{-3, tw::none}); };
+  CHECK_ELEMENTS(last_of(long_line), {1, 2, 3});
+  CHECK_ELEMENTS(last_of(tw::max_pool(long_line, {.size = 2})), {3, 3, 2});
+}
+#endif
+
 TEST_CASE("stack", "[layers]") {
   const auto x = test::make<float>({1, 2, 3});
   CHECK_ELEMENTS(tw::stack(0, x, x + x), {1, 2, 3, 2, 4, 6});

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "tenweld/backend/cpu/tuning.hpp"
+#include "tenweld/backend/cpu/copy_plane.hpp"
 #include "tenweld/ops/layers/cpu/pick.hpp"
 #include "tenweld/ops/layers/cpu/segments.hpp"
 #include "tenweld/ops/layers/functors.hpp"
@@ -104,14 +104,27 @@ class linear_resizer {
     return kept_[slot];
   }
 
+  /// Into the first two lines of scratch.
+  void pick_neighbours(const T* row) {
+    if (!picks_pairs_) {
+      pick_low_(scratch_[0], row);
+      pick_high_(scratch_[1], row);
+      return;
+    }
+    constexpr std::int64_t size = sizeof(T);
+    T pairs[2 * layer_tuning::segment];
+    pick_low_.template pick_runs<2>(pairs, row);
+    copier_of<T>({reinterpret_cast<std::byte*>(scratch_), sizeof(scratch_[0]), size},
+                 {reinterpret_cast<std::byte*>(pairs), size, 2 * size}, 2, length_);
+  }
+
   void resize_row(T* to, std::int64_t row) {
     const linear_axis<T>& width = plan_.axes[2];
     const T* const from = source_ + row * width.source_extent * plan_.inner;
     if (!width.changes()) {
       std::memcpy(to, from + part_.first_column * plan_.inner, static_cast<std::size_t>(length_) * sizeof(T));
     } else if (picks()) {
-      pick_low_(scratch_[0], from);
-      pick_high_(scratch_[1], from);
+      pick_neighbours(from);
       blend_(to, scratch_[0], scratch_[1], weights_, 0, length_);
     } else {
       for (std::int64_t column = 0; column < part_.columns; ++column) {
@@ -128,6 +141,9 @@ class linear_resizer {
   std::int64_t channels_;
   std::int64_t length_;
   typename line_blender<T>::signature* blend_ = simd::dispatch<line_blender<T>>();
+  /// Shrinking is too far for a permutation, but a pixel's neighbours lie side by side.
+  bool picks_pairs_ = plan_.inner == 1 && plan_.axes[2].scale > 1 &&
+                      tap_of(part_.columns - 1).low < tap_of(part_.columns - 1).high;
   picker<word> pick_low_;
   picker<word> pick_high_;
   std::int64_t kept_rows_[4] = {-1, -1, -1, -1};

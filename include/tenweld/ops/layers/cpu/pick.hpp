@@ -31,14 +31,22 @@ class picker {
 
   /// Returns whether it also wrote the results `twin` bytes on, unless that is 0. It does where that is nearly free.
   bool operator()(void* out, const void* row, std::int64_t twin = 0) const {
-    auto* const to = static_cast<std::byte*>(out);
-    const auto* const from = static_cast<const std::byte*>(row);
     if (permute_ != nullptr) {
-      permute_(*this, to, from, twin);
+      permute_(*this, static_cast<std::byte*>(out), static_cast<const std::byte*>(row), twin);
       return twin != 0;
     }
+    pick_runs<1>(out, row);
+    return false;
+  }
+
+  /// Picks the `Words` from each place on.
+  template <int Words>
+  void pick_runs(void* out, const void* row) const {
     const std::int64_t count = count_;
-    const auto pick = [&](std::int64_t i) { std::memcpy(to + i * size, from + places_[i] * size, size); };
+    const auto pick = [&](std::int64_t i) {
+      std::memcpy(static_cast<std::byte*>(out) + i * Words * size,
+                  static_cast<const std::byte*>(row) + places_[i] * size, Words * size);
+    };
     std::int64_t i = 0;
     for (; i + 4 <= count; i += 4) {
       pick(i);
@@ -47,7 +55,6 @@ class picker {
       pick(i + 3);
     }
     for (; i < count; ++i) pick(i);
-    return false;
   }
 
  private:

@@ -151,9 +151,12 @@ struct pool_by_columns {
       return copier_of<T>({to.data, to.row_stride, size}, {from.data, from.row_stride, size}, rows,
                           part.columns * inner);
     }
+    // Windows that tile their rows make one long row of them.
+    const bool joins = part.columns == width.extent && from.row_stride == part.columns * from.column_stride;
     for (std::int64_t channel = 0; channel < inner; ++channel) {
       copier_of<T>({to.data + channel * size, to.row_stride, to.column_stride},
-                   {from.data + channel * size, from.row_stride, from.column_stride}, rows, part.columns);
+                   {from.data + channel * size, from.row_stride, from.column_stride}, joins ? 1 : rows,
+                   (joins ? rows : 1) * part.columns);
     }
   }
 };
