@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "tenweld/axes.hpp"
+#include "tenweld/nn.hpp"
 
 namespace ssd {
 
@@ -56,8 +57,7 @@ template <class Device>
 loss<Device> multibox_loss(const batch<Device>& in) {
   const auto column = [](const auto& x) { return tw::expand_dims(x, -1); };
 
-  const auto peak = tw::max(in.logits, -1);
-  const auto log_total = tw::eval(peak + tw::log(tw::sum(tw::exp(in.logits - column(peak)), -1)));
+  const auto log_total = tw::logsumexp(in.logits, -1);
   auto class_losses = tw::eval(log_total - tw::squeeze(tw::take_along_axis(in.logits, column(in.labels), -1), -1));
   const auto positives = tw::count_nonzero(in.labels, 1);
   auto taken = mine(class_losses, in.labels, positives);

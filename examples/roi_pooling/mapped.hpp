@@ -26,7 +26,7 @@ struct window {
   }
 };
 
-/// [boxes, bins, channels]. With no boxes map_fn knows no extent, so they are spelt out.
+/// [boxes, bins, channels]. With no boxes a plain map_fn knows no extent, so they are spelt out.
 template <class T, class Device>
 tw::tensor<T, 4, Device> as_grids(const tw::tensor<T, 3, Device>& binned, std::int64_t channels) {
   return tw::permute(tw::reshape(binned, {binned.shape()[0], grid, grid, channels}), {0, 3, 1, 2});

@@ -7,6 +7,7 @@
 #include "tenweld/ops/layers/spatial.hpp"
 #include "tenweld/ops/layers/stack.hpp"
 #include "tenweld/ops/random/random.hpp"
+#include "tenweld/ops/reduce/normalize.hpp"
 
 namespace tenweld::inline v1 {
 
@@ -65,6 +66,13 @@ template <tensor_like X>
 [[nodiscard]] auto resize(const X& x, const detail::exact_list<impl::spatial_rank<X>>& sizes, linear_t /*mode*/,
                           conv_layout layout = channels_first) {
   return impl::resized_linearly(x, sizes.values, layout == channels_last);
+}
+
+/// `layer_norm` over each sample's `groups` groups of consecutive channels, and all of their positions. Lazy.
+/// Throws shape_error unless `groups` is positive and divides the channels.
+template <tensor_like X>
+[[nodiscard]] auto group_norm(const X& x, detail::list_entry groups, double eps, conv_layout layout = channels_first) {
+  return impl::standardized_groups(x, layout == channels_first ? 1 : X::rank - 1, groups.value, eps);
 }
 
 }  // namespace TENWELD_CONFIG

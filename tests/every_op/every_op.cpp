@@ -81,6 +81,11 @@ void along_axes(const X& x) {
   is<bool, 2>(tw::any(x, 0) && tw::all(x, 0));
   is<std::int64_t, 2>(tw::count_nonzero(x, 0) + tw::argmin(x, 0) + tw::argmax(x, 0));
   is<std::int64_t, 3>(tw::argsort(x, 0));
+  is<extreme, 3>(tw::sort(x, 0));
+  is<std::int64_t, 3>(tw::searchsorted(tw::slice(x, 0, 0), x));
+  is<total, 3>(tw::sum(x, 0, tw::keepdims));
+  is<extreme, 3>(tw::min(x, {0, 1}, tw::keepdims));
+  is<std::conditional_t<tw::detail::floating<T>, T, float>, 3>(tw::rms_norm(x, 0, 0));
 }
 
 template <class X, class T = tw::value_t<X>>
@@ -123,7 +128,7 @@ void loops(const X& x) {
   is<T, 3>(tw::map_fn(itself, x));
   is<T, 3>(tw::map_fn(tw::pure, itself, x));
   is<std::int64_t, 3>(tw::map_fn(tw::pure, [&](auto /*own*/) { return tw::argmax(x, 0); }, x));
-  is<T, 3>(tw::scan(step, x, row));
+  is<T, 3>(tw::scan(tw::pure, step, x, row));
   is<T, 2>(tw::foldl(step, x, row) + tw::foldr(step, x, row));
 
   tw::tensor_array<T, 2, test::device> array(2);
@@ -185,5 +190,6 @@ void every_kind(tensor<float>& x, [[maybe_unused]] const tensor<tw::float16>& ha
   every_op(half * half);
   every_op(ints + ints);
   every_op(x < ints);
+  is<float, 3>(tw::eval(tw::rms_norm(tw::take_along_axis(tw::conv(x, x), ints, 0), 0, 0)));  // slow, so all in one
 #endif
 }

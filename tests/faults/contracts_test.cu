@@ -77,7 +77,7 @@ TEST_CASE("a table stays as it is until it has been copied", "[.][alone][contrac
   const auto x = tw::empty<float>({500, 2}, tw::gpu{});
   shim::pretend().is_busy = true;
   for (int scale = 0; scale < 8; ++scale) {  // each table would take the memory of the one before
-    static_cast<void>(tw::map_fn(tw::pure, [&](auto row) { return row * scale; }, x));
+    static_cast<void>(tw::map_fn(tw::pure, [&](auto row) { return row * (row.data() != nullptr ? scale : 0); }, x));
   }
   tw::synchronize(tw::gpu{});
   shim::pretend().is_busy = false;

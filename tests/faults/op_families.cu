@@ -64,6 +64,8 @@ gpu_vector unmask(const op_inputs& in) { return tw::unmask(in.x, in.x > 0); }
 
 gpu_vector reduce(const op_inputs& in) { return tw::sum(matrix(in), 0) + tw::sum(in.x); }
 
+gpu_vector fused_reduce(const op_inputs& in) { return flat(tw::eval(tw::max(matrix(in), 1, tw::keepdims))); }
+
 gpu_vector running_sum(const op_inputs& in) { return tw::cumsum(in.x, 0); }
 
 gpu_vector sort_short(const op_inputs& in) { return flat(tw::argsort(matrix(in), 1)); }
@@ -127,7 +129,7 @@ gpu_vector ragged_array(const op_inputs& in) {
 gpu_vector fold(const op_inputs& in) {
   const auto add = [](auto total, auto row) { return total + row; };
   const auto rows = tw::slice(matrix(in), range{0, 3});
-  return tw::foldl(add, tw::scan(add, rows, tw::slice(rows, 0)), tw::slice(rows, 1));
+  return tw::foldl(add, tw::scan(tw::pure, add, rows, tw::slice(rows, 0)), tw::slice(rows, 1));
 }
 
 gpu_vector array(const op_inputs& in) {
@@ -163,6 +165,7 @@ std::span<const op_family> op_families() {
                                       {"the other _into forms", rows_into},
                                       {"unmask", unmask},
                                       {"reduce", reduce},
+                                      {"fused reduce", fused_reduce},
                                       {"cumsum", running_sum},
                                       {"sort of short rows", sort_short},
                                       {"sort of a long row", sort_long, false, true},

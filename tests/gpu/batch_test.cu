@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "gpu/support.hpp"
-#include "tenweld/ops/reduce/reduce.hpp"
+#include "tenweld/ops/reduce/keepdims.hpp"
 #include "tenweld/tensor_array.hpp"
 
 namespace {
@@ -36,6 +36,15 @@ TEST_CASE("a pure map_fn is one launch, although each row slices differently", "
   }
 }
 
+TEST_CASE("a pure scan is one launch, and so is a pure map_fn of lazy reductions", "[map_fn][graph]") {
+  const test::stream own;
+  const auto x = tw::ones<int>({50, 40}, own.device());
+  const auto step = [](auto number, auto digit) { return number * 10 + digit; };
+  const auto shifted = [](auto row) { return row + tw::max(row, 0, tw::keepdims); };
+  CHECK(kernels_of(own.device(), [&] { static_cast<void>(tw::scan(tw::pure, step, x, tw::slice(x, 0))); }) == 1);
+  CHECK(kernels_of(own.device(), [&] { static_cast<void>(tw::map_fn(tw::pure, shifted, x)); }) == 1);
+}
+
 TEST_CASE("a ragged array splits, scatters, gathers and concats in one launch each", "[array][graph]") {
   const test::stream own;
   const auto x = tw::arange<int>(600, own.device());
@@ -56,7 +65,9 @@ TEST_CASE("a ragged array splits, scatters, gathers and concats in one launch ea
 TEST_CASE("a map of many rows does not wait for the stream", "[map_fn][streams]") {
   const test::stream own;
   const auto x = tw::ones<int>({4096, 2}, own.device());
-  const auto doubled = [&] { return tw::map_fn(tw::pure, [](auto row) { return row * 2; }, x); };
+  const auto doubled = [&] {
+    return tw::map_fn(tw::pure, [&](const index_view& i) { return tw::slice(x, i()) * 2; }, tw::arange<int>(4096));
+  };
   static_cast<void>(doubled());
   std::atomic<bool> released = false;
   const auto hold = [](void* flag) {

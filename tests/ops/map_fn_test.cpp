@@ -1,12 +1,13 @@
 // map_fn, scan and the folds.
 #include <cstdint>
 #include <stdexcept>
+#include <tuple>
 #include <vector>
 
 #include "support/counting_allocator.hpp"
 #include "support/tensors.hpp"
 #include "tenweld/ops/elementwise/gather.hpp"
-#include "tenweld/ops/reduce/reduce.hpp"
+#include "tenweld/ops/reduce/keepdims.hpp"
 #include "tenweld/tensor_array.hpp"
 
 namespace {
@@ -202,7 +203,7 @@ TEST_CASE("map_fn of no rows, of rows that differ, and of a functor that throws"
   const auto growing = [&](vector_view row) { return tw::slice(row, range{0, ++calls}); };
   CHECK_FAILS(tw::shape_error, "row 1 gave shape [2] and row 0 gave [1]", tw::map_fn(growing, x));
   const auto refusing = [&](vector_view row) {
-    return ++calls < 4 ? tw::sum(row) : throw std::domain_error("refused");
+    return row.data() == x.data() ? tw::sum(row) : throw std::domain_error("refused");
   };
   CHECK_FAILS(std::domain_error, "refused", tw::map_fn(tw::pure, refusing, x));
   CHECK(tw::sum(x).owner()->data() != nullptr);
@@ -219,4 +220,73 @@ TEST_CASE("scan and the folds", "[map_fn]") {
   CHECK(test::shape_of(tw::scan(append, none, init)) == longs{0, 2});
   CHECK_ELEMENTS(tw::foldl(append, none, init), {0, 7});
   CHECK_FAILS(tw::shape_error, "row 0 gave shape [2] and `init` has [1]", tw::scan(append, digits, make({0})));
+}
+
+TEST_CASE("a pure functor is called once, unless it reads its row", "[map_fn]") {
+  const auto x = tw::flip(tw::reshape(make({1, 2, 3, 4, 5, 6}), {3, 2}), 0);
+  const auto check_calls = [&](int expected_calls, const auto& f, const auto& expected) {
+    int calls = 0;
+    const auto counted = [&](vector_view row) { return ++calls, f(row); };
+    CHECK(tw::to_vector(tw::map_fn(tw::pure, counted, x)) == expected);
+    CHECK(calls == expected_calls);
+  };
+  const auto first = tw::slice(x, 0);  // the memory of a row, which does not move with it
+  check_calls(1, [&](auto row) { return tw::flip(row, 0) + first; }, std::vector{11, 11, 9, 9, 7, 7});
+  check_calls(1, [](auto row) { return tw::sum(row); }, longs{11, 7, 3});
+  check_calls(1, [](auto row) { return row + tw::max(row, 0, tw::keepdims); }, std::vector{11, 12, 7, 8, 3, 4});
+  check_calls(3, [](auto row) { return tw::item(tw::slice(row, 1)); }, std::vector{6, 4, 2});
+  check_calls(3, [](auto row) { return tw::eval(row + row); }, std::vector{10, 12, 6, 8, 2, 4});
+  check_calls(3, [](auto row) { return tw::item(tw::sum(row)); }, longs{11, 7, 3});
+}
+
+TEST_CASE("a pure map_fn of no rows has the extents that no element decides", "[map_fn]") {
+  const auto x = scrambled<2>({4, 5});
+  const auto same = [](vector_view row) { return row; };
+  CHECK(test::shape_of(tw::map_fn(tw::pure, same, tw::slice(x, range{0, 0}))) == longs{0, 5});
+  const auto cut = [&](auto n) { return tw::slice(x, range{0, n() + 1}); };
+  CHECK(test::shape_of(tw::map_fn(tw::pure, cut, tw::arange<int>(0))) == longs{0, 0, 5});
+  const auto refused = [&](auto n) { return tw::slice(x, n() + 100); };
+  CHECK(test::shape_of(tw::map_fn(tw::pure, refused, tw::arange<int>(0))) == longs{0, 0});
+}
+
+TEST_CASE("the loops take and give tuples", "[map_fn]") {
+  const auto x = tw::reshape(make({1, 2, 3, 4, 5, 6}), {3, 2});
+  const auto both = [](vector_view row) { return std::tuple{tw::sum(row), row, row.size()}; };
+  for (const auto& [sums, rows, sizes] : {tw::map_fn(both, x), tw::map_fn(tw::pure, both, x)}) {
+    CHECK_ELEMENTS(sums, {3, 7, 11});
+    CHECK_ELEMENTS(rows, {1, 2, 3, 4, 5, 6});
+    CHECK_ELEMENTS(sizes, {2, 2, 2});
+  }
+
+  const auto y = make({1, 0, 10});
+  const auto step = [](const auto& state, const auto& inputs) {
+    const auto& [a, b] = state;
+    return std::tuple{b, a * std::get<1>(inputs) + std::get<0>(inputs)};
+  };
+  const std::tuple init{make({1, 1}), make({0, 2})};
+  for (const auto& [a, b] : {tw::scan(step, std::tie(x, y), init), tw::scan(tw::pure, step, std::tie(x, y), init)}) {
+    CHECK_ELEMENTS(a, {0, 2, 2, 3, 3, 4});
+    CHECK_ELEMENTS(b, {2, 3, 3, 4, 25, 36});
+  }
+  CHECK_ELEMENTS(std::get<1>(tw::foldr(tw::pure, step, std::tie(x, y), init)), {16, 18});
+  CHECK_FAILS(tw::shape_error, "[3, 2] rows", tw::foldl(step, std::tuple{x, tw::slice(y, range{0, 2})}, init));
+}
+
+TEST_CASE("a pure scan or fold gives what a loop does", "[map_fn]") {
+  const std::int64_t steps = GENERATE(0, 1, 37);
+  const std::int64_t width = GENERATE(1, 11, 2100);
+  const auto xs = tw::transpose(scrambled<2>({width, steps}));
+  const auto init = tw::flip(scrambled<1>({width}), 0);
+  for (const bool mixes : {false, true}) {
+    int calls = 0;
+    const auto step = [&](vector_view number, vector_view digit) {
+      ++calls;
+      return (mixes ? tw::flip(number, 0) : number) * 10 + digit;
+    };
+    const auto all = tw::scan(tw::pure, step, xs, init);
+    CHECK((calls <= 1 || mixes));
+    CHECK_ELEMENTS(all, tw::to_vector(tw::scan(step, xs, init)));
+    CHECK_ELEMENTS(tw::foldl(tw::pure, step, xs, init), tw::to_vector(tw::foldl(step, xs, init)));
+    CHECK_ELEMENTS(tw::foldr(tw::pure, step, xs, init), tw::to_vector(tw::foldr(step, xs, init)));
+  }
 }

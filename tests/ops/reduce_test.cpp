@@ -108,6 +108,16 @@ TEMPLATE_TEST_CASE("cumsum on random layouts", "[reduce]", bool, tw::bfloat16, f
   }
 }
 
+TEST_CASE("the running sum of one long line", "[reduce]") {
+  std::vector<float> values(static_cast<std::size_t>(GENERATE(65'536, 5'000'003 / test::thinning)));
+  std::vector<float> expected = values;
+  for (std::size_t i = 1; i < values.size(); ++i) {
+    values[i] = static_cast<float>(i % 1009 % 3);
+    expected[i] = expected[i - 1] + values[i];
+  }
+  CHECK_ELEMENTS(tw::cumsum(test::upload(values), 0), expected);
+}
+
 // On a gpu, a warp takes several of these lines.
 TEMPLATE_TEST_CASE("the running sums of many short lines stay apart", "[reduce]", tw::bfloat16, float) {
   const std::int64_t length = GENERATE(2, 3, 8, 19, 131);

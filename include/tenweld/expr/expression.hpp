@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <type_traits>
 #include <utility>
 
 #include "tenweld/base/device.hpp"
@@ -79,10 +80,25 @@ class expression : public detail::lazy_base {
   [[nodiscard]] const Device& device() const noexcept { return device_; }
 
   [[nodiscard]] const Term& term() const noexcept { return term_; }
-  [[nodiscard]] const leaf_table& leaves() const& noexcept { return leaves_; }
-  [[nodiscard]] leaf_table&& leaves() && noexcept { return std::move(leaves_); }
+  [[nodiscard]] const leaf_table& leaves() const noexcept {
+    note_reads(typename Term::recipes{});
+    return leaves_;
+  }
+  /// For ops that read no element, and hand the leaves on. See tensor/stand_in.hpp.
+  [[nodiscard]] const leaf_table& unwatched_leaves() const& noexcept { return leaves_; }
+  [[nodiscard]] leaf_table&& unwatched_leaves() && noexcept { return std::move(leaves_); }
 
  private:
+  /// The owner of a leaf without a recipe is storage.
+  template <class... Recipes>
+  void note_reads(detail::type_list<Recipes...> /*all*/) const noexcept {
+    [[maybe_unused]] const auto note = [](const void* owner) {
+      if (owner != nullptr) static_cast<const detail::storage<Device>*>(owner)->note_read();
+    };
+    [[maybe_unused]] std::size_t slot = 0;
+    (((std::is_void_v<Recipes> ? note(leaves_[slot].owner.get()) : void()), ++slot), ...);
+  }
+
   Term term_;
   leaf_table leaves_;
   shape_t<Rank> shape_;
@@ -169,10 +185,10 @@ void append_leaves([[maybe_unused]] const char* op, [[maybe_unused]] X&& x,
   if constexpr (stored<X>) {
     x.check_has_elements(op);
     next->owner = x.owner();
-    next++->set(x.data(), sizeof(value_t<X>), x.shape(), x.strides(), {});
+    next++->set(x.unwatched_data(), sizeof(value_t<X>), x.shape(), x.strides(), {});
   } else if constexpr (lazy<X>) {
     const auto shape = x.shape();
-    for (auto& own : TENWELD_FORWARD(x).leaves()) {
+    for (auto& own : TENWELD_FORWARD(x).unwatched_leaves()) {
       next->owner = std::move(own.owner);
       next++->set(own.data, own.element_size, shape, own.strides, own.reach);
     }

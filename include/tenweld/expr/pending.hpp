@@ -5,6 +5,8 @@
 //   compute(op, device)                                  new storage that holds the result, in compute_t
 //   may_fuse<Slots, Program>                             whether `fuse` takes such a program
 //   fuse<Slots>(op, device, shape, operands, program)    runs the program inside the op, and says whether it could
+// A reduction's has, in place of those two:
+//   fuse_all(op, device, shape, operands, owners, program)    runs the program together with all of its reductions
 #pragma once
 
 #include <cstddef>
@@ -33,6 +35,9 @@ auto make_pending(const std::shared_ptr<const Recipe>& recipe, const shape_t<Ran
   return expression<pending<T, Recipe>, Rank, Device>({}, {{{recipe, first, sizeof(compute_t<T>), strides, {}}}}, shape,
                                                       device);
 }
+
+template <class Recipe>
+concept reduction_recipe = requires { typename Recipe::reducer; };
 
 template <class X>
 auto recipes_in() {
@@ -77,7 +82,7 @@ class pending_slots<Device, type_list<Recipes...>> {
     int slot = 0;
     const auto collect = [&]<class X>([[maybe_unused]] const X& x) {
       if constexpr (lazy<X>) {
-        for (const auto& leaf : x.leaves()) owners_[slot++] = leaf.owner.get();
+        for (const auto& leaf : x.unwatched_leaves()) owners_[slot++] = leaf.owner.get();
       } else {
         slot += stored<X> ? 1 : 0;
       }
@@ -98,7 +103,8 @@ class pending_slots<Device, type_list<Recipes...>> {
     (compute_slot<Recipes>(op, device, inputs, slot++), ...);
   }
 
-  /// Runs the program inside the op, if there is just one and the program takes its result whole and in place.
+  /// Runs the program together with its reductions. Without any, runs it inside the op, if there is just one and the
+  /// program takes its result whole and in place.
   template <class Program>
   bool fuse(const char* op, const Device& device, int_list shape, operand* table, const Program& code) const {
     const evaluation once(recipes());
@@ -149,7 +155,9 @@ class pending_slots<Device, type_list<Recipes...>> {
   template <class Program, class Recipe, class... Rest>
   bool fuse_first(const char* op, const Device& device, int_list shape, operand* table, const Program& code,
                   type_list<Recipe, Rest...> /*recipes*/) const {
-    if constexpr (std::is_void_v<Recipe>) {
+    if constexpr (reduction_recipe<Recipe>) {
+      return Recipe::fuse_all(op, device, shape, table, owners_, code);
+    } else if constexpr (std::is_void_v<Recipe> || (reduction_recipe<Rest> || ...)) {
       return fuse_first(op, device, shape, table, code, type_list<Rest...>{});
     } else if constexpr (Recipe::template may_fuse<slots, Program> && !gathers(typename Program::inputs{}) &&
                          ((std::is_void_v<Rest> || std::same_as<Rest, Recipe>) && ...)) {

@@ -105,6 +105,7 @@ struct program {
   using outputs = type_list<typename Terms::value_type...>;
   using inputs = inputs_of<Terms...>;
   using operands = decltype(outputs{} + inputs{});
+  using recipes = decltype((type_list<>{} + ... + typename Terms::recipes{}));
   static constexpr int operand_count = operands::size;
   static constexpr int widest = largest(1, Terms::widest...);
   static constexpr int cost = (Terms::cost + ...);

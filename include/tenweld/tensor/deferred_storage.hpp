@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 
+#include "tenweld/tensor/stand_in.hpp"
 #include "tenweld/tensor/storage.hpp"
 
 namespace tenweld::inline v1::detail {
@@ -22,6 +23,9 @@ class deferred_storage : public storage<Device> {
 
   /// Computes, as one, requests whose results all give this same function.
   [[nodiscard]] virtual batch_function batch_kind() const = 0;
+
+  /// Computes it for all the rows that its stand-ins stand for, into row-major memory.
+  virtual void compute_stacked(const row_steps& rows, void* target) const = 0;
 
   [[nodiscard]] void* data() const noexcept final { return address_; }
 

@@ -1,6 +1,7 @@
 // A block of memory that tensors, views and expressions share.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -40,8 +41,19 @@ class storage {
   /// Whether nothing can write it before the work that this thread puts off has run.
   [[nodiscard]] bool can_be_read_late() const { return deferral::covers(made_); }
 
+  /// Tells a stand-in that its elements may be read: see tensor/stand_in.hpp.
+  void note_read() const noexcept {
+    if (is_stand_in_) was_read_.store(true, std::memory_order_relaxed);
+  }
+  [[nodiscard]] bool was_read() const noexcept { return was_read_.load(std::memory_order_relaxed); }
+
+ protected:
+  explicit storage(bool is_stand_in) : is_stand_in_(is_stand_in) {}
+
  private:
   std::uint64_t made_ = deferral::now();
+  bool is_stand_in_ = false;
+  mutable std::atomic<bool> was_read_ = false;
 };
 
 /// Null for the caller's own memory, and where there are no elements.

@@ -108,6 +108,8 @@ class tensor : public detail::stored_base {
   [[nodiscard]] std::int64_t size() const noexcept { return elements_.size(); }
   [[nodiscard]] T* data() { return first(); }
   [[nodiscard]] const T* data() const { return first(); }
+  [[nodiscard]] T* unwatched_data() { return first(); }
+  [[nodiscard]] const T* unwatched_data() const { return first(); }
   [[nodiscard]] const Device& device() const noexcept { return elements_.device(); }
   [[nodiscard]] const detail::storage_ptr<Device>& owner() const noexcept { return elements_.owner(); }
   void check_has_elements(const char* op) const {
@@ -132,7 +134,8 @@ class tensor : public detail::stored_base {
  private:
   /// Inside a pure map_fn, the result of a reduction has no address until one is asked for.
   [[nodiscard]] T* first() const {
-    return elements_.data() != nullptr || !owner() ? elements_.data() : static_cast<T*>(owner()->settle());
+    T* const known = elements_.unwatched_data();
+    return known != nullptr || !owner() ? known : static_cast<T*>(owner()->settle());
   }
 
   [[nodiscard]] std::size_t bytes() const { return static_cast<std::size_t>(size()) * sizeof(T); }

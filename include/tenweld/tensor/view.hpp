@@ -38,7 +38,7 @@ class view : public detail::stored_base {
   template <class Mutable>
     requires(std::is_const_v<T> && std::same_as<Mutable, value_type>)
   view(const view<Mutable, Rank, Device>& other)
-      : view(other.data(), other.shape(), other.strides(), other.device(), other.owner()) {}
+      : view(other.unwatched_data(), other.shape(), other.strides(), other.device(), other.owner()) {}
 
   // NOLINTBEGIN(misc-unconventional-assign-operator): `=` writes elements, so it suits const and unnamed views
   /// Writes through the view; `source` must broadcast to its shape.
@@ -73,7 +73,12 @@ class view : public detail::stored_base {
   /// In elements.
   [[nodiscard]] const shape_t<Rank>& strides() const noexcept { return strides_; }
   [[nodiscard]] std::int64_t size() const noexcept { return detail::element_count(shape_); }
-  [[nodiscard]] T* data() const noexcept { return data_; }
+  [[nodiscard]] T* data() const noexcept {
+    if (owner_) owner_->note_read();
+    return data_;
+  }
+  /// For ops that read no element, and hand the address on with `owner()`. See tensor/stand_in.hpp.
+  [[nodiscard]] T* unwatched_data() const noexcept { return data_; }
   [[nodiscard]] const Device& device() const noexcept { return device_; }
   [[nodiscard]] const detail::storage_ptr<Device>& owner() const noexcept { return owner_; }
 
@@ -81,7 +86,7 @@ class view : public detail::stored_base {
   template <detail::integer... Indices>
   T& operator()(Indices... indices) const {
     check_has_elements("operator()");
-    return data_[offset_of(indices...)];
+    return data()[offset_of(indices...)];
   }
 
   /// From `data()` to the element that `operator()` gives.

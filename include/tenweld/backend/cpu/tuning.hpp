@@ -41,8 +41,10 @@ inline constexpr std::int64_t staging_bytes = 8 << 10;  ///< stays in L1
 inline constexpr std::int64_t tile_bytes = 72 << 10;    ///< for transposed operands; stays in L2
 inline constexpr std::int64_t tile_rows = 128;
 inline constexpr std::int64_t tile_columns = 4096;
-inline constexpr std::int64_t tile_row_padding = 16;  ///< elements; it spreads a column over the cache's sets
-inline constexpr std::int64_t tail_batch = 4096;      ///< about this many elements' rows run their tails together
+inline constexpr std::int64_t tile_row_padding = 16;    ///< elements; it spreads a column over the cache's sets
+inline constexpr std::int64_t tail_batch = 4096;        ///< about this many elements' rows run their tails together
+inline constexpr std::int64_t recurrence_block = 2048;  ///< elements that go through all steps together
+inline constexpr std::int64_t least_gathered_row_bytes = 16;  ///< that are copied whole
 
 // Compaction.
 inline constexpr std::int64_t compaction_block = 4096;
@@ -61,6 +63,8 @@ inline constexpr std::int64_t reduction_width = 8192;     ///< lines side by sid
 inline constexpr std::int64_t reduction_part = 1 << 16;   ///< the fewest steps worth a task
 inline constexpr std::int64_t reduction_tasks = 256;      ///< with fewer groups of lines, they are cut into parts
 inline constexpr std::int64_t shortest_packed_fold = 16;  ///< shorter lines are transposed, unless they fill a pack
+inline constexpr std::int64_t widest_window = 4;
+inline constexpr std::int64_t largest_window = 64;
 inline constexpr std::int64_t rows_folded_together = 8;
 inline constexpr std::int64_t shortest_searched_line = 64;  ///< argmax transposes shorter ones
 inline constexpr std::int64_t rows_located_together = 16;
@@ -68,6 +72,14 @@ inline constexpr std::int64_t near_rows_located_together = 64;  ///< a lane of o
 inline constexpr std::int64_t lines_folded_in_turn = 16;
 inline constexpr std::int64_t shortest_paired_scan = 16;
 inline constexpr std::int64_t folded_row_ahead = 512;  ///< bytes that are prefetched along each, if they are long
+
+// Reductions that fuse.
+inline constexpr std::int64_t fused_tile_steps = 8192;          ///< repay the planning of a tile
+inline constexpr std::int64_t most_fused_tile_steps = 1 << 19;  ///< more would not stay in any cache
+inline constexpr std::int64_t fused_run_steps = 256;            ///< the shortest run in memory that a tile takes
+inline constexpr std::int64_t most_prefetched_steps = 1 << 15;  ///< of the next tile
+inline constexpr std::int64_t fused_block_packs = 256;          ///< are summed by themselves, to keep a sum accurate
+inline constexpr int kept_cost = 20;                            ///< a term that costs so much is worth computing once
 
 // Sorting and scattering.
 inline constexpr std::int64_t longest_counted_row = 96;  ///< up to here, compare every pair of keys

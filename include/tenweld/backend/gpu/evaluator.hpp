@@ -54,6 +54,18 @@ TENWELD_DEVICE vec<sizeof(T), Length> load_input(const device_operand& x, const 
   }
 }
 
+/// One step of a tuple of vecs, as a program's Sink.
+template <class Vecs>
+struct vec_sink {
+  Vecs& vecs;
+  int i;
+
+  template <int Index, class T>
+  TENWELD_DEVICE void write(lane<compute_t<T>> x) {
+    item_at<Index>(vecs).put(i, to_bits<T>(x));
+  }
+};
+
 /// A program on Length steps whose inputs are loaded.
 template <class Program, int Length>
 struct program_on_vecs {
@@ -80,22 +92,11 @@ struct program_on_vecs {
     output_vecs results;
 #pragma unroll
     for (int i = 0; i < Length; ++i) {
-      result_step sink{results, i};
+      vec_sink<output_vecs> sink{results, i};
       program.run(step_of{vecs, i}, sink);
     }
     return results;
   }
-
- private:
-  struct result_step {
-    output_vecs& vecs;
-    int i;
-
-    template <int Index, class T>
-    TENWELD_DEVICE void write(lane<compute_t<T>> x) {
-      item_at<Index>(vecs).put(i, to_bits<T>(x));
-    }
-  };
 };
 
 template <class Program, class Outputs = typename Program::outputs, class Inputs = typename Program::inputs,

@@ -115,13 +115,22 @@ struct alignas(Size* Length) vec {
 
   word words[word_count];
 
-  // These two are one access each. Left to itself, the compiler splits some into words.
+  // These are one access each. Left to itself, the compiler splits some into words.
   TENWELD_DEVICE static vec read(std::byte* aligned) {
     std::uint32_t w[4] = {};
     if constexpr (bytes >= 8) ld_global<bytes>(w, aligned);
     vec result;
     if constexpr (bytes >= 8) memcpy(result.words, w, bytes);
     if constexpr (bytes < 8) result.words[0] = global<word>(aligned);
+    return result;
+  }
+  /// From global or shared memory.
+  TENWELD_DEVICE static vec read_anywhere(const std::byte* aligned) {
+    std::uint32_t w[4] = {};
+    if constexpr (bytes >= 8) ld_generic<bytes>(w, aligned);
+    vec result;
+    if constexpr (bytes >= 8) memcpy(result.words, w, bytes);
+    if constexpr (bytes < 8) result.words[0] = *reinterpret_cast<const word*>(aligned);
     return result;
   }
   TENWELD_DEVICE void write(std::byte* aligned) const {

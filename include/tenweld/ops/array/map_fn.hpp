@@ -5,25 +5,20 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
+#include "tenweld/expr/stacked.hpp"
 #include "tenweld/ops/array/rows.hpp"
+#include "tenweld/ops/array/stand_ins.hpp"
 #include "tenweld/ops/elementwise/assignment_batch.hpp"
 #include "tenweld/ops/elementwise/transfer.hpp"
 #include "tenweld/tensor/deferral.hpp"
 #include "tenweld/tensor/deferred_storage.hpp"
 
-namespace tenweld::inline v1 {
-
-struct pure_t {
-  explicit pure_t() = default;
-};
-/// The caller's word that a functor has no effect but its result, and that all it reads outlives the call.
-inline constexpr pure_t pure{};
-
-inline namespace TENWELD_CONFIG {
+namespace tenweld::inline v1::inline TENWELD_CONFIG {
 namespace impl {
 
 /// Stacks rows of type Row, and computes each as it is added.
@@ -137,40 +132,154 @@ Device first_of_type(const Devices&... devices) {
   return found;
 }
 
+/// Whether a row that was built from stand-ins can be turned into all rows.
+template <class Row>
+inline constexpr bool is_stackable = can_stack<typename term_t<Row>::recipes>;
+
+template <tensor_like Row>
+auto stack_all(const Row& row, const row_steps& rows) {
+  constexpr const char* op = row_stack<Row>::op;
+  auto all = uninitialized<value_t<Row>, Row::rank + 1>(op, with_first(rows.count, row.shape()), row.device());
+  if constexpr (is_tensor<Row>) {
+    const auto* const reduction = row.owner() && row.owner()->data() == nullptr
+                                      ? static_cast<const deferred_storage<device_t<Row>>*>(row.owner().get())
+                                      : nullptr;
+    reduction != nullptr ? reduction->compute_stacked(rows, all.data()) : initialize(op, all, row);
+  } else {
+    initialize(op, all, stacked<Row::rank + 1>(as_expression(op, row), rows, Row::rank));
+  }
+  return all;
+}
+
+/// `call(rows...)` gives a tuple of tensors, views and expressions, which `Ks` numbers.
+template <bool Pure, class Call, class Rows, class Ks = tuple_indices<Rows>>
+class row_map;
+
+template <bool Pure, class Call, class... Rows, std::size_t... Ks>
+class row_map<Pure, Call, std::tuple<Rows...>, std::index_sequence<Ks...>> {
+  using results = std::tuple<Rows...>;
+  template <class Row>
+  using stack_of = std::conditional_t<Pure && !has_pending_inputs<Row>, batched_row_stack<std::remove_cvref_t<Row>>,
+                                      row_stack<std::remove_cvref_t<Row>>>;
+  using stacks = std::tuple<tensor<value_t<Rows>, rank_of<Rows> + 1, device_t<Rows>>...>;
+  static constexpr const char* op = "map_fn";
+
+ public:
+  template <stored... Views>
+  static stacks run(const Call& call, const Views&... xs) {
+    if (row_count(op, xs...) != 0) return run_rows(call, rows_of<Views>(xs)...);
+    std::tuple<shape_t<rank_of<Rows>>...> shapes{};
+    if constexpr (Pure) shapes = shapes_without_rows(call, xs...);
+    return {uninitialized<value_t<Rows>, rank_of<Rows> + 1>(op, with_first(0, std::get<Ks>(shapes)),
+                                                            first_of_type<device_t<Rows>>(xs.device()...))...};
+  }
+
+ private:
+  template <class First, class... Rest>
+  static stacks run_rows(const Call& call, const First& first, const Rest&... rest) {
+    const std::int64_t count = first.count();
+    std::tuple<stack_of<Rows>...> all(((void)Ks, count)...);
+    // NOLINTNEXTLINE(bugprone-use-after-move): each element is moved once
+    const auto add = [&](results&& row) { (std::get<Ks>(all).add(std::get<Ks>(std::move(row))), ...); };
+    const auto add_from = [&](std::int64_t i) -> stacks {
+      for (; i < count; ++i) add(call(first[i], rest[i]...));
+      return {std::get<Ks>(all).finish()...};
+    };
+    if constexpr (Pure && (is_stackable<std::remove_cvref_t<Rows>> && ...)) {
+      return [&](const auto&... stand_ins) -> stacks {
+        const deferral reductions(true);
+        results row = call(stand_ins.row()...);
+        if ((stand_ins.was_read() || ...)) {
+          add(std::move(row));
+          return add_from(1);
+        }
+        const row_steps::moving owners[] = {stand_ins.moving()...};
+        return {stack_all(std::get<Ks>(row), {count, owners, sizeof...(stand_ins)})...};
+      }(stand_in(first[0], first.step()), stand_in(rest[0], rest.step())...);
+    } else {
+      const deferral reductions(Pure);
+      return add_from(0);
+    }
+  }
+
+  /// The shapes that rows of zeros give. If the functor reads those, an extent that rows of ones change is 0, and if
+  /// it refuses either, all are.
+  template <stored... Views>
+  static auto shapes_without_rows(const Call& call, const Views&... xs) {
+    using shapes = std::tuple<shape_t<rank_of<Rows>>...>;
+    bool was_read = false;
+    const auto shapes_for = [&](int value) {
+      return [&](const auto&... stand_ins) -> shapes {
+        const deferral reductions(true);
+        TENWELD_TRY {
+          const results row = call(stand_ins.row()...);
+          was_read = (stand_ins.was_read() || ...);
+          return {std::get<Ks>(row).shape()...};
+        }
+        TENWELD_CATCH(...) {
+#if defined(__cpp_exceptions)
+          if (!(stand_ins.was_read() || ...)) throw;
+#endif
+        }
+        was_read = false;
+        return {};
+      }(stand_in(made_up_row(xs, value), 0)...);
+    };
+    shapes found = shapes_for(0);
+    if (was_read) {
+      const shapes other = shapes_for(1);
+      const auto keep_equal = [](auto& shape, const auto& second) {
+        for (std::size_t axis = 0; axis != shape.size(); ++axis)
+          shape[axis] = shape[axis] == second[axis] ? shape[axis] : 0;
+      };
+      (keep_equal(std::get<Ks>(found), std::get<Ks>(other)), ...);
+    }
+    return found;
+  }
+
+  template <stored View>
+  static typename rows_of<View>::row made_up_row(const View& x, int value) {
+    auto row = uninitialized<value_t<View>, View::rank - 1>(op, without_first(x.shape()), x.device());
+    initialize(op, row, value);
+    return row;
+  }
+};
+
 template <bool Pure, class F, stored... Views>
 auto map_rows(F& f, const Views&... xs) {
-  const std::int64_t counts[] = {xs.shape()[0]...};
-  for (const std::int64_t count : counts) {
-    if (count == counts[0]) continue;
-    fail<shape_error>("map_fn", "the tensors have ", int_list(counts, sizeof...(xs)), " rows; they need equally many");
-  }
-  const auto& home = first_device(xs...);
-  return [&](const rows_of<Views>&... rows) {
-    using Result = decltype(f(rows[0]...));
-    constexpr bool returns_a_value = operand_like<Result>;
-    static_assert(returns_a_value,
-                  "tenweld: map_fn's functor must return a tensor, a view, an expression or a number. For effects, "
-                  "use a plain loop.");
-    if constexpr (returns_a_value) {
-      using Row = std::remove_cvref_t<decltype(as_tensor_like(std::declval<Result>(), home))>;
-      using Device = device_t<Row>;
-      if constexpr (can_compute<Device>()) {
-        if (counts[0] == 0) {
-          return uninitialized<value_t<Row>, Row::rank + 1>("map_fn", {}, first_of_type<Device>(xs.device()...));
-        }
-        const deferral reductions(Pure);
-        std::conditional_t<Pure && !has_pending_inputs<Row>, batched_row_stack<Row>, row_stack<Row>> stack(counts[0]);
-        for (std::int64_t i = 0; i < counts[0]; ++i) stack.add(as_tensor_like(f(rows[i]...), home));
-        return stack.finish();
-      }
+  using Result = std::invoke_result_t<F&, const typename rows_of<Views>::row...>;
+  constexpr bool returns_a_value = [] {
+    if constexpr (is_tuple<std::remove_cvref_t<Result>>) {
+      return []<class... Ts>(std::type_identity<std::tuple<Ts...>>) {
+        return sizeof...(Ts) > 0 && (operand_like<Ts> && ...);
+      }(std::type_identity<std::remove_cvref_t<Result>>{});
     }
-  }(rows_of<Views>(xs)...);
+    return operand_like<Result>;
+  }();
+  static_assert(returns_a_value,
+                "tenweld: map_fn's functor must return a tensor, a view, an expression or a number, or a tuple of "
+                "those. For effects, use a plain loop.");
+  if constexpr (returns_a_value) {
+    const auto& home = first_device(xs...);
+    const auto call = [&](const auto&... rows) {
+      return std::apply(
+          [&](auto&&... each) { return std::tuple_cat(as_tuple(as_tensor_like(TENWELD_FORWARD(each), home))...); },
+          as_tuple(f(rows...)));
+    };
+    using Rows = decltype(call(rows_of<Views>(xs)[0]...));
+    if constexpr ([]<class... Ts>(std::type_identity<std::tuple<Ts...>>) {
+                    return (can_compute<device_t<Ts>>() && ...);
+                  }(std::type_identity<Rows>{})) {
+      return shaped_like<Result>(row_map<Pure, decltype(call), Rows>::run(call, xs...));
+    }
+  }
 }
 
 }  // namespace impl
 
 /// A plain loop: calls `f` on the host with a view of each `xs[i]`, in order, and stacks each result before the next
 /// call. The tensors may be on different devices; the result is where `f`'s are. With no rows, every extent of it is 0.
+/// If `f` returns a std::tuple, so does this.
 /// Throws shape_error unless the tensors have equally many rows and the results have one shape. Does not wait.
 template <class F, tensor_like... Xs>
   requires(sizeof...(Xs) > 0 && !std::same_as<std::remove_cvref_t<F>, pure_t>)
@@ -179,11 +288,11 @@ auto map_fn(F&& f, Xs&&... xs) {
 }
 
 /// The same for a pure `f`. The expressions, views and reductions that it returns run together, in one launch.
+/// If it reads no element of a row, it is called only once. With no rows, the result has the shape of a row.
 template <class F, tensor_like... Xs>
   requires(sizeof...(Xs) > 0)
 auto map_fn(pure_t /*promise*/, F&& f, Xs&&... xs) {
   if constexpr (impl::have_rows<Xs...>()) return impl::map_rows<true>(f, impl::in_storage(xs)...);
 }
 
-}  // namespace TENWELD_CONFIG
-}  // namespace tenweld::inline v1
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG

@@ -16,7 +16,9 @@
 #include "tenweld/layout/dense.hpp"
 #include "tenweld/layout/overlap.hpp"
 #include "tenweld/ops/elementwise/cpu/elementwise.hpp"
+#include "tenweld/ops/elementwise/cpu/gathered_rows.hpp"
 #include "tenweld/ops/elementwise/gpu/elementwise.hpp"
+#include "tenweld/ops/elementwise/gpu/gathered_rows.hpp"
 #include "tenweld/tensor/tensor.hpp"
 
 namespace tenweld::inline v1 {
@@ -79,14 +81,31 @@ template <class Device, class Program, class... Ts, int... Ks>
   return !outputs_clobber_inputs(nest);
 }
 
+/// Runs a planned loop and returns true, if its program only gathers whole rows.
+template <class Device, class Program>
+bool run_if_rows(const char* /*op*/, const Device& /*device*/, const loop& /*nest*/, const Program& /*code*/) {
+  return false;
+}
+template <class Device, element T, class Index, integer I = typename plain_index<Index>::type>
+  requires(!std::same_as<T, bool>)
+bool run_if_rows(const char* op, const Device& device, const loop& nest,
+                 const program<gathered<input<T>, Index>>& code) {
+  const auto& term = item_at<0>(code.terms);
+  return !term.fills && copy_rows(op, device, nest, gathered_rows<I>(nest, term.strides[0], term.check));
+}
+
 /// Runs a program over `shape`. The table holds its outputs and then its inputs.
 template <class Device, class Program>
 void run_program(const char* op, const Device& device, int_list shape, operand* table, const Program& code) {
   static_assert(Program::operand_count <= max_operands, "tenweld: too many tensors in one expression. eval() a part.");
   loop nest(shape, table, Program::operand_count, Program::outputs::size);
   if (nest.size() == 0) return;
-  if (plan_assignment(op, nest, shape)) return run_elementwise(op, device, nest, code);
-  run_through_temporaries(op, device, nest, code, typename Program::outputs{}, indices_below<Program::outputs::size>{});
+  if (!plan_assignment(op, nest, shape)) {
+    run_through_temporaries(op, device, nest, code, typename Program::outputs{},
+                            indices_below<Program::outputs::size>{});
+  } else if (!run_if_rows(op, device, nest, code)) {
+    run_elementwise(op, device, nest, code);
+  }
 }
 
 /// On a gpu a `dense_line` is a loop like any other.

@@ -42,7 +42,7 @@ auto gather_along(const char* op, const X& x, int axis, const reindexing& others
   using result = expression<decltype(term), Indices::rank, device_t<X>>;
   typename result::leaf_table leaves;
   auto* next = leaves.data();
-  for (const auto& old : source.leaves()) {
+  for (const auto& old : source.unwatched_leaves()) {
     const std::int64_t stride = int_list(old.strides)[axis] * old.element_size;
     term.strides[next - leaves.data()] = stride;
     *next = {old.owner, old.data, old.element_size, {}, old.reach};

@@ -23,14 +23,14 @@ auto reindexed(X&& x, const reindexing& plan) {
   if constexpr (stored<X>) {
     x.check_has_elements("view");
     shape_t<Rank> strides{};
-    auto* const data = x.data() + plan.write_strides(x.strides(), strides.data());
+    auto* const data = x.unwatched_data() + plan.write_strides(x.strides(), strides.data());
     return view<std::remove_pointer_t<decltype(x.data())>, Rank, device_t<X>>(data, shape, strides, x.device(),
                                                                               x.owner());
   } else {
     using result = expression<typename std::remove_cvref_t<X>::term_type, Rank, device_t<X>>;
     typename result::leaf_table leaves;
     auto* next = leaves.data();
-    for (const auto& old : x.leaves()) {
+    for (const auto& old : x.unwatched_leaves()) {
       *next = {old.owner, old.data, old.element_size, {}, old.reach};
       next->data += plan.write_strides(old.strides, next->strides.data()) * old.element_size;
       ++next;
@@ -112,8 +112,8 @@ auto reshape(X&& x, const std::array<std::int64_t, Rank>& shape) {
     shape_t<Rank> strides{};
     detail::resolve_reshape(x.shape(), shape, resolved.data());
     detail::reshape_strides(x.shape(), x.strides(), resolved, strides.data());
-    return view<std::remove_pointer_t<decltype(x.data())>, Rank, device_t<X>>(x.data(), resolved, strides, x.device(),
-                                                                              x.owner());
+    return view<std::remove_pointer_t<decltype(x.data())>, Rank, device_t<X>>(x.unwatched_data(), resolved, strides,
+                                                                              x.device(), x.owner());
   } else {
     return x;
   }

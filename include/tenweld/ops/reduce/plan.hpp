@@ -30,6 +30,15 @@ inline unsigned axis_set(const char* op, int_list named, int rank) {
   return set;
 }
 
+/// Throws shape_error if one of `axes` is empty.
+inline void check_has_extremes(const char* op, int_list shape, unsigned axes) {
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if ((axes >> axis & 1U) == 0 || shape[axis] != 0) continue;
+    fail<shape_error>(op, "axis ", axis, " of shape ", shape,
+                      " is empty, and nothing has no extreme; check size() first");
+  }
+}
+
 /// The input that covers the most memory, whose order is the one worth following.
 inline const operand& largest_input(const loop& nest) {
   const operand* best = nest.operands + nest.output_count;

@@ -30,15 +30,12 @@ auto reduce(const char* op, const X& x, unsigned axes) {
   using T = typename Reducer::result;
   shape_t<Rank> shape{};
   [[maybe_unused]] std::size_t kept = 0;
-  for (int axis = 0; axis < X::rank; ++axis) {
-    const std::int64_t extent = int_list(x.shape())[axis];
-    if ((axes >> axis & 1U) == 0) {
-      if constexpr (Rank > 0) shape[kept++] = extent;
-    } else if (extent == 0 && What == reads::some_values) {
-      fail<shape_error>(op, "axis ", axis, " of shape ", x.shape(),
-                        " is empty, and nothing has no extreme; check size() first");
+  if constexpr (Rank > 0) {
+    for (int axis = 0; axis < X::rank; ++axis) {
+      if ((axes >> axis & 1U) == 0) shape[kept++] = int_list(x.shape())[axis];
     }
   }
+  if (What == reads::some_values) check_has_extremes(op, x.shape(), axes);
   using result = tensor<T, Rank, device_t<X>>;
   if constexpr (can_compute<device_t<X>>()) {
     if (x.size() == 0) return full<T>(shape, Reducer::finish(Reducer::identity(), 0), x.device());
@@ -51,12 +48,17 @@ auto reduce(const char* op, const X& x, unsigned axes) {
   }
 }
 
+template <int Rank, std::size_t Count>
+constexpr bool has_axes() {
+  constexpr bool enough_axes = static_cast<int>(Count) <= Rank;
+  static_assert(enough_axes, "tenweld: more axes are named than the tensor has. Name none to reduce over all.");
+  return enough_axes;
+}
+
 template <class Reducer, reads What, tensor_like X, std::size_t Count>
 auto reduce(const char* op, const X& x, const std::array<std::int64_t, Count>& axes) {
-  constexpr bool enough_axes = static_cast<int>(Count) <= X::rank;
-  static_assert(enough_axes, "tenweld: more axes are named than the tensor has. Name none to reduce over all.");
-  return reduce<Reducer, What, (enough_axes ? X::rank - static_cast<int>(Count) : 0)>(op, x,
-                                                                                      axis_set(op, axes, X::rank));
+  constexpr int rank = has_axes<X::rank, Count>() ? X::rank - static_cast<int>(Count) : 0;
+  return reduce<Reducer, What, rank>(op, x, axis_set(op, axes, X::rank));
 }
 
 template <class T>
@@ -137,7 +139,8 @@ template <tensor_like X>
   if constexpr (impl::has_an_axis<X::rank>() && impl::can_compute<device_t<X>>()) {
     if (x.size() == 0) return result;
     const detail::traced_op trace(op);
-    impl::operand_loop<X> all(op, detail::make_operand(result.data(), sizeof(T), result.shape(), result.strides()), x);
+    impl::operand_loop<X> all(op, detail::make_operand(result.data(), sizeof(T), result.shape(), result.strides()), x,
+                              x.device());
     const detail::lines arranged = detail::arrange_lines(all.nest, 1U << along, all.table[0], true);
     impl::scan_lines<impl::summing<T>>(op, x.device(), all.nest, arranged, impl::stored_as<T>(impl::term_of(x)));
   }

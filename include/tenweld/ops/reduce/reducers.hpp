@@ -1,7 +1,8 @@
 // What reductions compute, for both devices.
 //
 // A reducer folds `item`s into a `state`. `step` takes them by rising index, `join` merges states in any order, and
-// `finish` gives the `result`. An `ordered` one reports the index.
+// `finish` gives the `result`. An `ordered` one reports the index. `op` is the functor that joins items in their own
+// type, as a fused reduction does.
 #pragma once
 
 #include <concepts>
@@ -11,6 +12,7 @@
 #include "tenweld/backend/gpu/ptx/denormals.hpp"
 #include "tenweld/base/elements.hpp"
 #include "tenweld/base/non_finite.hpp"
+#include "tenweld/expr/functors.hpp"
 #include "tenweld/expr/promotion.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
@@ -30,6 +32,7 @@ struct summing {
   using item = item_t<T>;
   using state = State;
   using result = total_t<T>;
+  using op = add_op;
   static constexpr bool ordered = false;
 
   TENWELD_GENERIC static state identity() { return 0; }
@@ -43,9 +46,9 @@ struct summing {
 };
 
 /// A float has too few digits for the mean of wide integers.
-template <element T>
+template <element T, element Result = std::conditional_t<integer<T> && sizeof(T) >= 4, double, real_t<T>>>
 struct averaging : summing<T, double> {
-  using result = std::conditional_t<integer<T> && sizeof(T) >= 4, double, real_t<T>>;
+  using result = Result;
 
   TENWELD_GENERIC static result finish(double total, std::int64_t length) {
     return unflushed::convert<result>(length == 0 ? not_a_number<double> : total / static_cast<double>(length));
@@ -55,6 +58,7 @@ struct averaging : summing<T, double> {
 template <element T>
 struct multiplying : summing<T> {
   using state = typename summing<T>::state;
+  using op = multiply_op;
 
   TENWELD_GENERIC static state identity() { return 1; }
   TENWELD_GENERIC static state step(state total, item_t<T> x, std::int64_t /*index*/) {
@@ -71,6 +75,7 @@ struct finding {
   using item = item_t<T>;
   using state = item;
   using result = T;
+  using op = std::conditional_t<Which == extreme::greatest, maximum_op, minimum_op>;
   static constexpr bool ordered = false;
 
   TENWELD_GENERIC static bool beats(item x, item best) {

@@ -9,6 +9,7 @@
 
 #include "tenweld/base/new_shared.hpp"
 #include "tenweld/expr/batch.hpp"
+#include "tenweld/expr/stacked.hpp"
 #include "tenweld/ops/elementwise/assign.hpp"
 #include "tenweld/ops/reduce/cpu/reduce.hpp"
 #include "tenweld/ops/reduce/gpu/batch_reduce.hpp"
@@ -28,16 +29,42 @@ struct operand_loop {
   loop nest;
   pending_inputs<device_t<X>, X> unfinished;
 
-  operand_loop(const char* op, const operand& output, const X& x) : nest(x.shape(), table, count, 1), unfinished(x) {
+  operand_loop(const char* op, const operand& output, const X& x, const device_t<X>& device)
+      : nest(x.shape(), table, count, 1), unfinished(x) {
     table[0] = output;
     operand* next = table + 1;
     append_operands(op, x, next);
-    unfinished.compute(op, x.device(), table + 1);
+    unfinished.compute(op, device, table + 1);
   }
   operand_loop(const operand_loop&) = delete;
   operand_loop& operator=(const operand_loop&) = delete;
   ~operand_loop() = default;
 };
+
+/// Folds an expression that is not empty over `axes`. `output` is row-major, repeats along those axes, and has at most
+/// KeptRank others.
+template <class Reducer, int KeptRank, lazy X>
+void reduce_into(const char* op, const device_t<X>& device, const X& x, unsigned axes, const operand& output) {
+  using result = typename Reducer::result;
+  operand_loop<X> all(op, output, x, device);
+  const lines arranged = arrange_lines(all.nest, axes, largest_input(all.nest), Reducer::ordered);
+
+  // The lines follow the operand's memory order. Where that is not the result's, a copy puts them in place.
+  operand pair[2];
+  loop placing = loop_over_lines(all.nest, arranged, pair);
+  const auto unplaced =
+      allocate(device, is_dense(pair[0], placing) ? 0 : static_cast<std::size_t>(arranged.count) * sizeof(result));
+  reduce_lines<Reducer>(op, device, all.nest, arranged, x.term(),
+                        static_cast<result*>(unplaced ? unplaced->data() : output.data));
+  if constexpr (KeptRank > 1) {
+    if (unplaced) {
+      pair[1] = dense_operand(unplaced->data(), sizeof(result), placing);
+      follow_memory_order(placing, pair[0]);
+      merge_axes(placing);
+      run_elementwise(op, device, placing, program<copy_term<result>>{});
+    }
+  }
+}
 
 /// The values of an expression that is not empty, folded over `axes` into a result of `shape`.
 template <class Reducer, int Rank, lazy X>
@@ -53,24 +80,7 @@ struct reduction {
   void run(result* results) const {
     const traced_op trace(op);
     const operand output = make_operand(results, sizeof(result), shape, row_major_strides(shape));
-    operand_loop<X> all(op, spread_over(output, axes, X::rank), x);
-    const lines arranged = arrange_lines(all.nest, axes, largest_input(all.nest), Reducer::ordered);
-
-    // The lines follow the operand's memory order. Where that is not the result's, a copy puts them in place.
-    operand pair[2];
-    loop placing = loop_over_lines(all.nest, arranged, pair);
-    const auto unplaced = allocate(
-        x.device(), is_dense(pair[0], placing) ? 0 : static_cast<std::size_t>(arranged.count) * sizeof(result));
-    reduce_lines<Reducer>(op, x.device(), all.nest, arranged, x.term(),
-                          unplaced ? static_cast<result*>(unplaced->data()) : results);
-    if constexpr (Rank > 1) {
-      if (unplaced) {
-        pair[1] = dense_operand(unplaced->data(), sizeof(result), placing);
-        follow_memory_order(placing, pair[0]);
-        merge_axes(placing);
-        run_elementwise(op, x.device(), placing, program<copy_term<result>>{});
-      }
-    }
+    reduce_into<Reducer, Rank>(op, x.device(), x, axes, spread_over(output, axes, X::rank));
   }
 
   [[nodiscard]] storage_ptr<device_t<X>> compute() const {
@@ -93,6 +103,14 @@ class deferred_reduction final : public deferred_storage<device_t<X>> {
   }
 
   [[nodiscard]] typename deferred_storage<Device>::batch_function batch_kind() const override { return &run_together; }
+
+  void compute_stacked(const row_steps& rows, void* target) const override {
+    const auto& one = work_.value();  // NOLINT(bugprone-unchecked-optional-access): it is not settled
+    using all = expression<typename X::term_type, X::rank + 1, Device>;
+    reduction<Reducer, Rank + 1, all>{one.op, stacked<X::rank + 1>(one.x, rows, X::rank), one.axes << 1,
+                                      with_first(rows.count, one.shape)}
+        .run(static_cast<typename Reducer::result*>(target));
+  }
 
  private:
   storage_ptr<Device> compute() override {
@@ -139,14 +157,14 @@ class deferred_reduction final : public deferred_storage<device_t<X>> {
 template <lazy X>
 bool can_read_late(const X& x) {
   bool lasts = deferral::covers(0);
-  for (const auto& own : x.leaves()) lasts = lasts && (!own.owner || storage_of(own)->can_be_read_late());
+  for (const auto& own : x.unwatched_leaves()) lasts = lasts && (!own.owner || storage_of(own)->can_be_read_late());
   return lasts;
 }
 
 /// The storage of the result. Inside a pure map_fn it is deferred.
 template <class Reducer, int Rank, lazy X>
 storage_ptr<device_t<X>> start_reduction(reduction<Reducer, Rank, X>&& work) {
-  if constexpr (X::rank > Rank && !has_pending_inputs<X>) {
+  if constexpr (X::rank > Rank && X::rank < max_rank && !has_pending_inputs<X>) {
     if (can_read_late(work.x)) return detail::new_shared<deferred_reduction<Reducer, Rank, X>>(std::move(work));
   }
   return work.compute();

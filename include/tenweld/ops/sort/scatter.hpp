@@ -17,6 +17,7 @@
 #include "tenweld/ops/elementwise/views.hpp"
 #include "tenweld/ops/sort/cpu/scatter.hpp"
 #include "tenweld/ops/sort/cpu/sort.hpp"
+#include "tenweld/ops/sort/gpu/scatter.hpp"
 #include "tenweld/ops/sort/gpu/sort.hpp"
 #include "tenweld/ops/sort/plan/scatter.hpp"
 #include "tenweld/ops/sort/scatter_steps.hpp"
@@ -95,6 +96,20 @@ auto find_places(const char* op, const Indices& indices, const scatter_shape& sh
   }
 }
 
+/// `orders` sorts each row of places.
+template <element T, class Device>
+void add_runs(const char* op, const Device& device, const scattering<T>& job, const std::int64_t* orders) {
+  constexpr bool on_gpu = std::same_as<Device, gpu>;
+  const scatter_shape& shape = job.shape;
+  const bool by_places = shape.extent <= shape.length;
+  auto starts = uninitialized<place_t, 2>(op, {shape.rows(), by_places ? shape.extent + 1 : 0}, device);
+  call_at_each_index(op, starts.shape(), starts.data(), find_run{job.places, orders, shape.length}, device);
+  call_at_each_index(op, shape_t<3>{shape.outer, by_places ? shape.extent : shape.length, shape.inner},
+                     static_cast<void*>(nullptr), add_run<T>{job, orders, by_places ? starts.data() : nullptr, on_gpu},
+                     device);
+  if constexpr (on_gpu) add_long_runs(op, device, job, orders);
+}
+
 template <scatters What, element T, class Device>
 void run_scatter(const char* op, const Device& device, const scattering<T>& job) {
   constexpr bool replaces = What == scatters::replacements;
@@ -111,8 +126,11 @@ void run_scatter(const char* op, const Device& device, const scattering<T>& job)
     auto orders = uninitialized<std::int64_t, 2>(op, {shape.rows(), shape.length}, device);
     sort_rows(op, device, key_rows<place_t>{job.places, shape.rows(), shape.length, bits_for(shape.extent)},
               sorted_positions{orders.data(), shape.length, 1});
-    using step = std::conditional_t<replaces, store_last_of_run<T>, add_run<T>>;
-    call_at_each_index(op, steps, static_cast<void*>(nullptr), step{job, orders.data()}, device);
+    if constexpr (replaces) {
+      call_at_each_index(op, steps, static_cast<void*>(nullptr), store_last_of_run<T>{job, orders.data()}, device);
+    } else {
+      add_runs(op, device, job, orders.data());
+    }
   }
 }
 

@@ -41,6 +41,7 @@ TENWELD_DEVICE void cp_async_commit() {
 template <int Unfinished>
 TENWELD_DEVICE void cp_async_wait() {
   if constexpr (!is_turing) asm volatile("cp.async.wait_group %0;" ::"n"(Unfinished) : "memory");
+  if constexpr (is_turing) asm volatile("" ::: "memory");
 }
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend

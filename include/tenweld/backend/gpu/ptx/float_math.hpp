@@ -45,6 +45,16 @@ TENWELD_DEVICE float fma(float a, float b, float c) {
   return a;
 }
 
+/// The greater of the two, or NaN if either is.
+TENWELD_DEVICE float max_nan(float a, float b) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(a) : "f"(a), "f"(b));
+  return a;
+#else
+  return unflushed::greater(a, b) || unflushed::not_equal(a, a) ? a : b;
+#endif
+}
+
 TENWELD_DEVICE float copysign(float magnitude, float sign) { return ::copysignf(magnitude, sign); }
 
 /// Whether `x` is not zero, and so large or small that a function may meet denormals along the way.

@@ -6,6 +6,7 @@
 
 #if TENWELD_HAS_CUDA
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 
@@ -30,6 +31,16 @@ TENWELD_DEVICE void ld_global(std::uint32_t (&w)[4], const std::byte* address) {
                  : "l"(address));
   } else {
     asm volatile("ld.global.v2.u32 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "l"(address));
+  }
+}
+
+/// Likewise, in global or in shared memory.
+template <int Bytes>
+TENWELD_DEVICE void ld_generic(std::uint32_t (&w)[4], const std::byte* address) {
+  if constexpr (Bytes == 16) {
+    asm volatile("ld.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "l"(address));
+  } else {
+    asm volatile("ld.v2.u32 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "l"(address));
   }
 }
 
@@ -82,6 +93,31 @@ template <class Address>
 TENWELD_DEVICE Address pinned(Address address) {
   asm("" : "+l"(address));
   return address;
+}
+
+template <class Index>
+  requires(sizeof(Index) == 4)
+TENWELD_DEVICE Index pinned(Index index) {
+  asm("" : "+r"(index));
+  return index;
+}
+
+/// Keeps the compiler from moving the work that gave a float down into a loop that uses it.
+template <class T>
+TENWELD_DEVICE T computed_here(T value) {
+  if constexpr (std::same_as<T, float>) asm volatile("" : "+f"(value));
+  if constexpr (std::same_as<T, double>) asm volatile("" : "+d"(value));
+  return value;
+}
+
+/// In a rare branch, keeps the compiler from running it every time under a predicate.
+TENWELD_DEVICE void stay_a_branch() { asm volatile(""); }
+
+/// `threadIdx.x`, from which the compiler keeps nothing that it has worked out before.
+TENWELD_DEVICE std::uint32_t fresh_thread_index() {
+  std::uint32_t thread = 0;
+  asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
+  return thread;
 }
 
 /// `blockIdx.x`, from which the compiler keeps nothing that it has worked out before.

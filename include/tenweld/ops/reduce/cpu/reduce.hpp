@@ -179,6 +179,16 @@ class reduction {
   std::int64_t parts_ = 1;
 };
 
+/// Whether lines are short and in several pieces, as a pooling's windows are. Each of their steps is then best taken
+/// across many of them.
+inline bool are_windows(const loop& nest, const lines& shape) {
+  const operand& guide = largest_input(nest);
+  const bool in_pieces = shape.axes > 1 && shape.axes < nest.rank &&
+                         magnitude(guide.strides[shape.axes]) < magnitude(guide.strides[shape.axes - 1]);
+  return in_pieces && nest.extents[0] <= cpu_tuning::widest_window && shape.count > 1 &&
+         shape.length <= cpu_tuning::largest_window;
+}
+
 /// The program that writes a term's values as a reducer's items. Its output is a dense stand-in for their buffer.
 template <class Term>
 auto item_program(const Term& term, loop& nest) {
@@ -191,8 +201,9 @@ auto item_program(const Term& term, loop& nest) {
 
 /// Reduces each line of an arranged loop that is not empty. `results` follows the order of the lines.
 template <class Reducer, class Term>
-void reduce_lines(const char* /*op*/, const cpu& device, loop& nest, const lines& shape, const Term& term,
+void reduce_lines(const char* /*op*/, const cpu& device, loop& nest, lines shape, const Term& term,
                   typename Reducer::result* results) {
+  shape.across = shape.across || host::are_windows(nest, shape);
   line_walk walk(nest, shape);
   const auto code = host::item_program(term, walk.nest);
   host::reduction<Reducer>(walk.nest, shape, host::compile(code)).run(device, results);

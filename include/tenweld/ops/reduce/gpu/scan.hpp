@@ -4,6 +4,7 @@
 
 #include "tenweld/expr/conversions.hpp"
 #include "tenweld/ops/reduce/gpu/reduce.hpp"
+#include "tenweld/ops/reduce/gpu/tile_sums.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -34,10 +35,12 @@ TENWELD_DEVICE void store_totals(const Evaluator& values, const location& at, co
 }
 
 /// `parts` is [line][part], or null. Without `writes` it gets each part's total; with it, it holds what precedes each.
+/// With `tiles` there is one pass, in which each warp finds that out, and then reads its part again from a cache.
 template <class State>
 struct scan_pass {
   State* parts;
   bool writes;
+  tile_sums<State> tiles{};
 };
 
 /// A warp takes one part of a line, or several whole lines. Its vecs ignore the ends of those, and so stay aligned.
@@ -46,10 +49,10 @@ struct scan_layout {
   divider period{max_kernel_steps};  ///< steps after which a warp's sums start again
   std::int64_t blocks;
 
-  scan_layout(line_piece& piece, std::int64_t vec_length) {
+  scan_layout(line_piece& piece, std::int64_t vec_length, bool in_tiles) {
     const bool cuts = piece.count < gpu_tuning::least_scan_warps;
-    piece.cut(cuts ? gpu_tuning::warps_to_fill_device / piece.count : 1,
-              2 * gpu_tuning::line_vecs * warp_size * vec_length);
+    const std::int64_t parts = cuts ? gpu_tuning::warps_to_fill_device / piece.count : 1;
+    piece.cut(in_tiles ? piece.length : parts, 2 * gpu_tuning::line_vecs * warp_size * vec_length);
     const std::int64_t filling = piece.count / gpu_tuning::warps_to_fill_device;
     if (filling >= vec_length && piece.length % (gpu_tuning::line_vecs * warp_size * vec_length) != 0) {
       const auto wanted = lesser<std::int64_t>(filling, gpu_tuning::scan_warp_vecs * vec_length / piece.length);
@@ -68,18 +71,30 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads)
   using state = typename Reducer::state;
   constexpr std::uint32_t length = evaluator<Program>::length;
   constexpr std::uint32_t stride = warp_size * length;
-  const std::uint32_t slot = blockIdx.x * (gpu_tuning::block_threads / warp_size) + warp_index();
+  const std::uint32_t block = pass.tiles.exists() ? pass.tiles.take_ticket() : blockIdx.x;
+  const std::uint32_t slot = block * (gpu_tuning::block_threads / warp_size) + warp_index();
   std::uint32_t first_line = slot;
   const auto span = piece.span_of_part(piece.parts.split(first_line));
   first_line *= layout.warp_lines;
-  if (first_line >= piece.count) return;
   const std::uint32_t begin = first_line * piece.length + span.begin;
   const std::uint32_t end = (lesser(first_line + layout.warp_lines, piece.count) - 1) * piece.length + span.end;
-  const std::uint32_t visits = divide_up(end - begin, stride);
+  const std::uint32_t visits = first_line < piece.count ? divide_up(end - begin, stride) : 0;
   const std::uint32_t lane_start = lane_index() * length;
   const std::uint32_t period = layout.period.divisor();
 
-  state carried = pass.writes && pass.parts != nullptr ? pass.parts[slot] : 0;
+  state carried = 0;
+  if (pass.tiles.exists()) {
+    for_each_vec(values, begin + lane_start, stride, visits, length, end,
+                 [&](const auto& inputs, const location& at, std::uint32_t /*i*/) {
+#pragma unroll
+                   for (std::uint32_t j = 0; j < length; ++j) {
+                     if (j < at.length) carried = Reducer::step(carried, values.value_at(inputs, j), 0);
+                   }
+                 });
+    carried = pass.tiles.before_warp(block, carried);
+  }
+  if (visits == 0) return;
+  if (pass.writes && pass.parts != nullptr) carried = pass.parts[slot];
   const auto visit = [&](const auto& inputs, const location& at, std::uint32_t i) {
     if (i >= visits) return;
     std::uint32_t offset = i * stride + lane_start;
@@ -200,8 +215,16 @@ void scan_lines(const char* op, const gpu& device, loop& nest, const lines& shap
       piece.cut(warps >= gpu_tuning::least_scan_warps ? 1 : gpu_tuning::warps_to_fill_device * warp_size / (4 * vecs),
                 32);
       run_passes(&scan_across_kernel<Reducer, code>, divide_up(vecs * piece.parts.divisor(), threads), divider(vecs));
+    } else if (piece.count == 1 && !carry && piece.length >= gpu_tuning::shortest_tiled_scan) {
+      const scan_layout layout(piece, values.length, true);
+      const std::size_t bytes = tile_sums<state>::bytes_for(layout.blocks);
+      const auto sums = allocate(device, bytes);
+      const device_scope scope(op, device);
+      check(op, "cudaMemsetAsync", cudaMemsetAsync(sums->data(), 0, bytes, stream_of(device)));
+      launch(op, device, &scan_along_kernel<Reducer, code>, {layout.blocks, threads}, values, piece, layout,
+             {nullptr, true, {sums->data(), layout.blocks}});
     } else {
-      const scan_layout layout(piece, values.length);
+      const scan_layout layout(piece, values.length, false);
       run_passes(&scan_along_kernel<Reducer, code>, layout.blocks, layout);
     }
   });

@@ -5,6 +5,7 @@
 #include "tenweld/backend/gpu/memory.hpp"
 #include "tenweld/backend/gpu/tuning.hpp"
 #include "tenweld/ops/elementwise/gpu/for_each.hpp"
+#include "tenweld/ops/sort/gpu/select.hpp"
 #include "tenweld/ops/sort/plan/sort.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -104,6 +105,16 @@ struct store_positions {
   }
 };
 
+template <sort_key Key>
+void sort_pairs(const char* op, const gpu& device, const key_rows<Key>& line, Key* sorted_keys,
+                const std::uint32_t* words, std::uint32_t* sorted) {
+  const auto call = [&](void* storage, std::size_t& bytes) {
+    return cub::DeviceRadixSort::SortPairs(storage, bytes, line.keys, sorted_keys, words, sorted,
+                                           static_cast<int>(line.length), 0, line.bits, stream_of(device));
+  };
+  run_two_phase(op, device, call);
+}
+
 /// Sorts a batch as if it were one row, and then by row. Unlike a segmented sort, this fills the device however few
 /// the rows are.
 template <sort_key Key>
@@ -116,11 +127,8 @@ void sort_batch(const char* op, const gpu& device, const key_rows<Key>& rows, st
   auto* cells = static_cast<std::uint32_t*>(cell_memory->data());
   auto* spare_cells = cells + size;
   const auto sort_cells_by = [&](const Key* keys, int bits) {
-    const auto call = [&](void* storage, std::size_t& bytes) {
-      return cub::DeviceRadixSort::SortPairs(storage, bytes, keys, static_cast<Key*>(spent_keys->data()), cells,
-                                             spare_cells, static_cast<int>(size), 0, bits, stream_of(device));
-    };
-    run_two_phase(op, device, call);
+    sort_pairs(op, device, key_rows<Key>{keys, 1, size, bits}, static_cast<Key*>(spent_keys->data()), cells,
+               spare_cells);
     std::swap(cells, spare_cells);
   };
 
@@ -137,11 +145,54 @@ void sort_batch(const char* op, const gpu& device, const key_rows<Key>& rows, st
 
 }  // namespace gpu_backend
 
+/// `sort_rows` straight from row-major elements, where few are kept. Says whether they are. Does not wait.
+template <element T>
+bool select_in_place(const char* op, const gpu& device, const T* elements, std::int64_t count, std::int64_t length,
+                     const sort_key_op<T>& to_key, const sorted_positions& out) {
+  if (!gpu_backend::suits_selection(length, out.kept)) return false;
+  footprint<gpu> used(op, device);
+  used.reads(span_at(elements, static_cast<std::size_t>(count * length) * sizeof(T)));
+  used.writes(span_at(out.data, static_cast<std::size_t>(count * out.kept) * sizeof(*out.data)), covers::whole);
+  gpu_backend::select_rows(op, device,
+                           gpu_backend::keyed_rows<T>{elements, count, length, sort_key_op<T>::bits, to_key}, out);
+  return true;
+}
+
+/// Sorts one line of words by their keys. Does not wait.
+template <sort_key Key>
+void sort_words(const char* op, const gpu& device, const key_rows<Key>& line, const std::uint32_t* words,
+                std::uint32_t* sorted) {
+  const auto length = static_cast<std::size_t>(line.length);
+  footprint<gpu> used(op, device);
+  used.reads(span_at(line.keys, length * sizeof(Key)));
+  used.reads(span_at(words, length * sizeof(*words)));
+  used.writes(span_at(sorted, length * sizeof(*words)), covers::whole);
+  const auto spent_keys = allocate(device, length * sizeof(Key));
+  gpu_backend::sort_pairs(op, device, line, static_cast<Key*>(spent_keys->data()), words, sorted);
+}
+
+/// Sorts numbers among which no NaN is negative. Does not wait.
+template <class T>
+void sort_numbers(const char* op, const gpu& device, const T* numbers, T* sorted, std::int64_t length) {
+  footprint<gpu> used(op, device);
+  used.reads(span_at(numbers, static_cast<std::size_t>(length) * sizeof(T)));
+  used.writes(span_at(sorted, static_cast<std::size_t>(length) * sizeof(T)), covers::whole);
+  const auto call = [&](void* storage, std::size_t& bytes) {
+    return cub::DeviceRadixSort::SortKeys(storage, bytes, numbers, sorted, static_cast<int>(length), 0,
+                                          8 * int{sizeof(T)}, stream_of(device));
+  };
+  run_two_phase(op, device, call);
+}
+
 template <sort_key Key>
 void sort_rows(const char* op, const gpu& device, const key_rows<Key>& rows, const sorted_positions& out) {
   footprint<gpu> used(op, device);
   used.reads(span_at(rows.keys, static_cast<std::size_t>(rows.count * rows.length) * sizeof(Key)));
   used.writes(span_at(out.data, static_cast<std::size_t>(rows.count * out.kept) * sizeof(*out.data)), covers::whole);
+  if (gpu_backend::suits_selection(rows.length, out.kept)) {
+    return gpu_backend::select_rows(op, device,
+                                    gpu_backend::keyed_rows<Key>{rows.keys, rows.count, rows.length, rows.bits}, out);
+  }
   if (rows.length <= gpu_tuning::longest_counted_row) {
     return gpu_backend::for_each_cell(op, device, rows.count, rows.length, gpu_backend::count_smaller<Key>{rows, out});
   }

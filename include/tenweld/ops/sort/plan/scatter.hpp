@@ -24,6 +24,7 @@ class flattened_axes {
   [[nodiscard]] bool is_contiguous() const { return last_ == 0 && axes_[0].stride == 1; }
 
   [[nodiscard]] TENWELD_GENERIC std::int64_t offset(std::int64_t index) const {
+    if (last_ == 0) return index * axes_[0].stride;
     std::int64_t sum = 0;
     for (int axis = 0; axis < last_; ++axis) {
       sum += index % axes_[axis].extent * axes_[axis].stride;
@@ -73,8 +74,11 @@ struct scatter_shape {
   bool shares_indices;  ///< one row of places serves every line; otherwise they are [outer, inner, length]
 
   [[nodiscard]] std::int64_t rows() const { return shares_indices ? 1 : outer * inner; }
+  [[nodiscard]] TENWELD_GENERIC std::int64_t row_of(std::int64_t o, std::int64_t i) const {
+    return shares_indices ? 0 : o * inner + i;
+  }
   [[nodiscard]] TENWELD_GENERIC std::int64_t row_start(std::int64_t o, std::int64_t i) const {
-    return shares_indices ? 0 : (o * inner + i) * length;
+    return row_of(o, i) * length;
   }
 };
 
