@@ -22,3 +22,13 @@ if(MPI_FOUND)
   add_example(mpi mpi/ranks.cpp EXCLUDE_FROM_ALL)
   target_link_libraries(mpi PRIVATE MPI::MPI_CXX)
 endif()
+
+# It needs a voice, so it is built only when named.
+find_package(PkgConfig QUIET)
+if(PKG_CONFIG_FOUND)
+  pkg_check_modules(piper_needs QUIET IMPORTED_TARGET espeak-ng libzip nlohmann_json)
+endif()
+if(piper_needs_FOUND)
+  add_example(piper piper/speak.cpp EXCLUDE_FROM_ALL)
+  target_link_libraries(piper PRIVATE PkgConfig::piper_needs)
+endif()
