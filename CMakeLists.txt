@@ -13,7 +13,7 @@ target_include_directories(tenweld INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_
 # A project that enables only CUDA knows no C++ features.
 target_compile_features(tenweld INTERFACE $<$<NOT:$<CXX_COMPILER_ID:>>:cxx_std_20>)
 target_link_libraries(tenweld INTERFACE Threads::Threads)
-include(cmake/nvcc_standard.cmake)
+include(cmake/nvcc.cmake)
 tenweld_set_nvcc_standard(tenweld)
 
 option(TENWELD_INSTALL "Install the headers and the CMake package" ${PROJECT_IS_TOP_LEVEL})
@@ -22,6 +22,7 @@ if(TENWELD_INSTALL)
 endif()
 
 if(NOT PROJECT_IS_TOP_LEVEL)
+  tenweld_prefer_sm90a(PARENT_SCOPE)
   return()
 endif()
 

@@ -24,7 +24,7 @@ endif()
 
 # One architecture, since each costs a whole compilation: that of the first GPU, or the one that tenweld is tuned on.
 if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  if(architecture EQUAL 90 AND TENWELD_BUILD_BENCHMARKS)
+  if(architecture EQUAL 90 AND NOT TENWELD_BUILD_TESTS)  # The tests build the GEMMs for both.
     set(architecture 90a)
   endif()
   set(CMAKE_CUDA_ARCHITECTURES ${architecture} CACHE STRING "The GPU architectures to compile for")

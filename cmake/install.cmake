@@ -9,7 +9,7 @@ set(package_dir ${CMAKE_INSTALL_DATADIR}/cmake/tenweld)
 write_basic_package_version_file(tenweld-config-version.cmake COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
 install(TARGETS tenweld EXPORT tenweld-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT tenweld-targets NAMESPACE tenweld:: DESTINATION ${package_dir})
-install(FILES cmake/tenweld-config.cmake cmake/nvcc_standard.cmake ${PROJECT_BINARY_DIR}/tenweld-config-version.cmake
+install(FILES cmake/tenweld-config.cmake cmake/nvcc.cmake ${PROJECT_BINARY_DIR}/tenweld-config-version.cmake
         DESTINATION ${package_dir})
 
 file(RELATIVE_PATH includes_from_pc_file ${CMAKE_INSTALL_FULL_DATADIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})

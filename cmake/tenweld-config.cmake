@@ -5,5 +5,6 @@ endif()
 find_dependency(Threads)
 
 include(${CMAKE_CURRENT_LIST_DIR}/tenweld-targets.cmake)
-include(${CMAKE_CURRENT_LIST_DIR}/nvcc_standard.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/nvcc.cmake)
 tenweld_set_nvcc_standard(tenweld::tenweld)
+tenweld_prefer_sm90a()
