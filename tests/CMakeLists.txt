@@ -27,6 +27,8 @@ if(tenweld_has_cuda)
   add_gpu_test(gpu gpu_tests support/needs_gpu.cu gpu/plain_file.cpp)
   add_test_files(gpu_tests cu ${gpu_tests} ${generic_tests})
   target_link_libraries(gpu_tests PRIVATE tenweld_gpu_test)
+  add_custom_target(gpu_only)  # Nothing builds these groups. .ci/lint reads them, having seen the other tests as C++.
+  add_test_files(gpu_only cu ${gpu_tests})
   if(TENWELD_OPTIMISE_GPU_TESTS)
     # These watch the whole GPU's memory, so nothing may run beside them.
     add_test(NAME gpu/memory_use COMMAND gpu_tests [memory_use])
@@ -35,11 +37,13 @@ if(tenweld_has_cuda)
 
   # On Hopper, a build for sm_90a has other GEMM kernels than the portable one above.
   if(CMAKE_CUDA_ARCHITECTURES STREQUAL 90)
-    add_gpu_test(gpu/wgmma wgmma_tests support/needs_gpu.cu gpu/conv_wide_test.cu gpu/matmul_plans_test.cu)
+    set(gemm_tests gpu/conv_plans_test.cu gpu/tf32x3_matmul_test.cu)
     if(TENWELD_OPTIMISE_GPU_TESTS)
-      add_test_files(wgmma_tests cu gpu/conv_plans_test.cu gpu/conv_runtime_test.cu ops/conv_test.cpp ops/conv_grad_test.cpp
-                     ops/matmul_test.cpp)
+      set(gemm_tests ${gpu_tests} ${generic_tests})
+      list(FILTER gemm_tests INCLUDE REGEX "conv|matmul")
     endif()
+    add_gpu_test(gpu/wgmma wgmma_tests support/needs_gpu.cu)
+    add_test_files(wgmma_tests cu ${gemm_tests})
     set_target_properties(wgmma_tests PROPERTIES CUDA_ARCHITECTURES 90a)
     target_compile_definitions(wgmma_tests PRIVATE TENWELD_TEST_WGMMA)
     target_link_libraries(wgmma_tests PRIVATE tenweld_gpu_test)

@@ -11,7 +11,7 @@ if(cores GREATER_EQUAL 8)
 endif()
 option(TENWELD_SMALL_TEST_GROUPS "Compile the tests in more and smaller groups; the default is on from 8 cores" ${many_cores})
 if(TENWELD_SMALL_TEST_GROUPS)
-  set(test_groups "conv_forward=conv_test" "conv_gradients=conv_grad" "conv_rest=conv" "matmul=matmul" "integers=integer_ops" "casts=cast"
+  set(test_groups "conv_forward=conv_test" "conv_rest=conv" "matmul=matmul" "integers=integer_ops" "casts=cast"
                   "floats=float_ops" "accuracy=accuracy" "arrays_reduced=reduce|gather" "arrays_mapped=map_fn|batch"
                   "arrays=array" "where=where|mask" "where_rest=huge|streams|threads|memory" "sort=sort|cub"
                   "scatter=scatter" "layouts=layout|functor" "rest=.")

@@ -11,20 +11,30 @@ namespace {
 using test::reals;
 using test::role;
 
-#ifdef TENWELD_TEST_WGMMA
-constexpr bool has_tma = true;
-#else
-constexpr bool has_tma = false;
-#endif
-
-/// The last three suit the rewrites: their adjoints have joinable pixels, long filters, or mostly weights.
+/// The last ones suit the rewrites and K splits: they or their adjoints have joinable pixels, long filters, or mostly
+/// weights.
 std::vector<test::conv_case> plan_cases() {
   std::vector<test::conv_case> cases = test::conv_cases(11, 50);
   const auto square = [](const test::case_axis& axis) { return std::array{test::case_axis{}, axis, axis}; };
-  cases.push_back({2, 4, 1, 24, 3, square({8, 8, 4, 2, 2}), tw::channels_last});
-  cases.push_back({2, 1, 1, 64, 32, square({3, 3, 2, 1, 1})});
-  cases.push_back({2, 4, 1, 32, 64, square({12, 1, 1})});
+  const test::conv_case chosen[] = {{2, 4, 1, 24, 3, square({8, 8, 4, 2, 2}), tw::channels_last},
+                                    {2, 1, 1, 64, 32, square({3, 3, 2, 1, 1})},
+                                    {2, 4, 1, 32, 64, square({12, 1, 1})},
+                                    {2, 1, 1, 2100, 240, square({4, 1, 1})},
+                                    {2, 1, 1, 200, 1100, square({4, 1, 1})}};
+  for (const test::conv_case& c : chosen) cases.insert(cases.end(), 2, c);  // for plain weights and packed ones
   return cases;
+}
+
+/// Whether this GPU and build must be able to run a choice for T.
+template <class T>
+bool is_expected(const tw::detail::conv_choice& choice) {
+  using namespace tw::detail;
+  const kernel_choice kernel = choice.kernel.value_or(kernel_choice{});
+  const gpu_caps caps = tw::impl::gpu_backend::caps_for("test", tw::gpu{});
+  if (kernel.tf32x3 && (sizeof(T) != 4 || !caps.has_fast_tf32)) return false;
+  if (kernel.kernel == conv_kernel::sm90_tma)
+    return test::has_tma && has_tma_tile({sizeof(T), !kernel.tf32x3, kernel.tf32x3}, kernel.tile, true);
+  return kernel.tile.rows * kernel.tile.columns <= 128 * 64 || caps.shared_bytes >= 160 << 10;
 }
 
 /// Calls `run()` under each choice, and counts those that were taken.
@@ -46,8 +56,10 @@ TEMPLATE_TEST_CASE("every plan of a convolution equals the reference", "[conv][p
   const std::vector<conv_choice> choices = test::conv_choices();
   std::vector<int> runs;
   test::random_engine random(1);
+  bool packs = false;
   for (const test::conv_case& c : plan_cases()) {
-    INFO(describe(c));
+    packs = !packs;
+    INFO(describe(c) << (packs ? ", packed" : ""));
     const reals weights = test::small_integers(random, c.w_shape());
     const reals inputs = test::small_integers(random, c.x_shape());
     const reals slopes = test::small_integers(random, c.y_shape());
@@ -58,15 +70,18 @@ TEMPLATE_TEST_CASE("every plan of a convolution equals the reference", "[conv][p
     test::placed<TestType> dy(random, c, role::activations, c.y_shape(), slopes);
     for (const tw::gemm_precision precision : test::precisions_for<TestType>()) {
       test::with_options(c, precision, [&](const auto& options) {
+        const auto packed = tw::pack_weights(w.view(options), options);
         for_each_choice(choices, runs, [&](const auto& forced) {
-          const auto y = tw::eval(tw::conv_transpose(x.view(options), w.view(options), options));
+          const auto y = tw::eval(packs ? tw::conv_transpose(x.view(options), packed, options)
+                                        : tw::conv_transpose(x.view(options), w.view(options), options));
           if (forced.was_taken())
             CHECK(test::placed<TestType>(random, c, role::activations, c.y_shape(), y).difference_from(forward) ==
                   test::same);
         });
         for_each_choice(choices, runs, [&](const auto& forced) {
-          const auto dx =
-              tw::conv_transpose_grad_input(dy.view(options), w.view(options), x.view(options).shape(), options);
+          const auto shape = x.view(options).shape();
+          const auto dx = packs ? tw::conv_transpose_grad_input(dy.view(options), packed, shape, options)
+                                : tw::conv_transpose_grad_input(dy.view(options), w.view(options), shape, options);
           if (forced.was_taken())
             CHECK(test::placed<TestType>(random, c, role::activations, c.x_shape(), dx).difference_from(backward) ==
                   test::same);
@@ -75,16 +90,13 @@ TEMPLATE_TEST_CASE("every plan of a convolution equals the reference", "[conv][p
     }
   }
   for (std::size_t i = 0; i < choices.size(); ++i) {
-    const kernel_choice kernel = choices[i].kernel.value_or(kernel_choice{});
-    const bool is_everywhere =
-        kernel.tile.rows == 0 || (kernel.kernel == conv_kernel::multistage && kernel.tile == multistage_tile({4}));
     INFO("choice " << i);
-    if (is_everywhere || (has_tma && kernel.tile != multistage_tile({8}))) CHECK(runs[i] > 0);
+    if (is_expected<TestType>(choices[i])) CHECK(runs[i] > 0);
   }
 }
 
 TEMPLATE_TEST_CASE("every plan of the weights' gradient equals the reference", "[conv][plans]", tw::float16, float) {
-  const auto choices = test::gradient_choices({sizeof(TestType)});
+  const auto choices = tw::detail::gradient_choices({sizeof(TestType)});
   std::vector<int> runs;
   test::random_engine random(2);
   for (const test::conv_case& c : plan_cases()) {
@@ -109,7 +121,33 @@ TEMPLATE_TEST_CASE("every plan of the weights' gradient equals the reference", "
   }
   for (std::size_t i = 0; i < choices.size(); ++i) {
     INFO("choice " << i);
-    if (has_tma || choices[i].kernel == tw::detail::gradient_kernel::direct || choices[i].tile.rows % 128 != 0)
+    if (choices[i].space_to_depth && choices[i].kernel != tw::detail::gradient_kernel::direct) continue;
+    if (test::has_tma || choices[i].kernel == tw::detail::gradient_kernel::direct || choices[i].tile.rows % 128 != 0)
       CHECK(runs[i] > 0);
+  }
+}
+
+// Multistage and copying plans apply it themselves. Every other plan must leave it to a temporary.
+TEMPLATE_TEST_CASE("every plan applies an activation of the input as a temporary would", "[conv][plans]", tw::float16,
+                   float) {
+  const std::vector<tw::detail::conv_choice> choices = test::conv_choices();
+  std::vector<int> runs;
+  test::random_engine random(3);
+  for (const test::conv_case& c : test::conv_cases(13, 10)) {
+    INFO(describe(c));
+    const reals weights = test::small_integers(random, c.w_shape());
+    reals inputs = test::small_integers(random, c.x_shape());
+    test::placed<TestType> w(random, c, role::weights, c.w_shape(), weights);
+    test::placed<TestType> x(random, c, role::activations, c.x_shape(), inputs);
+    for (double& value : inputs) value = value > 0 ? value : value / 2;
+    const reals expected = test::reference_forward(c, inputs, weights);
+    test::with_options(c, tw::exact, [&](const auto& options) {
+      for_each_choice(choices, runs, [&](const auto& /*forced*/) {
+        if (test::random_below(random, 4) != 0) return;
+        const auto y = tw::eval(tw::conv_transpose(tw::leaky_relu(x.view(options), 0.5), w.view(options), options));
+        CHECK(test::placed<TestType>(random, c, role::activations, c.y_shape(), y).difference_from(expected) ==
+              test::same);
+      });
+    });
   }
 }

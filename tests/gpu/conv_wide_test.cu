@@ -12,17 +12,12 @@
 
 #include "support/conv_operands.hpp"
 #include "support/counting_allocator.hpp"
+#include "support/plan_choices.hpp"
 
 namespace {
 
 using test::reals;
 using test::role;
-
-#ifdef TENWELD_TEST_WGMMA
-constexpr bool has_tma = true;
-#else
-constexpr bool has_tma = false;
-#endif
 
 constexpr std::int64_t wide_outputs = 128 * 128 * 128;
 constexpr std::int64_t tall_positions = 256 * 256;
@@ -184,6 +179,7 @@ TEMPLATE_TEST_CASE("layers with long strides and few channels equal the referenc
 }
 
 TEST_CASE("a rewritten convolution is fused, and keeps within its workspace", "[conv][layers]") {
+  const tw::detail::forced_choice segments(tw::detail::conv_choice{tw::detail::conv_rewrite::split_filter});
   test::counting_allocator memory;
   const tw::gpu counted{.allocator = &memory};
   const tw::conv_options<2> options{.stride = 4, .padding = 2, .layout = tw::channels_last};
@@ -267,8 +263,7 @@ TEST_CASE("swapped weights are read in place, fused, and keep a NaN to its own r
   auto y = tw::ones<tw::float16>({1, 2048, 3}, counted);
   const std::size_t before = memory.most_held = memory.held;
   y += tw::conv(x, w, tw::conv_options<1>{.stride = 2});
-  const std::int64_t workspace = has_tma ? w.size() / 8 : x.size() + w.size() + y.size();
-  CHECK(memory.most_held - before < static_cast<std::size_t>(workspace) * sizeof(tw::float16));
+  CHECK(memory.most_held - before < static_cast<std::size_t>(w.size() / 8) * sizeof(tw::float16));
   CHECK_ELEMENTS(tw::slice(y, 0, tw::range{}, tw::range{0, 2}),
                  std::vector<tw::float16>(2 * 2048, tw::float16(1025.0F)));
   const auto is_nan = [](tw::float16 sum) { return std::isnan(static_cast<float>(sum)); };
@@ -295,6 +290,7 @@ TEMPLATE_TEST_CASE("the weights' gradient of wide layers with few pixels equals 
 }
 
 TEST_CASE("weights in halves are packed into one allocation, within the workspace", "[conv][layers]") {
+  const tw::detail::forced_choice halves(tw::detail::conv_choice{tw::detail::conv_rewrite::split_n});
   test::counting_allocator memory;
   const tw::gpu counted{.allocator = &memory};
   const auto x = tw::ones<tw::float16>({1, 100, 1, 1}, counted);

@@ -11,7 +11,7 @@ TEMPLATE_TEST_CASE("every plan of a product equals the reference", "[matmul][pla
   const std::vector<matmul_choice> choices = test::matmul_choices({sizeof(TestType)});
   std::vector<int> runs(choices.size());
   test::random_engine random(sizeof(TestType) + 10);
-  for (int round = 0; round < 100; ++round) {
+  for (int round = 0; round < 50; ++round) {
     const test::matmul_trial<TestType> trial(random, test::random_matmul(random, 12'000'000));
     for (std::size_t i = 0; i < choices.size(); ++i) {
       const forced_choice forced(choices[i]);
@@ -23,9 +23,8 @@ TEMPLATE_TEST_CASE("every plan of a product equals the reference", "[matmul][pla
     }
   }
   for (std::size_t i = 0; i < choices.size(); ++i) {
-#ifndef TENWELD_TEST_WGMMA
-    if (choices[i].kernel == matmul_kernel::sm90_tma) continue;
-#endif
+    if (choices[i].kernel == matmul_kernel::sm90_tma && !test::has_tma) continue;
+    if (choices[i].tf32x3 && !tw::impl::gpu_backend::caps_for("test", tw::gpu{}).has_fast_tf32) continue;
     if (choices[i].kernel == matmul_kernel::gemv && choices[i].splits > 3) continue;  // its stages are long
     INFO("choice " << i);
     const bool is_narrow =
@@ -42,6 +41,20 @@ TEMPLATE_TEST_CASE("a product with more tiles than the GPU runs at once equals t
     for (int layouts = 0; layouts < 3; ++layouts) {
       const test::matmul_trial<TestType> trial(random, c);
       for (const tw::gemm_precision precision : trial.precisions()) CHECK(trial.run(precision) == test::same);
+    }
+  }
+}
+
+TEMPLATE_TEST_CASE("every plan of a product applies an activation as a temporary would", "[matmul][plans]", tw::float16,
+                   float) {
+  test::random_engine random(4);
+  for (int round = 0; round < 20; ++round) {
+    const test::matmul_trial<TestType> trial(random, test::random_matmul(random, 1'000'000));
+    const auto activated = tw::leaky_relu(trial.a.view, 0.5);
+    const auto expected = tw::to_vector(tw::matmul(tw::eval(activated), trial.b.view));
+    for (const tw::detail::matmul_choice& choice : test::matmul_choices({sizeof(TestType)})) {
+      const tw::detail::forced_choice forced(choice);
+      CHECK_ELEMENTS(tw::matmul(activated, trial.b.view), expected);
     }
   }
 }

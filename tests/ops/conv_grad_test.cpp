@@ -5,6 +5,7 @@
 #include <limits>
 #include <numeric>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "support/conv_operands.hpp"
@@ -110,6 +111,7 @@ TEMPLATE_TEST_CASE("conv is the gradient of the input", "[conv_grad]", tw::float
   test::random_engine random(13);
   for (std::size_t i = 0; i < samples().size(); i += 3) {
     sample s = samples()[i];
+    if (states_negative_padding(s.c)) continue;
     INFO(describe(s.c));
     s.c.states_size = s.c.states_size && s.c.rule != tw::valid;  // a size alone does not tell the output padding
     s.dy[random() % s.dy.size()] = std::numeric_limits<double>::infinity();
@@ -123,6 +125,38 @@ TEMPLATE_TEST_CASE("conv is the gradient of the input", "[conv_grad]", tw::float
     });
     CHECK(result.difference_from(test::reference_grad_input(s.c, s.dy, s.w)) == test::same);
   }
+}
+
+TEST_CASE("conv's gradients are conv_transpose and the gradient of its weights", "[conv_grad]") {
+  test::random_engine random(16);
+  for (std::size_t i = 1; i < samples().size(); i += 3) {
+    sample s = samples()[i];
+    if (states_negative_padding(s.c)) continue;
+    INFO(describe(s.c));
+    s.c.states_size = s.c.states_size && s.c.rule != tw::valid;
+    operands<float> given(random, s);
+    const reals of_input = given.result_of(tw::exact, role::activations, s.c.y_shape(), [&](const auto& options) {
+      const auto w = tw::pack_weights(given.w.view(options), options);
+      CHECK(tw::conv_shape(given.dy.view(options).shape(), w.shape(), options) == given.x.view(options).shape());
+      return tw::conv_grad_input(given.x.view(options), w, given.dy.view(options).shape(), options);
+    });
+    CHECK(difference_in<float>(of_input, test::reference_forward(s.c, s.x, s.w)) == test::same);
+    const reals of_weights = given.result_of(tw::exact, role::weights, s.c.w_shape(), [&](const auto& options) {
+      return tw::conv_grad_weight(given.dy.view(options), given.x.view(options), given.w.view(options).shape(),
+                                  options);
+    });
+    CHECK(difference_in<float>(of_weights, s.dw) == test::same);
+  }
+}
+
+TEST_CASE("threads may share packed weights from their first use", "[conv_grad][concurrent]") {
+  const auto x = tw::ones<float>({1, 24, 50}, device);
+  const auto w = tw::pack_weights(tw::ones<float>({20, 24, 3}, device));
+  std::vector<tw::tensor<float, 3, test::device>> results(4);
+  std::vector<std::thread> threads;
+  for (auto& y : results) threads.emplace_back([&x, &y, own = w] { y = tw::eval(tw::conv(x, own)); });
+  for (std::thread& thread : threads) thread.join();
+  for (const auto& y : results) CHECK_ELEMENTS(y, std::vector<float>(20 * 48, 72));
 }
 
 TEST_CASE("the gradients are adjoint to the convolution", "[conv_grad]") {
@@ -180,6 +214,10 @@ TEST_CASE("gradients of nothing are zeros, and a gradient of another shape throw
   CHECK(tw::conv_transpose_grad_weight(ones({1, 2, 3}), ones({1, 0, 4}), {2, 0, 2}).size() == 0);
   CHECK(tw::conv_transpose_grad_input(ones({0, 1, 4}), ones({2, 1, 2}), {0, 2, 3}).size() == 0);
   CHECK_ELEMENTS(tw::conv_transpose_grad_input(ones({1, 0, 4}), ones({1, 0, 2}), {1, 1, 3}), {0, 0, 0});
+  CHECK(test::shape_of(tw::eval(tw::conv(ones({1, 2, 0}), ones({3, 2, 2}), {.padding = 1}))) == test::longs{1, 3, 0});
+  CHECK_ELEMENTS(tw::conv_grad_weight(ones({1, 1, 0}), ones({1, 1, 0}), {1, 1, 2}), {0, 0});
+  CHECK_ELEMENTS(tw::conv_transpose_grad_weight(ones({1, 1, 0}), ones({1, 1, 0}), {1, 1, 2}), {0, 0});
+  CHECK(tw::conv_grad_input(ones({1, 1, 0}), ones({1, 1, 2}), {1, 1, 0}).size() == 0);
   CHECK_FAILS(tw::shape_error, "dy is [1, 1, 5], but x [1, 2, 3] and w [2, 1, 2] give [1, 1, 4]",
               tw::conv_transpose_grad_input(ones({1, 1, 5}), ones({2, 1, 2}), {1, 2, 3}));
   CHECK_FAILS(tw::shape_error, "conv_transpose_grad_weight: dy is [2, 1, 4]",

@@ -1,6 +1,6 @@
-// conv_transpose against the reference, alone and inside expressions. On a gpu each new type of expression around a
-// convolution compiles all of its kernels again, so the tests share a few, and take double, whose kernels are the
-// smallest, where the type does not matter.
+// conv_transpose against the reference, alone and inside expressions. On a gpu each expression around a
+// convolution that is not a chain compiles all of its kernels again, so the tests share a few, and take double, whose
+// kernels are the smallest, where the type does not matter.
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
@@ -161,6 +161,58 @@ TEMPLATE_TEST_CASE("a bias, an activation and a residual follow any convolution"
     CHECK(y.difference_from(expected) == test::same);
     if (kind > 1) CHECK(residual.difference_from(expected) == test::same);
   }
+}
+
+TEST_CASE("math on the input comes before the padding, and is not stored where the kernel can apply it", "[conv]") {
+  test::random_engine random(7);
+  for (std::size_t i = 0; i < samples().size(); i += 4) {
+    sample s = samples()[i];
+    INFO(describe(s.c));
+    test::placed<float> x(random, s.c, role::activations, s.c.x_shape(), s.x);
+    test::placed<float> w(random, s.c, role::weights, s.c.w_shape(), s.w);
+    test::placed<float> y(random, s.c, role::activations, s.c.y_shape(), reals{});
+    test::with_options(s.c, tw::exact, [&](const auto& options) {
+      tw::assign(y.view(options), tw::conv_transpose(tw::leaky_relu(x.view(options), -2), w.view(options), options));
+    });
+    for (double& value : s.x) value = value > 0 ? value : -2 * value;
+    CHECK(y.difference_from(test::reference_forward(s.c, s.x, s.w)) == test::same);
+  }
+  const auto ones = line<float>({1, 1, 1});
+  CHECK_ELEMENTS(tw::conv(tw::sigmoid(line<float>({0, 0})), ones, {.padding = 1}), {1, 1});
+  CHECK_ELEMENTS(tw::conv(tw::leaky_relu(ones, std::numeric_limits<float>::infinity()), ones, {.padding = 1}),
+                 {2, 3, 2});
+
+  test::counting_allocator memory;
+  test::device counted{.allocator = &memory};
+#if !defined(TENWELD_TEST_ON_GPU)
+  counted.threads = 2;
+#endif
+  const auto x = tw::full<float>({4, 32, 40'000}, -1, counted);
+  const auto w = tw::ones<float>({32, 32, 1}, counted);
+  auto y = tw::empty<float>(x.shape(), counted);
+  const std::size_t before = memory.most_held = memory.held;
+  tw::assign(y, tw::conv(tw::leaky_relu(x, 0.5), w));
+  CHECK(memory.most_held - before < static_cast<std::size_t>(x.size()));
+  CHECK_ELEMENTS(tw::slice(y, 3, 31, range{0, 2}), {-16, -16});
+}
+
+// Their steps are data, and must round as the elementwise kernels do.
+TEST_CASE("chains of fused math equal the same math on stored sums", "[conv]") {
+  test::random_engine random(6);
+  const auto draw = [&](const tw::shape_t<3>& shape) {
+    const reals values = test::random_reals<float>(random, {1, 1, shape[0], shape[1], shape[2]});
+    return tw::eval(tw::reshape(test::upload(test::rounded<float>(values)), shape));
+  };
+  const auto x = draw({2, 24, 40});
+  const auto w = draw({24, 20, 1});
+  const auto scale = draw({1, 20, 1});
+  const auto skip = draw({2, 20, 40});
+  const auto check = [&](const auto& math) {
+    const auto sums = tw::conv_transpose(x, w);
+    CHECK_ELEMENTS(math(sums), tw::to_vector(math(tw::eval(sums))));
+  };
+  check([&](const auto& y) { return skip + 0.5 * tw::silu(tw::leaky_relu(scale * y + scale, 0.1)); });
+  check([&](const auto& y) { return tw::clamp(tw::tanh(tw::gelu(tw::sigmoid(y) + -0.5)) / 3, -0.02, 0.05); });
 }
 
 TEST_CASE("a fused call writes into a channel slice, and takes no temporary of the result's size", "[conv]") {

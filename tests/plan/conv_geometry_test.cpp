@@ -30,6 +30,8 @@ TEST_CASE("the shape follows the layout and the options of each axis", "[conv_ge
 
   CHECK(length(5, 3, {.stride = 2, .padding = 1, .output_padding = 1}) == 10);
   CHECK(length(5, 3, {.padding = tw::pads<1>{2, 1}, .output_padding = 2, .dilation = 3}) == 10);
+  CHECK(length(5, 3, {.padding = tw::pads<1>{-1, -2}}) == 10);
+  CHECK(length(0, 3, {}) == 0);
   CHECK(length(5, 1, {.stride = 4, .padding = tw::same}) == 20);
   CHECK(length(5, 3, {.stride = 4, .padding = tw::same_lower, .output_size = 17}) == 17);
   CHECK(length(5, 3, {.stride = 2, .padding = 1, .output_size = 10}) == 10);
@@ -86,8 +88,8 @@ TEST_CASE("each option has its range", "[conv_geometry]") {
   CHECK_FAILS(tw::shape_error, "stride is [0]; each must be from 1 to 268435456", length(5, 3, {.stride = 0}));
   CHECK_FAILS(tw::shape_error, "stride is [268435457]", length(5, 3, {.stride = (1 << 28) + 1}));
   CHECK_FAILS(tw::shape_error, "dilation is [-1]; each must be from 1", length(5, 3, {.dilation = -1}));
-  CHECK_FAILS(tw::shape_error, "padding is [-1]; each must be from 0", length(5, 3, {.padding = -1}));
-  CHECK_FAILS(tw::shape_error, "padding is [-2]", length(5, 3, {.padding = tw::pads<1>{0, -2}}));
+  CHECK_FAILS(tw::shape_error, "padding is [-1]; each must be from 0",
+              tw::conv_shape({1, 1, 5}, {1, 1, 3}, {.padding = -1}));
   CHECK_FAILS(tw::shape_error, "output_padding is [2]; on spatial axis 0 it must be from 0 to 1",
               length(5, 3, {.stride = 2, .output_padding = 2}));
   CHECK_FAILS(tw::shape_error, "output_padding is [-1]", length(5, 3, {.output_padding = -1}));
@@ -100,7 +102,6 @@ TEST_CASE("each option has its range", "[conv_geometry]") {
 TEST_CASE("a size that is negative, unreachable or too large is refused", "[conv_geometry]") {
   CHECK_FAILS(tw::shape_error, "negative extent", length(-5, 3, {}));
   CHECK_FAILS(tw::shape_error, "negative extent", length(5, -3, {}));
-  CHECK_FAILS(tw::shape_error, "x is [1, 1, 0]; each spatial extent must be at least 1", length(0, 3, {}));
   CHECK_FAILS(tw::shape_error, "w is [1, 1, 0]; at dilation 1 its extent on axis 2 must be from 1", length(5, 0, {}));
   CHECK_FAILS(tw::shape_error, "must be from 1 to 2", length(5, 3, {.dilation = 1 << 27}));
   CHECK_FAILS(tw::shape_error, "padding 3 and 3 leaves spatial axis 0 with length -2; the two may add up to at most 3",

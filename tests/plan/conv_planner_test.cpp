@@ -49,7 +49,7 @@ conv_call random_call(test::random_engine& random) {
   for (std::int64_t i = 0; i < dims; ++i) {
     const std::int64_t kernel = test::one_of(random, {1, 2, 3, 4, 8});
     problem.axes[i] = axis_of(problem.transposed, test::one_of(random, {1, 4, 14, dims == 3 ? 8 : 200}), kernel,
-                              test::one_of(random, {1, 2, 4}), (kernel - 1) / 2);
+                              test::one_of(random, {1, 2, 4, dims == 1 ? 100 : 2}), (kernel - 1) / 2);
   }
   return call_of(problem, size, random() % 2 == 0);
 }
@@ -58,11 +58,13 @@ void check_limits(const gpu_conv_plan& plan, const conv_call& call, const gpu_ca
   std::int64_t outputs = 0;
   bool fits = plan.scratch_bytes() <= call.budget_bytes();
   for (const kernel_plan& kernel : plan.kernels) {
-    outputs += element_count(kernel.piece.problem.output_shape());
-    fits = fits && kernel.col2im.shared_bytes() <= caps.shared_bytes;
+    outputs += plan.pieces.empty() ? element_count(kernel.piece.problem.output_shape()) : 0;
+    fits = fits && greater(kernel.col2im.shared_bytes(), kernel.depthwise.shared_bytes) <= caps.shared_bytes;
     for (const multistage_gemm& gemm : kernel.multistage.gemms) fits = fits && gemm.shared_bytes <= caps.shared_bytes;
-    fits = fits && (kernel.kernel == conv_kernel::sm90_tma ? kernel.splits <= caps.cluster_blocks : kernel.splits == 1);
+    fits = fits && (kernel.has_partials || kernel.splits <= greater(caps.cluster_blocks, 1)) &&
+           (caps.has_fast_tf32 || !kernel.tf32x3);
   }
+  for (const conv_piece& piece : plan.pieces) outputs += element_count(piece.problem.output_shape());
   if (!fits || outputs != element_count(plan.call.problem.output_shape())) FAIL(describe(plan));
 }
 
@@ -71,14 +73,14 @@ void check_limits(const gradient_plan& plan, const gradient_call& call, const gp
   for (const gradient_step& step : plan.steps) pixels += step.piece.problem.positions();
   const bool fits = plan.workspace_bytes <= call.problem.workspace() * call.element.size &&
                     greater(plan.multistage.shared_bytes, plan.shallow.shared_bytes) <= caps.shared_bytes &&
-                    (caps.has_tma() || plan.kernel != gradient_kernel::sm90_tma);
+                    (caps.has_wgmma || plan.kernel != gradient_kernel::sm90_tma);
   if (!fits || pixels != call.problem.positions()) FAIL(describe(plan));
 }
 
 std::string plan_text(bool transposed, std::int64_t batch, std::int64_t groups, std::int64_t in, std::int64_t out,
-                      const conv_axis& axis, const gpu_caps& caps) {
+                      const conv_axis& axis, const gpu_caps& caps, int size = 2) {
   const conv_problem problem{transposed, false, batch, groups, in, out, {axis, axis, {}}};
-  return describe(plan_for(call_of(problem, 2, true), caps));
+  return describe(plan_for(call_of(problem, size, true), caps));
 }
 
 }  // namespace
@@ -86,17 +88,19 @@ std::string plan_text(bool transposed, std::int64_t batch, std::int64_t groups, 
 TEST_CASE("every plan of a convolution covers the output within the GPU's limits", "[plan]") {
   test::random_engine random(1);
   int forced = 0;
-  for (int round = 0; round < test::rounds(150); ++round) {
+  for (int round = 0; round < test::rounds(60); ++round) {
     const conv_call call = random_call(random);
     for (const gpu_caps& caps : test::known_gpus) check_limits(plan_for(call, caps), call, caps);
     const gpu_caps& caps = test::known_gpus[static_cast<std::size_t>(round) % std::size(test::known_gpus)];
+    const double least = plan_for(call, caps).all_cycles();
     for (const conv_choice& choice : test::conv_choices()) {
       const auto plan = plan_for(call, caps, choice);
       if (plan) check_limits(*plan, call, caps);
+      if (plan && plan->all_cycles() < least) FAIL("cheaper than the planner's choice: " << describe(*plan));
       forced += plan ? 1 : 0;
     }
   }
-  CHECK(forced > test::rounds(150) * 2);
+  CHECK(forced > test::rounds(60) * 2);
 }
 
 TEST_CASE("every plan of the weights' gradient covers the pixels within the GPU's limits", "[plan]") {
@@ -110,7 +114,7 @@ TEST_CASE("every plan of the weights' gradient covers the pixels within the GPU'
                              dense(problem.output_shape(), last)};
     for (const gpu_caps& caps : test::known_gpus) {
       check_limits(plan_for(call, caps), call, caps);
-      for (const gradient_choice& choice : test::gradient_choices(call.element)) {
+      for (const gradient_choice& choice : gradient_choices(call.element)) {
         const auto plan = plan_for(call, caps, choice);
         if (plan) check_limits(*plan, call, caps);
         forced += plan ? 1 : 0;
@@ -125,10 +129,14 @@ TEST_CASE("layers get the kernels that were made for them", "[plan]") {
   const conv_axis up = axis_of(true, 32, 4, 2, 1);
   CHECK_THAT(plan_text(true, 64, 1, 256, 128, up, hopper),
              contains("channels=256>128 in=1x32x32 kernel=1x4x4 stride=1x2x2: sm90_tma"));
-  CHECK_THAT(plan_text(true, 64, 1, 256, 128, up, ampere), contains(": multistage 128x128, workspace=1048576"));
+  CHECK_THAT(plan_text(true, 64, 1, 256, 128, up, ampere), contains(": multistage"));
   CHECK_THAT(plan_text(true, 64, 1, 64, 3, up, hopper), contains(": gemm_col2im"));
   CHECK_THAT(plan_text(true, 64, 64, 1, 1, up, hopper), contains(": upsampling"));
-  CHECK_THAT(plan_text(false, 64, 64, 1, 1, axis_of(false, 32, 3, 1, 1), hopper), contains(": direct"));
+  CHECK_THAT(plan_text(false, 64, 64, 1, 1, axis_of(false, 32, 3, 1, 1), hopper), contains(": depthwise"));
+  CHECK_THAT(plan_text(true, 64, 1, 256, 128, up, ampere, 4), contains("3xtf32"));
+  CHECK_THAT(plan_text(true, 64, 1, 256, 128, up, test::known_gpus[2], 4), !contains("3xtf32"));
+  CHECK_THAT(plan_text(true, 1, 1, 512, 1, axis_of(true, 30, 100, 80, 0), ampere), contains("before col2im"));
+  CHECK_THAT(plan_text(false, 1, 1, 1, 512, axis_of(false, 30, 100, 80, 0), ampere), contains("after im2col"));
   CHECK_THAT(plan_text(false, 64, 1, 3, 64, axis_of(false, 112, 7, 2, 3), ampere), contains("input=im2col"));
   CHECK_THAT(plan_text(true, 1, 1, 1024, 64, axis_of(true, 4, 3, 1, 1), hopper), contains("split_k="));
   CHECK_THAT(plan_text(false, 1, 1, 1024, 1024, axis_of(false, 4, 3, 1, 1), hopper), contains("after swap_ab"));

@@ -1,6 +1,7 @@
 // The tiles of the sm90_tma and gemm_col2im kernels, against what those kernels rely on.
 #include <algorithm>
 #include <cstdint>
+#include <iterator>
 
 #include "support/tensors.hpp"
 #include "tenweld/ops/conv/plan/col2im.hpp"
@@ -19,8 +20,9 @@ detail::conv_axis transposed_axis(test::random_engine& random, std::int64_t long
   return axis;
 }
 
-detail::tma_tiling tma(const detail::conv_problem& problem, bool channels_inner, bool gathers = false) {
-  return detail::fastest_tma_tiling(problem, {2}, channels_inner, gathers, {132, 227 << 10, 1});
+detail::tma_tiling tma(const detail::conv_problem& problem, bool channels_inner, bool gathers = false,
+                       const detail::tile_shape& tile = {128, 64}) {
+  return detail::tile_for_tma(problem, {2}, tile, {channels_inner}, gathers, {132, 227 << 10, 1});
 }
 
 }  // namespace
@@ -32,7 +34,8 @@ TEST_CASE("TMA tiles have every channel of every phase", "[plan]") {
                                        .out_channels = 16 + test::random_below(random, 300),
                                        .axes = {transposed_axis(random, 70), transposed_axis(random, 70), {}}};
     const bool channels_inner = round % 2 == 0;
-    const auto plan = tma(problem, channels_inner);
+    const auto plan =
+        tma(problem, channels_inner, false, detail::tma_tile_shapes[random() % std::size(detail::tma_tile_shapes)]);
     std::int64_t positions = 0;
     for (const detail::tma_gemm& gemm : plan.gemms) {
       const detail::column_bits& bits = gemm.bits;

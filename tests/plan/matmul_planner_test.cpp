@@ -31,7 +31,7 @@ TEST_CASE("a product's plan is the cheapest, and keeps within the GPU's limits",
       bool fits = plan.depth > 0 && plan.workspace_bytes <= budget && plan.tiles() * plan.splits <= max_kernel_steps;
       if (plan.kernel == matmul_kernel::multistage) fits = fits && multistage_matmul_bytes(plan) <= caps.shared_bytes;
       if (plan.kernel == matmul_kernel::sm90_tma)
-        fits = fits && caps.has_tma() && (plan.has_partials || plan.splits <= caps.cluster_blocks);
+        fits = fits && caps.has_wgmma && (plan.has_partials || plan.splits <= caps.cluster_blocks);
       for (const matmul_choice& choice : test::matmul_choices(problem.element)) {
         const auto other = plan_for(call, caps, choice);
         fits = fits && (!other || choice.splits > 1 || other->cycles >= plan.cycles);

@@ -67,6 +67,24 @@ inline std::vector<conv_case> upsampling_cases() {
   return cases;
 }
 
+/// Long strides, long depthwise kernels, small groups and negative padding, in both layouts.
+inline std::vector<conv_case> unusual_cases() {
+  const auto line = [](const case_axis& axis) { return std::array{case_axis{}, case_axis{}, axis}; };
+  const auto plane = [](const case_axis& axis) { return std::array{case_axis{}, axis, axis}; };
+  const std::vector<conv_case> layers = {
+      {1, 2, 1, 66, 1, line({30, 256, 80})},           {1, 1, 1, 5, 3, line({40, 300, 70, 150, 11, 2})},
+      {1, 2, 40, 1, 1, line({150, 31, 1, 15, 15})},    {2, 2, 5, 8, 8, plane({13, 3, 1, 1, 1})},
+      {2, 1, 9, 4, 4, plane({10, 3, 2, 1, 1, 1})},     {2, 1, 3, 16, 16, plane({9, 3, 1, 2, 2, 0, 2})},
+      {2, 1, 36, 1, 1, plane({19, 5, 2, 3, 0, 0, 3})}, {2, 2, 8, 1, 1, plane({6, 4, 2, -3, -2})},
+      {2, 1, 1, 40, 2, plane({7, 3, 2, 1, -5})},       {2, 1, 1, 32, 24, plane({5, 3, 3, -7, 1, 1, 2})}};
+  std::vector<conv_case> cases;
+  for (std::size_t i = 0; i < layers.size(); i += thinning == 1 ? 1 : 7) {
+    cases.insert(cases.end(), 2, layers[i]);
+    cases.back().layout = tw::channels_last;
+  }
+  return cases;
+}
+
 inline void draw_channels(random_engine& random, conv_case& c) {
   const auto thin = [&] { return one_of(random, {1, 2, 3, 3, 4, 5, 8, 21}); };
   const auto aligned = [&] { return one_of(random, {16, 32, 64, 64, 128, 256}); };
@@ -102,6 +120,7 @@ inline void draw_padding(random_engine& random, const conv_case& c, case_axis& a
   const std::int64_t most = axis.kernel * axis.dilation + 1;
   axis.pad_begin = random_below(random, std::min(most, axis.uncropped()));
   axis.pad_end = random_below(random, std::min(most, axis.uncropped() - axis.pad_begin));
+  if (random_below(random, 12) == 0) axis.pad_begin = -random_below(random, 9);
   axis.output_padding = random_below(random, std::max(axis.stride, axis.dilation));
 }
 
@@ -130,8 +149,15 @@ inline std::vector<conv_case> conv_cases(std::uint64_t seed, int random_count) {
   random_engine random(seed);
   std::vector<conv_case> cases = layer_cases();
   for (const conv_case& c : upsampling_cases()) cases.push_back(c);
+  for (const conv_case& c : unusual_cases()) cases.push_back(c);
   for (int i = 0; i < rounds(random_count); ++i) cases.push_back(random_case(random));
   return cases;
+}
+
+/// `conv` does not take its options then.
+inline bool states_negative_padding(const conv_case& c) {
+  return c.rule == tw::valid &&
+         std::ranges::any_of(c.axes, [](const case_axis& axis) { return axis.pad_begin < 0 || axis.pad_end < 0; });
 }
 
 inline std::string describe(const conv_case& c) {

@@ -25,8 +25,10 @@ inline constexpr int fragment_columns = 64;
 /// What a plan knows of a GPU.
 struct gpu_caps {
   int multiprocessors;
-  int shared_bytes;        ///< for one block
-  int cluster_blocks = 0;  ///< the most in one cluster of an sm_90a kernel; 0 if those cannot run
+  int shared_bytes;            ///< for one block
+  int cluster_blocks = 0;      ///< the most in one cluster of a kernel on TMA; 0 if those cannot run
+  bool has_fast_tf32 = false;  ///< whether three tf32 products are faster than one FMA
+  bool has_wgmma = false;      ///< without it, a kernel on TMA multiplies with mma.sync
 
   [[nodiscard]] bool has_tma() const { return cluster_blocks != 0; }
 };
@@ -35,11 +37,13 @@ struct gpu_caps {
 struct gemm_element {
   int size;
   bool tf32 = false;
+  bool tf32x3 = false;  ///< exact floats, each split in two for the tensor cores: see gemm/gpu/tf32x3.hpp
 
   [[nodiscard]] constexpr int sum_size() const { return greater(size, 4); }
   [[nodiscard]] constexpr int chunk_length() const { return chunk_bytes / size; }
   [[nodiscard]] constexpr int k_block_length() const { return swizzle_bytes / size; }
-  [[nodiscard]] constexpr bool uses_tensor_cores() const { return tf32 || size == 2; }
+  [[nodiscard]] constexpr bool uses_tensor_cores() const { return tf32 || tf32x3 || size == 2; }
+  [[nodiscard]] constexpr gemm_element with_tf32x3(bool wanted) const { return {size, tf32, wanted}; }
   /// An even number, since an MMA takes two.
   [[nodiscard]] constexpr std::int64_t chunks_of(std::int64_t channels) const {
     return 2 * divide_up(channels, 2 * chunk_length());
@@ -52,17 +56,36 @@ struct tile_shape {
 
   bool operator==(const tile_shape&) const = default;
 
-  /// Of one K block.
-  [[nodiscard]] TENWELD_HOST_DEVICE constexpr int stage_bytes() const { return (rows + columns) * swizzle_bytes; }
+  /// Of one K block. With `tf32x3`, the remainders of B follow B.
+  [[nodiscard]] TENWELD_HOST_DEVICE constexpr int stage_bytes(bool tf32x3 = false) const {
+    return (rows + (tf32x3 ? 2 : 1) * columns) * swizzle_bytes;
+  }
   /// The eight consumer warps together hold fragments of 128 rows.
   [[nodiscard]] TENWELD_HOST_DEVICE constexpr int fragments_per_warp() const {
     return rows * columns / (128 * fragment_columns);
   }
 };
 
-inline constexpr tile_shape tma_tile_shapes[] = {{128, 256}, {256, 128}, {256, 64}, {128, 64}};
+inline constexpr tile_shape tma_tile_shapes[] = {{128, 256}, {256, 128}, {256, 64}, {128, 128}, {128, 64}};
 
-inline constexpr tile_shape mn_major_tile{128, 256};  ///< where sums go straight from registers to memory
+/// Where sums go straight from registers to memory.
+TENWELD_HOST_DEVICE constexpr tile_shape mn_major_tile(bool tf32x3) { return {128, tf32x3 ? 128 : 256}; }
+
+/// Whether exact sums of `depth` products may be split into tf32 ones. Splitting errs about as much as a chain of FMAs
+/// of some length does, so shorter sums keep their FMAs. That length depends on how many products a tensor core adds
+/// up.
+inline bool allows_tf32x3(const gemm_element& element, const gpu_caps& caps, std::int64_t depth, bool by_wgmma) {
+  return element.size == 4 && !element.tf32 && caps.has_fast_tf32 && depth >= (by_wgmma ? 128 : 64);
+}
+
+/// Exact floats have the tiles that leave registers for two accumulators. Warps on mma.sync take two fragments.
+inline bool has_tma_tile(const gemm_element& element, const tile_shape& tile, bool has_wgmma) {
+  if (!has_wgmma) return element.uses_tensor_cores() && (tile == tile_shape{128, 128} || tile == tile_shape{256, 64});
+  bool is_known = false;
+  for (const tile_shape& own : tma_tile_shapes) is_known = is_known || own == tile;
+  return is_known && element.size < 8 &&
+         (element.size == 2 || element.tf32 || (tile.rows == 128 && tile.columns <= 128));
+}
 
 /// Pads a tile of sums in shared memory, so that the rows that a warp writes at once lie in different banks.
 TENWELD_GENERIC int padded_columns(int columns) { return columns + 8; }

@@ -1,6 +1,7 @@
-// The cost model of the sm_90a mainloop, in cycles of one multiprocessor.
+// The cost model, in cycles of one multiprocessor.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 #include "tenweld/gemm/config.hpp"
@@ -8,32 +9,40 @@
 
 namespace tenweld::inline v1::detail {
 
-/// How many products of a row's K block and a column's a multiprocessor does in a cycle.
-inline int k_block_rate(const gemm_element& element) {
-  return element.uses_tensor_cores() ? gpu_tuning::tma_wgmma_k_blocks : gpu_tuning::tma_fma_k_blocks;
-}
+/// What a launch does. It takes as long as its bytes or its blocks do, and longer where the two are close.
+struct kernel_work {
+  double bytes = 0;  ///< in the GPU's memory
+  double blocks = 0;
+  double resident = 1;  ///< blocks on a multiprocessor
+  double busy = 0;      ///< the cycles for which a block keeps others from it
+  double waiting = 0;   ///< the further ones, which others can fill
+
+  [[nodiscard]] double cycles(const gpu_caps& caps) const {
+    const double turns = std::ceil(blocks / caps.multiprocessors);
+    const double alone = greater(turns / resident, 1.0) * (busy + waiting);
+    return gpu_tuning::launch_cycles + overlapped(greater(alone, overlapped(turns * busy, alone - busy)),
+                                                  bytes / gpu_tuning::moved_bytes / caps.multiprocessors);
+  }
+
+  /// The time of two things that share a multiprocessor, and mostly run side by side.
+  static double overlapped(double a, double b) { return std::cbrt(a * a * a + b * b * b); }
+};
 
 struct tma_work {
   gemm_element element{};
   tile_shape tile{};
   std::int64_t tiles = 0;
-  std::int64_t stages = 0;       ///< of all tiles
-  int live_rows = highest<int>;  ///< with fewer than a tile has, FMA skips the rest
+  std::int64_t stages = 0;  ///< of all tiles
   int extra_stage_cycles = 0;
 
   /// Of all tiles, without their epilogues. A stage is bound by its operations or by its bytes.
   [[nodiscard]] std::int64_t mainloop_cycles() const {
-    const int busy = greater(products() / k_block_rate(element), tile.stage_bytes() / gpu_tuning::tma_staged_bytes);
-    return stages * (busy + extra_stage_cycles +
-                     (element.uses_tensor_cores() ? gpu_tuning::tma_stage_cycles : gpu_tuning::tma_fma_stage_cycles));
-  }
-
-  /// Of K blocks in a stage. With FMA, a warp skips its fragments that have no rows, and four warps run at a time.
-  [[nodiscard]] int products() const {
-    if (element.uses_tensor_cores() || live_rows >= tile.rows) return tile.rows * tile.columns;
-    const int fragments = lesser(1 << log2_above(divide_up(live_rows, fragment_rows)), tile.fragments_per_warp());
-    const int warps = tile.columns / fragment_columns * divide_up(live_rows, fragment_rows * tile.fragments_per_warp());
-    return fragments * divide_up(warps, 4) * 4 * fragment_rows * fragment_columns;
+    const int products = tile.rows * tile.columns /
+                         (element.tf32x3                ? gpu_tuning::tma_tf32x3_k_blocks
+                          : element.uses_tensor_cores() ? gpu_tuning::tma_wgmma_k_blocks
+                                                        : gpu_tuning::tma_fma_k_blocks);
+    return stages * (greater(products, tile.stage_bytes() / gpu_tuning::tma_staged_bytes) + extra_stage_cycles +
+                     gpu_tuning::tma_stage_cycles);
   }
 
   /// Until the last tile is written, if a cluster of `splits` blocks shares each.

@@ -58,7 +58,7 @@ auto planned(const char* op, const Call& call, const gpu_caps& caps) {
 }
 
 inline std::string describe(const gemm_element& element) {
-  return element.tf32 ? "tf32" : std::to_string(8 * element.size) + "-bit";
+  return element.tf32 ? "tf32" : element.tf32x3 ? "3xtf32" : std::to_string(8 * element.size) + "-bit";
 }
 
 /// What every plan says after its kernel's name.

@@ -45,11 +45,9 @@ inline constexpr int max_fused_tensors = 12;
 
 /// What becomes of each sum: a program runs on it. `operands` has the outputs and then the inputs of that program, with
 /// gemm_rank axes. An input whose bit is set in SumSlots is the sum itself, and its operand means nothing.
-/// A back end that needs the bare sums stores them with the program Storing, whose kernels exist in any case.
-template <class Program, std::uint64_t SumSlots, class Storing = void>
+template <class Program, std::uint64_t SumSlots>
 struct fused_program {
   using program_type = Program;
-  using storing = fused_program<Storing, 1, Storing>;
   static constexpr std::uint64_t sum_slots = SumSlots;
   static constexpr int tensor_count = Program::operand_count - __builtin_popcountll(SumSlots);
 

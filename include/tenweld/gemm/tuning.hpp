@@ -5,14 +5,21 @@ namespace tenweld::inline v1::detail::gpu_tuning {
 
 inline constexpr int multiprocessor_bytes = 224 << 10;  ///< of shared memory; two or four multistage blocks share them
 
+inline constexpr double launch_cycles = 2100;
+inline constexpr double moved_bytes = 14;  ///< by a multiprocessor in a cycle, partly from L2
+
 // What a multiprocessor does in a cycle:
-inline constexpr int memory_bytes = 13;  ///< that it reads from the GPU's memory, if all do
-inline constexpr int cache_bytes = 24;   ///< from L2
+inline constexpr int memory_bytes = 13;        ///< that it reads from the GPU's memory, if all do
+inline constexpr int activated_elements = 16;  ///< in shared memory
+inline constexpr int cache_bytes = 24;         ///< from L2
 // Products of a row's K block and a column's, in the multistage mainloop with wide tiles.
 inline constexpr int multistage_mma_k_blocks = 7;
+inline constexpr double multistage_tf32x3_k_blocks = 3;
 inline constexpr double multistage_fma_k_blocks = 2.5;
 inline constexpr int multistage_narrow_percent = 65;  ///< of that rate
 inline constexpr int multistage_stage_cycles = 1400;  ///< that a block needs besides, which other blocks can fill
+
+inline constexpr int splits_per_thread = 16;  ///< the most that one adds up alone
 
 inline constexpr int gemv_threads = 256;
 inline constexpr int gemv_loads = 8;        ///< of chunks that a thread has in flight, or half as many as of elements
@@ -22,14 +29,14 @@ inline constexpr int raster_rows = 2048;       ///< tiles go down this many, and
 
 // What a multiprocessor does in a cycle of the sm_90a mainloop:
 inline constexpr int tma_wgmma_k_blocks = 32;  ///< products of a row's K block and a column's
-inline constexpr int tma_fma_k_blocks = 4;
+inline constexpr int tma_tf32x3_k_blocks = 9;
+inline constexpr int tma_fma_k_blocks = 3;
 inline constexpr int tma_staged_bytes = 64;
 inline constexpr int tma_results = 12;
 inline constexpr int tma_copied_bytes = 5;  ///< of an operand that is first copied into a form that TMA reads
 // The cycles that it needs besides:
 inline constexpr int tma_launch_cycles = 5000;
 inline constexpr int tma_stage_cycles = 100;
-inline constexpr int tma_fma_stage_cycles = 1000;
 inline constexpr int tma_tile_cycles = 600;
 inline constexpr int tma_transposing_cycles = 450;  ///< for a stage of floats that is not K-major, and
 inline constexpr int tma_plane_cycles = 40;         ///< for each of its planes

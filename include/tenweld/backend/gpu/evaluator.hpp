@@ -74,26 +74,29 @@ struct program_on_vecs {
   using input_vecs = decltype(vecs_of(typename Program::inputs{}));
   using output_vecs = decltype(vecs_of(typename Program::outputs{}));
 
-  /// One step of loaded vecs, as a program's Source.
+  /// One step of loaded vecs, as a program's Source. A vec may already have its input's compute type.
+  template <class Vecs>
   struct step_of {
     template <class T>
     using value = lane<T>;
 
-    const input_vecs& vecs;
+    const Vecs& vecs;
     int i;
 
     template <int Slot, class T>
     [[nodiscard]] TENWELD_DEVICE auto read() const {
-      return from_bits<T>(item_at<Slot>(vecs).get(i));
+      const auto bits = item_at<Slot>(vecs).get(i);
+      return from_bits<std::conditional_t<sizeof(bits) == sizeof(T), T, compute_t<T>>>(bits);
     }
   };
 
-  TENWELD_DEVICE static output_vecs compute(const Program& program, const input_vecs& vecs) {
+  template <class Vecs>
+  TENWELD_DEVICE static output_vecs compute(const Program& program, const Vecs& vecs) {
     output_vecs results;
 #pragma unroll
     for (int i = 0; i < Length; ++i) {
       vec_sink<output_vecs> sink{results, i};
-      program.run(step_of{vecs, i}, sink);
+      program.run(step_of<Vecs>{vecs, i}, sink);
     }
     return results;
   }
@@ -158,7 +161,9 @@ struct evaluator<Program, type_list<Outputs...>, type_list<Inputs...>, indices<O
 
   /// The first output at step `i` of a vec, not yet rounded for storing.
   [[nodiscard]] TENWELD_DEVICE auto value_at(const input_vecs& vecs, int i) const {
-    return item_at<0>(program.terms).template evaluate<0>(typename on_vecs::step_of{vecs, i}).value;
+    return item_at<0>(program.terms)
+        .template evaluate<0>(typename on_vecs::template step_of<input_vecs>{vecs, i})
+        .value;
   }
 
   template <access Access>

@@ -144,11 +144,12 @@ int remembered(std::atomic<int> (&known)[64], const gpu& device, const Ask& ask)
 template <cudaDeviceAttr Attribute>
 int device_attribute(const char* op, const gpu& device) {
   static std::atomic<int> known[64];
-  return remembered(known, device, [&] {
+  const auto one_more = [&] {
     int value = 0;
     check(op, "cudaDeviceGetAttribute", cudaDeviceGetAttribute(&value, Attribute, device.ordinal));
-    return value;
-  });
+    return value + 1;
+  };
+  return remembered(known, device, one_more) - 1;
 }
 
 inline int multiprocessor_count(const char* op, const gpu& device) {

@@ -75,8 +75,8 @@ struct erased_epilogue {
   bool only_stores;
 
   /// Borrows the program and the operands.
-  template <class Program, std::uint64_t SumSlots, class Storing>
-  explicit erased_epilogue(const fused_program<Program, SumSlots, Storing>& epilogue)
+  template <class Program, std::uint64_t SumSlots>
+  explicit erased_epilogue(const fused_program<Program, SumSlots>& epilogue)
       : kernel(compile(epilogue.program)),
         operands(epilogue.operands),
         operand_count(Program::operand_count),

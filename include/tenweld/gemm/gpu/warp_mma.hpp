@@ -5,6 +5,7 @@
 #include "tenweld/backend/gpu/ptx/mma.hpp"
 #include "tenweld/backend/gpu/warp.hpp"
 #include "tenweld/gemm/gpu/staging.hpp"
+#include "tenweld/gemm/gpu/tf32x3.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -67,7 +68,8 @@ struct warp_mma {
   static constexpr int column_blocks = Mma::warp_columns / 16;
 
   typename Mma::sum sums[Mma::lane_rows][Mma::lane_columns] = {};
-  int columns = 0;  ///< those from here on need not be computed
+  int columns = 0;      ///< those from here on need not be computed
+  bool tf32x3 = false;  ///< for a tf32 policy: the operands are exact, and go to `multiply_tf32x3`
 
   [[nodiscard]] TENWELD_DEVICE bool needs(int column) const { return Mma::wide || column < columns; }
 
@@ -96,10 +98,76 @@ struct warp_mma {
     }
   }
 
+  /// Likewise for floats that are not rounded.
+  template <class LoadB>
+  TENWELD_DEVICE void multiply_tf32x3(operand_fragment (&a)[row_blocks], const LoadB& load_b)
+    requires Mma::tf32
+  {
+    operand_fragment b[column_blocks] = {};
+    wild_finder in_a;
+    wild_finder in_b;
+#pragma unroll
+    for (const operand_fragment& own : a) in_a.see(own);
+#pragma unroll
+    for (int j = 0; j < column_blocks; ++j) {
+      if (16 * j < columns) in_b.see(b[j] = load_b(j));
+    }
+    if (__any_sync(all_lanes, in_a.has_found() || in_b.has_found() ? 1 : 0) != 0) add_wild_products(a, b);
+
+    split_fragment rows[row_blocks];
+#pragma unroll
+    for (int i = 0; i < row_blocks; ++i) rows[i] = split_fragment(a[i]);
+#pragma unroll
+    for (int j = 0; j < column_blocks; ++j) {
+      if (16 * j < columns) add_split_block(rows, split_fragment(b[j]), j);
+    }
+  }
+
   TENWELD_DEVICE static operand_fragment rounded(operand_fragment f) {
 #pragma unroll
     for (std::uint32_t& word : f.words) word = Mma::tf32 ? rounded_for_tf32(word) : word;
     return f;
+  }
+
+ private:
+  TENWELD_DEVICE void add_split_block(const split_fragment (&rows)[row_blocks], const split_fragment& b, int block) {
+    float parts[Mma::lane_rows][4] = {};
+    const auto add = [&](operand_fragment split_fragment::* of_a, const operand_fragment& of_b) {
+#pragma unroll
+      for (int k = 0; k < 2 * row_blocks; ++k) {
+        const int half = k % 2 * 2;
+        mma_sync<T>(parts[k - k % 2] + half, parts[k - k % 2 + 1] + half, rows[k / 2].*of_a, of_b.words + half);
+      }
+    };
+    add(&split_fragment::small, b.big);
+    add(&split_fragment::big, b.small);
+    add(&split_fragment::big, b.big);
+#pragma unroll
+    for (int k = 0; k < 4 * Mma::lane_rows; ++k) sums[k / 4][4 * block + k % 4] += parts[k / 4][k % 4];
+  }
+
+  /// Leaves zeros in their place. Lane 4g + t has K = t and t + 4 of rows and columns g and g + 8.
+  TENWELD_DEVICE void add_wild_products(operand_fragment (&a)[row_blocks], operand_fragment (&b)[column_blocks]) {
+#pragma unroll 1
+    for (int k = 0; k < 8; ++k) {
+      const auto fetch = [k](std::uint32_t near, std::uint32_t far, int g) {
+        return __uint_as_float(__shfl_sync(all_lanes, k < 4 ? near : far, 4 * g + k % 4));
+      };
+      float rows[Mma::lane_rows];
+#pragma unroll
+      for (int i = 0; i < Mma::lane_rows; ++i)
+        rows[i] = fetch(a[i / 2].words[i % 2], a[i / 2].words[i % 2 + 2], lane_index() / 4);
+#pragma unroll
+      for (int j = 0; j < Mma::lane_columns; ++j) {
+        const float column = fetch(b[j / 4].words[j & 2], b[j / 4].words[(j & 2) + 1], lane_index() % 4 * 2 + j % 2);
+#pragma unroll
+        for (int i = 0; i < Mma::lane_rows; ++i) add_if_wild(sums[i][j], rows[i], column);
+      }
+    }
+#pragma unroll
+    for (int k = 0; k < 4 * row_blocks; ++k) a[k / 4].words[k % 4] = tamed(a[k / 4].words[k % 4]);
+#pragma unroll
+    for (int k = 0; k < 4 * column_blocks; ++k) b[k / 4].words[k % 4] = tamed(b[k / 4].words[k % 4]);
   }
 };
 

@@ -40,18 +40,32 @@ struct mn_major_mma : warp_mma<Mma> {
     const int rows_plane = grid.offset_of(row_chunk & -swizzle_chunks, 0);
     const int columns_plane = grid.offset_of(column_chunk, 0);
     row_chunk = rows_start_plane ? 0 : row_chunk % swizzle_chunks;
+    // Eight pixels on, the chunks are swizzled the same way.
+    constexpr int pixel_bytes = swizzle_chunks * chunk_bytes;
+    const std::byte* const begin = stage + first * pixel_bytes;
+    if constexpr (Mma::tf32 && base::on_tensor_cores) {
+      if (this->tf32x3) {
+#pragma unroll 1
+        for (const std::byte* step = begin; step < begin + count * pixel_bytes; step += step_pixels * pixel_bytes) {
+          operand_fragment rows[base::row_blocks];
+#pragma unroll
+          for (int i = 0; i < base::row_blocks; ++i) rows[i] = load_block<true>(step + rows_plane, grid, row_chunk, i);
+          this->multiply_tf32x3(rows,
+                                [&](int block) { return load_block<false>(step + columns_plane, grid, 0, block); });
+        }
+        return;
+      }
+    }
     this->with_column_blocks([&]<int Blocks>(std::integral_constant<int, Blocks> /*blocks*/) {
-      // Eight pixels on, the chunks are swizzled the same way.
-      constexpr int pixel_bytes = swizzle_chunks * chunk_bytes;
-      const std::byte* const begin = stage + first * pixel_bytes;
 #pragma unroll 1
       for (const std::byte* step = begin; step < begin + count * pixel_bytes; step += step_pixels * pixel_bytes) {
         if constexpr (base::on_tensor_cores) {
           operand_fragment rows[base::row_blocks];
 #pragma unroll
-          for (int i = 0; i < base::row_blocks; ++i) rows[i] = load_block<true>(step + rows_plane, grid, row_chunk, i);
+          for (int i = 0; i < base::row_blocks; ++i)
+            rows[i] = base::rounded(load_block<true>(step + rows_plane, grid, row_chunk, i));
           this->template multiply<Blocks>(
-              rows, [&](int block) { return load_block<false>(step + columns_plane, grid, 0, block); });
+              rows, [&](int block) { return base::rounded(load_block<false>(step + columns_plane, grid, 0, block)); });
         } else {
 #pragma unroll 2
           for (int pixel = 0; pixel < step_pixels; ++pixel) {
@@ -120,7 +134,7 @@ struct mn_major_mma : warp_mma<Mma> {
         f.words[matrix] = *reinterpret_cast<const std::uint32_t*>(
             step + offset_of(grid, chunk, first_of(matrix) + lane_index() / 4, pixel));
       }
-      return base::rounded(f);
+      return f;
     }
   }
 

@@ -1,15 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <utility>
 
 #include "tenweld/ops/conv/options.hpp"
-#include "tenweld/tensor/storage.hpp"
+#include "tenweld/ops/conv/weight_forms.hpp"
 #include "tenweld/tensor/view.hpp"
 
 namespace tenweld::inline v1 {
 
-/// What `pack_weights` returns: a copy of the weights, and their form for this device's kernels. It never changes, so
+/// What `pack_weights` returns: a copy of the weights, and their forms for this device's kernels. It never changes, so
 /// copies share their memory.
 template <class T, int Dims, device_tag Device = cpu>
 class packed_weights {
@@ -21,16 +22,16 @@ class packed_weights {
   /// Has no weights, and fits no convolution.
   packed_weights() = default;
 
-  packed_weights(view<const T, rank, Device> plain, detail::storage_ptr<Device> packed,
+  packed_weights(view<const T, rank, Device> plain, std::shared_ptr<detail::weight_forms<Device>> forms,
                  const conv_options<Dims>& options)
-      : plain_(std::move(plain)), packed_(std::move(packed)), options_(options) {}
+      : plain_(std::move(plain)), forms_(std::move(forms)), options_(options) {}
 
   packed_weights(const packed_weights&) = default;
   ~packed_weights() = default;
 
   packed_weights& operator=(packed_weights other) noexcept {
     plain_.rebind(other.plain_);
-    packed_ = std::move(other.packed_);
+    forms_ = std::move(other.forms_);
     options_ = other.options_;
     return *this;
   }
@@ -40,12 +41,12 @@ class packed_weights {
   /// The weights as they were given.
   [[nodiscard]] const view<const T, rank, Device>& plain() const noexcept { return plain_; }
   [[nodiscard]] const conv_options<Dims>& options() const noexcept { return options_; }
-  /// Null where the kernels read the plain form.
-  [[nodiscard]] const detail::storage_ptr<Device>& packed() const noexcept { return packed_; }
+  /// Null if there are no weights.
+  [[nodiscard]] const std::shared_ptr<detail::weight_forms<Device>>& forms() const noexcept { return forms_; }
 
  private:
   view<const T, rank, Device> plain_;
-  detail::storage_ptr<Device> packed_;
+  std::shared_ptr<detail::weight_forms<Device>> forms_;
   conv_options<Dims> options_;
 };
 

@@ -22,9 +22,9 @@ conv_tensor<T> as_activations(const recipe_operand<T, Device>& x, conv_layout la
 
 /// The first axis of the weights is the short side's channel.
 template <class T, class Device>
-conv_weights<T> as_weights(const recipe_operand<T, Device>& w, const conv_problem& problem, const void* packed) {
+conv_weights<T> as_weights(const recipe_operand<T, Device>& w, const conv_problem& problem) {
   const int_list strides = w.strides;
-  conv_weights<T> result{w.data, {}, strides[0], strides[1], strides[0] * (w.extents[0] / problem.groups), packed};
+  conv_weights<T> result{w.data, {}, strides[0], strides[1], strides[0] * (w.extents[0] / problem.groups)};
   if (!problem.transposed) std::swap(result.in_stride, result.out_stride);
   for (int axis = 0; axis < w.rank - 2; ++axis) result.tap_strides[axis] = strides[w.rank - 1 - axis];
   return result;
@@ -33,21 +33,21 @@ conv_weights<T> as_weights(const recipe_operand<T, Device>& w, const conv_proble
 template <class T, class Device>
 class conv_recipe : public gemm_recipe<T, Device, conv_recipe<T, Device>> {
  public:
-  /// `packed` may be null.
+  /// `forms` is null for plain weights.
   template <tensor_like X, tensor_like W>
   conv_recipe(const conv_problem& problem, conv_layout layout, int_list shape, const X& x, const W& w,
-              storage_ptr<Device> packed)
-      : conv_recipe::gemm_recipe(x, w, shape, problem.in_channels != 0),
+              std::shared_ptr<weight_forms<Device>> forms)
+      : conv_recipe::gemm_recipe(x, w, shape, x.size() != 0),
         problem_(problem),
         layout_(layout),
-        packed_(std::move(packed)) {}
+        forms_(std::move(forms)) {}
 
   /// Turns the epilogue's operands from the caller's axes to the problem's.
   template <class Fused>
-  void launch(const char* op, const Device& device, const recipe_operand<T, Device>& x,
-              const recipe_operand<T, Device>& w, const Fused& fused, footprint<Device>& used) const {
+  bool launch(const char* op, const Device& device, const recipe_operand<T, Device>& x,
+              const recipe_operand<T, Device>& w, const activation& on_input, const Fused& fused,
+              footprint<Device>& used) const {
     const traced_op trace(problem_.transposed ? "conv_transpose" : "conv");
-    if (packed_) used.reads(span_at(packed_->data(), packed_->bytes()));
     for (int k = 0; k < Fused::program_type::operand_count; ++k) {
       const operand given = fused.operands[k];
       for (int axis = 0; axis < conv_rank; ++axis) {
@@ -55,14 +55,16 @@ class conv_recipe : public gemm_recipe<T, Device, conv_recipe<T, Device>> {
         fused.operands[k].strides[axis] = own >= 0 ? given.strides[x.rank - 1 - own] : 0;
       }
     }
-    run_conv(op, device, problem_, as_activations(x, layout_),
-             as_weights(w, problem_, packed_ ? packed_->data() : nullptr), fused);
+    const auto reads = [&used](const storage<Device>& form) { used.reads(span_at(form.data(), form.bytes())); };
+    return run_conv(conv_job<T, Device>{op, device, problem_, as_activations(x, layout_), as_weights(w, problem_),
+                                        forms_.get(), reads, on_input},
+                    fused);
   }
 
  private:
   conv_problem problem_;
   conv_layout layout_;
-  storage_ptr<Device> packed_;
+  std::shared_ptr<weight_forms<Device>> forms_;
 };
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl

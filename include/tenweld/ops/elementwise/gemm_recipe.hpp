@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "tenweld/expr/pending.hpp"
+#include "tenweld/gemm/chain.hpp"
 #include "tenweld/gemm/problem.hpp"
 #include "tenweld/ops/elementwise/assign.hpp"
 
@@ -14,7 +15,7 @@ namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
 /// A view of any rank, which is an operand's own memory or a temporary.
 template <class T, class Device>
 struct recipe_operand {
-  storage_ptr<Device> owner;
+  std::shared_ptr<const void> owner;
   const T* data;
   int rank;
   shape_t<max_rank> extents{};
@@ -30,6 +31,16 @@ struct recipe_operand {
   template <lazy X>
   explicit recipe_operand(const X& x) : recipe_operand(eval(x)) {}
 
+  /// An expression that only reads a tensor is that tensor.
+  template <int Rank>
+  explicit recipe_operand(const expression<input<T>, Rank, Device>& x)
+      : owner(x.leaves()[0].owner), data(reinterpret_cast<const T*>(x.leaves()[0].data)), rank(Rank) {
+    for (std::size_t axis = 0; axis < Rank; ++axis) {
+      extents[axis] = x.shape()[axis];
+      strides[axis] = extents[axis] == 1 ? 0 : x.leaves()[0].strides[axis];
+    }
+  }
+
   [[nodiscard]] int_list shape() const { return {extents.data(), rank}; }
   [[nodiscard]] operand as_operand() const { return make_operand(data, sizeof(T), shape(), {strides.data(), rank}); }
   [[nodiscard]] byte_span bytes() const { return span_of(data, sizeof(T), shape(), {strides.data(), rank}); }
@@ -44,8 +55,14 @@ struct recipe_operand {
   }
 };
 
-/// `Recipe` derives from it, and has `launch(op, device, a, b, fused, footprint)`. That gets operands with the result's
-/// axes, which it may change, and nothing empty.
+/// An input whose math the kernels can apply as they read it. The CPU does so where it need not round.
+template <class X>
+concept activated = lazy<X> && (std::same_as<device_t<X>, gpu> || std::same_as<value_t<X>, float>) &&
+                    activation_term<typename X::term_type, value_t<X>>;
+
+/// `Recipe` derives from it, and has `launch(op, device, a, b, on_a, fused, footprint)`. That gets operands with the
+/// result's axes, which it may change, and nothing empty. It returns false, with nothing done, if it would rather have
+/// the activation `on_a` applied for it.
 template <class T, class Device, class Recipe>
 class gemm_recipe : public recipe_node {
  public:
@@ -93,8 +110,12 @@ class gemm_recipe : public recipe_node {
   /// An operand that is an expression is evaluated each time that the result is. Without terms, each sum is zero.
   template <tensor_like A, tensor_like B>
   gemm_recipe(const A& a, const B& b, int_list shape, bool has_terms)
-      : rank_(shape.size()), has_terms_(has_terms), a_(keep(a)), b_(keep(b)) {
+      : rank_(shape.size()), has_terms_(has_terms), a_(keep(in_memory(a))), b_(keep(b)) {
     for (int axis = 0; axis < rank_; ++axis) shape_[static_cast<std::size_t>(axis)] = shape[axis];
+    if constexpr (activated<A>) {
+      on_a_ = chain_of<T, 0>(a.term()).steps[0];
+      activated_a_ = keep(a);
+    }
     pending_inputs<Device, A>(a).add_recipes_to(inputs);
     pending_inputs<Device, B>(b).add_recipes_to(inputs);
   }
@@ -112,6 +133,16 @@ class gemm_recipe : public recipe_node {
     }
   }
 
+  /// Without the math that the kernels may apply.
+  template <tensor_like X>
+  static decltype(auto) in_memory(const X& x) {
+    if constexpr (activated<X>) {
+      return expression<input<T>, X::rank, Device>({}, typename X::leaf_table(x.leaves()), x.shape(), x.device());
+    } else {
+      return (x);
+    }
+  }
+
   [[nodiscard]] int_list shape() const { return {shape_.data(), rank_}; }
 
   template <std::uint64_t Slots, class Program>
@@ -124,8 +155,16 @@ class gemm_recipe : public recipe_node {
     used.reads_inputs(nest);
     used.reads(a.bytes());
     used.reads(b.bytes());
-    static_cast<const Recipe*>(this)->launch(op, device, a, b, fused_program<Program, Slots, storing>{code, table},
-                                             used);
+    const auto launch = [&](const recipe_operand<T, Device>& left, const activation& on_left) {
+      return static_cast<const Recipe*>(this)->launch(op, device, left, b, on_left,
+                                                      fused_program<Program, Slots>{code, table}, used);
+    };
+    if ((activated_a_ && !keeps_zeros(on_a_)) || !launch(a, on_a_)) {
+      const recipe_operand<T, Device> temporary = activated_a_();
+      used.reads(temporary.bytes());
+      for (int k = 0; k < Program::operand_count; ++k) table[k] = declared[k];
+      launch(temporary, {});
+    }
     used.writes_outputs(nest);
   }
 
@@ -134,6 +173,8 @@ class gemm_recipe : public recipe_node {
   shape_t<max_rank> shape_{};
   kept_operand a_;
   kept_operand b_;
+  activation on_a_;
+  kept_operand activated_a_;  // empty if there is no activation
 };
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl

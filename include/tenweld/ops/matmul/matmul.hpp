@@ -21,17 +21,29 @@ class matmul_recipe : public gemm_recipe<T, Device, matmul_recipe<T, Device>> {
   template <tensor_like A, tensor_like B>
   matmul_recipe(const A& a, const B& b, int_list shape, gemm_precision precision)
       : matmul_recipe::gemm_recipe(a, b, shape, a.shape().back() != 0),
-        element_{sizeof(T), precision == tf32 && std::same_as<T, float>} {}
+        element_{sizeof(T), precision != exact && std::same_as<T, float>} {}
 
   template <class Fused>
-  void launch(const char* op, const Device& device, const recipe_operand<T, Device>& a,
-              const recipe_operand<T, Device>& b, const Fused& fused, footprint<Device>& /*used*/) const {
+  bool launch(const char* op, const Device& device, const recipe_operand<T, Device>& a,
+              const recipe_operand<T, Device>& b, const activation& on_a, const Fused& fused,
+              footprint<Device>& /*used*/) const {
     const traced_op trace("matmul");
     const matmul_operands given{a.as_operand(), b.as_operand(),        a.rank > 1,
                                 b.rank > 1,     a.shape()[a.rank - 1], this->shape()};
+    // Only the first part may decline the activation.
+    input_math math = on_a.op == chain_op::none ? input_math::none : input_math::optional;
+    bool runs = true;
     for_each_matmul<Fused::program_type::operand_count>(
-        given, element_, fused.operands,
-        [&](const matmul_problem& problem) { run_matmul<T>(op, device, problem, fused); });
+        given, element_, fused.operands, [&](const matmul_problem& problem) {
+          if constexpr (std::same_as<Device, gpu>) {
+            runs = runs && run_matmul<T>(op, device, problem, math, on_a, fused);
+            if (math == input_math::optional) math = input_math::required;
+          } else {
+            runs = math == input_math::none;
+            if (runs) run_matmul<T>(op, device, problem, fused);
+          }
+        });
+    return runs;
   }
 
  private:

@@ -32,6 +32,22 @@ TENWELD_DEVICE std::uint16_t cvt_rn(float x) {
   return bits;
 }
 
+/// Likewise for two, with `low` in the low half.
+template <short_floating Short>
+TENWELD_DEVICE std::uint32_t cvt_rn(float low, float high) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  std::uint32_t bits = 0;
+  if constexpr (std::same_as<Short, float16>) {
+    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(bits) : "f"(low), "f"(high));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(bits) : "f"(low), "f"(high));
+  }
+  return bits;
+#else
+  return cvt_rn<Short>(low) | std::uint32_t{cvt_rn<Short>(high)} << 16;
+#endif
+}
+
 TENWELD_DEVICE float rcp_approx(float x) {
   asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x));
   return x;

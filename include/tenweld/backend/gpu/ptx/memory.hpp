@@ -114,8 +114,8 @@ TENWELD_DEVICE T computed_here(T value) {
 TENWELD_DEVICE void stay_a_branch() { asm volatile(""); }
 
 /// `threadIdx.x`, from which the compiler keeps nothing that it has worked out before.
-TENWELD_DEVICE std::uint32_t fresh_thread_index() {
-  std::uint32_t thread = 0;
+TENWELD_DEVICE int fresh_thread_index() {
+  int thread = 0;
   asm volatile("mov.u32 %0, %%tid.x;" : "=r"(thread));
   return thread;
 }

@@ -17,6 +17,13 @@ inline constexpr bool compiling_for_hopper = true;
 inline constexpr bool compiling_for_hopper = false;
 #endif
 
+// Plain sm_90 has all of this file but register reallocation, and no wgmma.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 900
+inline constexpr bool compiling_for_sm90 = true;
+#else
+inline constexpr bool compiling_for_sm90 = false;
+#endif
+
 // An mbarrier is named by its address in shared memory.
 
 TENWELD_DEVICE void mbarrier_init(std::uint32_t barrier, int arrivals) {
@@ -47,6 +54,17 @@ TENWELD_DEVICE void fence_proxy_async() { asm volatile("fence.proxy.async.shared
 template <int Threads>
 TENWELD_DEVICE void named_barrier_sync() {
   asm volatile("bar.sync 1, %0;" ::"n"(Threads) : "memory");
+}
+
+/// Likewise, and says whether any of them has a `flag`.
+template <int Threads>
+TENWELD_DEVICE bool named_barrier_or(bool flag) {
+  int any = 0;
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; bar.red.or.pred p, 1, %2, p; selp.b32 %0, 1, 0, p; }"
+               : "=r"(any)
+               : "r"(int{flag}), "n"(Threads)
+               : "memory");
+  return any != 0;
 }
 
 /// The warpgroup gives up registers, or waits for them.

@@ -1,7 +1,7 @@
 // Hopper's asynchronous MMA, in which a warpgroup multiplies straight from shared memory.
 #pragma once
 
-#include "tenweld/backend/gpu/ptx/memory.hpp"
+#include "tenweld/backend/gpu/ptx/mma.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -10,6 +10,9 @@
 #include <cstdint>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
+
+// For a long lambda around wgmma, each of which would be waited for if the lambda stayed a function.
+#define TENWELD_WGMMA_LAMBDA __attribute__((always_inline))
 
 /// A warp's 16 rows by 64 columns. Lane 4g + t has column 8j + 2t + e of row 8i + g at index 4j + 2i + e.
 using fragment = float[32];
@@ -76,6 +79,21 @@ TENWELD_DEVICE void start_wgmma(fragment* sums, std::uint64_t a, std::uint64_t b
   }
 }
 
+/// Likewise for floats, with A in registers as `mma_sync` takes it. Unless it Adds, it overwrites the sums.
+template <int Fragments, bool Adds>
+  requires(Fragments <= 2)
+TENWELD_DEVICE void start_wgmma(fragment* sums, const operand_fragment& a, std::uint64_t b) {
+  std::uint64_t unused = 0;  // keeps the sums' numbers
+#define TENWELD_MULTIPLY_REGISTERS(count, columns, of_a, adds)                                        \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k8.f32.tf32.tf32 {" TENWELD_LIST_##count \
+               "}, {" of_a "}, %1, " adds ", 1, 1;"                                                   \
+               : "+l"(unused), "+l"(b), TENWELD_SUMS_##count                                          \
+               : "r"(a.words[0]), "r"(a.words[1]), "r"(a.words[2]), "r"(a.words[3]), "n"(int{Adds}))
+  if constexpr (Fragments == 1) TENWELD_MULTIPLY_REGISTERS(1, 64, "%34, %35, %36, %37", "%38");
+  if constexpr (Fragments == 2) TENWELD_MULTIPLY_REGISTERS(2, 128, "%66, %67, %68, %69", "%70");
+#undef TENWELD_MULTIPLY_REGISTERS
+}
+
 #undef TENWELD_MULTIPLY_ALL
 #undef TENWELD_MULTIPLY
 #undef TENWELD_NO_MAJORS_4
@@ -98,6 +116,11 @@ template <int Fragments>
 TENWELD_DEVICE void pin_fragments(fragment* sums) {
 #pragma unroll
   for (int i = 0; i < 32 * Fragments; ++i) asm volatile("" : "+f"(sums[i / 32][i % 32]));
+}
+
+TENWELD_DEVICE void pin_operand(operand_fragment& a) {
+#pragma unroll
+  for (std::uint32_t& word : a.words) asm volatile("" : "+r"(word));
 }
 
 TENWELD_DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }

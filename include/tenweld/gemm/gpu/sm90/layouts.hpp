@@ -1,6 +1,7 @@
 // How a stage of the sm_90a mainloop holds its operands: one K block of A, and then one of B.
 #pragma once
 
+#include "tenweld/backend/gpu/ptx/wgmma.hpp"
 #include "tenweld/gemm/gpu/sm90/pipeline.hpp"
 #include "tenweld/gemm/gpu/staging.hpp"
 
@@ -22,6 +23,20 @@ inline constexpr int plane_side = swizzle_bytes / sizeof(T);
 template <class T>
 inline constexpr int plane_bytes = plane_side<T> * swizzle_bytes;
 
+/// How wgmma finds an operand. Each 32 bytes of K lie `descriptor_step` further on.
+template <class T, operand_layout Layout>
+TENWELD_DEVICE std::uint64_t descriptor_of(const std::byte* first, int columns = 0) {
+  return Layout == operand_layout::interleaved
+             ? matrix_descriptor(first, columns, 8, false)
+             : matrix_descriptor(first, plane_bytes<T> / chunk_bytes, 8 * swizzle_chunks, true);
+}
+
+TENWELD_GENERIC constexpr unsigned descriptor_step(operand_layout layout, unsigned columns = 0) {
+  return 2 * (layout == operand_layout::mn_major      ? 8 * swizzle_chunks
+              : layout == operand_layout::interleaved ? columns
+                                                      : 1);
+}
+
 /// Of floats, in any stage.
 inline constexpr int most_planes = tma_tile_shapes[0].stage_bytes() / plane_bytes<float>;
 
@@ -31,13 +46,15 @@ inline constexpr int most_planes = tma_tile_shapes[0].stage_bytes() / plane_byte
 TENWELD_DEVICE void transpose_planes(std::byte* stage, int begin, int end) {
   constexpr int at_once = consumer_warps / 2;
   constexpr int rounds = most_planes / at_once;
-  const int down = lane_index() % 8;
-  const int along = down ^ (lane_index() / 8 + warp_index() % 2 * 4);
+  const int thread = fresh_thread_index();
+  const int warp = thread / warp_size;
+  const int down = thread % 8;
+  const int along = down ^ (thread % warp_size / 8 + warp % 2 * 4);
   const auto has_plane = [&](int round) {
-    return end - begin == most_planes || begin + round * at_once + warp_index() / 2 < end;
+    return end - begin == most_planes || begin + round * at_once + warp / 2 < end;
   };
   const auto chunk_at = [&](int round, int square_row, int square_column, int i) {
-    const int plane = begin + round * at_once + warp_index() / 2;
+    const int plane = begin + round * at_once + warp / 2;
     return reinterpret_cast<vec<4, 4>*>(
         stage + plane * plane_bytes<float> +
         swizzle((4 * square_row + i) * swizzle_bytes + square_column * chunk_bytes, plane_chunk_bits));

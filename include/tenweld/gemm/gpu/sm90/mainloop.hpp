@@ -1,7 +1,8 @@
-// The consumers' side of the sm_90a mainloop. A warp accumulates up to four fragments, by wgmma where the type allows.
+// The consumers' side of the sm_90a mainloop. A warp accumulates up to four fragments.
 #pragma once
 
 #include "tenweld/gemm/gpu/sm90/fma_mainloop.hpp"
+#include "tenweld/gemm/gpu/sm90/tf32x3_mainloop.hpp"
 #include "tenweld/gemm/gpu/sm90/tile.hpp"
 
 #if TENWELD_HAS_CUDA
@@ -20,11 +21,6 @@ template <class T, int Down, int Across, operand_layout A, operand_layout B, std
 TENWELD_DEVICE void wgmma_mainloop(tma_pipeline& pipeline, int count, fragment* sums, const Prepare& prepare) {
   using enum operand_layout;
   constexpr int columns = Across * fragment_columns;
-  constexpr int plane = plane_bytes<T> / chunk_bytes;
-  constexpr int eight_rows = 8 * swizzle_chunks;
-  // In chunks, from one wgmma's 32 bytes of K to the next.
-  constexpr unsigned a_step = A == mn_major ? 2 * eight_rows : 2;
-  constexpr unsigned b_step = B == mn_major ? 2 * eight_rows : B == interleaved ? 2 * columns : 2;
   const int own_rows = kept(warp_index() / 4) * Down * 64 * swizzle_bytes;
   pin_fragments<Down * Across>(sums);
 #pragma unroll 1
@@ -32,16 +28,15 @@ TENWELD_DEVICE void wgmma_mainloop(tma_pipeline& pipeline, int count, fragment* 
     std::byte* const stage = pipeline.consumer_wait();
     prepare(stage);
     wgmma_fence();
-    const std::byte* const all_columns = stage + Down * 128 * swizzle_bytes;
-    const std::uint64_t a = matrix_descriptor(stage + own_rows, plane, eight_rows, true);
-    const std::uint64_t b = B == interleaved ? matrix_descriptor(all_columns, columns, 8, false)
-                                             : matrix_descriptor(all_columns, plane, eight_rows, true);
+    const std::uint64_t a = descriptor_of<T, A>(stage + own_rows);
+    const std::uint64_t b = descriptor_of<T, B>(stage + Down * 128 * swizzle_bytes, columns);
 #pragma unroll
     for (unsigned step = 0; step < swizzle_chunks / 2; ++step) {
 #pragma unroll
       for (unsigned i = 0; i < Down; ++i) {
-        start_wgmma<T, Across, A == mn_major, B == mn_major>(
-            sums + i * Across, a + i * 64 * swizzle_chunks + step * a_step, b + step * b_step);
+        start_wgmma<T, Across, A == mn_major, B == mn_major>(sums + i * Across,
+                                                             a + i * 64 * swizzle_chunks + step * descriptor_step(A),
+                                                             b + step * descriptor_step(B, columns));
       }
     }
     wgmma_commit();
@@ -53,9 +48,12 @@ TENWELD_DEVICE void wgmma_mainloop(tma_pipeline& pipeline, int count, fragment* 
   if (count != 0) pipeline.consumer_release();
 }
 
-template <class T>
-struct wgmma_accumulator {
-  fragment fragments[4] = {};
+/// Exact floats take 3xTF32 or FMA, as the tile says.
+template <class Mma>
+struct sm90_accumulator {
+  using T = typename Mma::element;
+
+  fragment fragments[uses_wgmma<Mma> ? 4 : 2] = {};
 
   TENWELD_DEVICE static fragment_place place_of(int index, const tile_shape& shape) {
     const int first = index * fragment_columns;
@@ -67,10 +65,15 @@ struct wgmma_accumulator {
   template <operand_layout A, operand_layout B, scheduled_tile Tile>
   TENWELD_DEVICE void compute(tma_pipeline& pipeline, const Tile& tile) {
     const tile_shape& shape = tile.shape();
-    if (shape.columns == 256) return compute<1, 4, A, B>(pipeline, tile);
-    if (shape.columns == 128) return compute<2, 2, A, B>(pipeline, tile);
-    if (shape.rows == 256) return compute<2, 1, A, B>(pipeline, tile);
-    compute<1, 1, A, B>(pipeline, tile);
+    if constexpr (!uses_wgmma<Mma>) {
+      shape.columns == 128 ? compute_exactly<2, B>(pipeline, tile) : compute_exactly<1, B>(pipeline, tile);
+    } else if (shape.columns == 256) {
+      compute<1, 4, A, B>(pipeline, tile);
+    } else if (shape.columns == 128) {
+      shape.rows == 256 ? compute<2, 2, A, B>(pipeline, tile) : compute<1, 2, A, B>(pipeline, tile);
+    } else {
+      shape.rows == 256 ? compute<2, 1, A, B>(pipeline, tile) : compute<1, 1, A, B>(pipeline, tile);
+    }
   }
 
  private:
@@ -79,13 +82,22 @@ struct wgmma_accumulator {
     fragment own[Down * Across] = {};
     wgmma_mainloop<T, Down, Across, A, B>(pipeline, tile.stage_count, own,
                                           [&](std::byte* stage) { tile.prepare(stage); });
+    keep(own);
+  }
+
+  template <int Across, operand_layout B, class Tile>
+  TENWELD_DEVICE void compute_exactly(tma_pipeline& pipeline, const Tile& tile) {
+    fragment own[Across] = {};
+    tile.is_tf32x3() ? tf32x3_mainloop<Across, B>(pipeline, tile, own) : fma_mainloop<Across, B>(pipeline, tile, own);
+    keep(own);
+  }
+
+  template <int Count>
+  TENWELD_DEVICE void keep(const fragment (&own)[Count]) {
 #pragma unroll
-    for (int i = 0; i < 32 * Down * Across; ++i) fragments[i / 32][i % 32] = in_own_register(own[i / 32][i % 32]);
+    for (int i = 0; i < 32 * Count; ++i) fragments[i / 32][i % 32] = in_own_register(own[i / 32][i % 32]);
   }
 };
-
-template <class Mma>
-using sm90_accumulator = std::conditional_t<uses_wgmma<Mma>, wgmma_accumulator<typename Mma::element>, fma_accumulator>;
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend
 

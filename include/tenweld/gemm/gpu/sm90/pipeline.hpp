@@ -1,4 +1,4 @@
-// The frame of a warp-specialised kernel for sm_90a: up to four producer warps fill a ring of stages, mostly through
+// The frame of a warp-specialised kernel for Hopper: up to four producer warps fill a ring of stages, mostly through
 // TMA, and two consumer warpgroups multiply them.
 #pragma once
 
@@ -10,7 +10,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <initializer_list>
 #include <iterator>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
@@ -18,38 +17,58 @@ namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 inline constexpr int consumer_warps = 8;
 inline constexpr int producer_warps = 4;  ///< which give up most of their registers to the others
 inline constexpr int sm90_threads = (consumer_warps + producer_warps) * warp_size;
-/// For other targets such a kernel is empty, and this bound is how the host can tell.
+// The host cannot see what a kernel was built for, so its launch bound says. For other targets it is empty.
+inline constexpr int plain_sm90_bound = sm90_threads + warp_size;
 inline constexpr int sm90_thread_bound = compiling_for_hopper ? sm90_threads : warp_size;
+/// Of a kernel that also has a form on mma.sync.
+inline constexpr int any_sm90_thread_bound =
+    compiling_for_sm90 && !compiling_for_hopper ? plain_sm90_bound : sm90_thread_bound;
 
-/// Whether the device would run the sm_90a form of a kernel. Asking takes as long as planning, so each thread keeps its
-/// latest answers. Its first question also makes the context current, as tensor maps need.
-inline bool runs_on_hopper(const char* op, const gpu& device, const void* kernel) {
+enum class sm90_form : std::uint8_t { empty, mma_sync, wgmma };
+
+/// Which form of a kernel the device would run. Asking takes as long as planning, so each thread keeps its latest
+/// answers. Its first question also makes the context current, as tensor maps need.
+inline sm90_form form_of(const char* op, const gpu& device, const void* kernel) {
   struct answer {
     const void* kernel;
     int ordinal;
-    bool runs;
+    sm90_form form;
   };
   thread_local answer known[31] = {};
   answer& own = known[reinterpret_cast<std::uintptr_t>(kernel) % std::size(known)];
-  if (own.kernel == kernel && own.ordinal == device.ordinal) return own.runs;
+  if (own.kernel == kernel && own.ordinal == device.ordinal) return own.form;
   cudaFuncAttributes attributes{};
   check(op, "cudaFuncGetAttributes", cudaFuncGetAttributes(&attributes, kernel));
   // With fewer registers, as some flags might leave it, the consumers would wait for theirs for ever.
-  own = {kernel, device.ordinal, attributes.maxThreadsPerBlock == sm90_threads && attributes.numRegs >= 168};
-  return own.runs;
+  const bool has_wgmma = attributes.maxThreadsPerBlock == sm90_threads && attributes.numRegs >= 168;
+  own = {kernel, device.ordinal,
+         has_wgmma                                           ? sm90_form::wgmma
+         : attributes.maxThreadsPerBlock == plain_sm90_bound ? sm90_form::mma_sync
+                                                             : sm90_form::empty};
+  return own.form;
 }
 
-/// Of the device, which is current. It has TMA if it runs each of `kernels` that is not null, and there is one.
-inline gpu_caps caps_for(const char* op, const gpu& device, std::initializer_list<const void*> kernels) {
+/// Null if an op has no sm_90 kernel for its types. A caller takes it once, both to ask `caps_for` and to launch: in a
+/// program with files for sm_90 and for sm_90a, each function may name another copy.
+template <class Job, class Epilogue>
+using sm90_kernel = void (*)(Job, Epilogue);
+
+/// Of the device, which is current. It has TMA if there are `kernels`, and it runs one form of them all.
+template <class... Kernels>
+gpu_caps caps_for(const char* op, const gpu& device, Kernels*... kernels) {
   gpu_caps caps{multiprocessor_count(op, device), shared_memory_limit(op, device)};
-  const void* checked = nullptr;
-  for (const void* kernel : kernels) {
-    if (kernel == nullptr) continue;
-    if (!runs_on_hopper(op, device, kernel)) return caps;
-    checked = kernel;
+  // The GPUs for data centres, whose minor version is below 6, have at least seven times the rate of their FMAs.
+  const int major = device_attribute<cudaDevAttrComputeCapabilityMajor>(op, device);
+  caps.has_fast_tf32 = major >= 8 && major <= 10 && device_attribute<cudaDevAttrComputeCapabilityMinor>(op, device) < 6;
+  const void* const all[] = {reinterpret_cast<const void*>(kernels)..., nullptr};
+  const sm90_form form = all[0] == nullptr ? sm90_form::empty : form_of(op, device, all[0]);
+  for (const void* const* other = all; *other != nullptr; ++other) {
+    if (form == sm90_form::empty || form_of(op, device, *other) != form) return caps;
   }
   // Each such kernel takes a multiprocessor's shared memory, so one speaks for all.
-  if (checked != nullptr) caps.cluster_blocks = largest_cluster(op, device, checked, sm90_threads, caps.shared_bytes);
+  if (form != sm90_form::empty)
+    caps.cluster_blocks = largest_cluster(op, device, all[0], sm90_threads, caps.shared_bytes);
+  caps.has_wgmma = form == sm90_form::wgmma;
   return caps;
 }
 
@@ -81,10 +100,10 @@ class tma_pipeline {
     __syncthreads();
     await_last_kernel();
     if (const int warp = kept(warp_index()); warp >= consumer_warps) {
-      setmaxnreg_dec<72>();
+      if constexpr (compiling_for_hopper) setmaxnreg_dec<72>();
       if ((warp - consumer_warps) * warp_size < who.producer_threads) produce(pipeline);
     } else {
-      setmaxnreg_inc<216>();
+      if constexpr (compiling_for_hopper) setmaxnreg_inc<216>();
       consume(pipeline);
     }
   }

@@ -14,15 +14,14 @@ namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
 static_assert(tile_shape{consumer_warps * fragment_rows, fragment_columns}.fragments_per_warp() == 1);
 
-/// What the mainloop asks of a scheduler's tile. Stages go through K, which may start again, as it does for each tap.
+/// What the mainloop asks of a scheduler's tile.
 template <class Tile>
 concept scheduled_tile = requires(const Tile& tile, std::byte* stage) {
   { tile.shape() } -> std::convertible_to<tile_shape>;
   { tile.stage_count } -> std::convertible_to<int>;
-  { tile.depth() } -> std::same_as<int>;          // the extent of K
-  { tile.first_k_block() } -> std::same_as<int>;  // within that
   { tile.has_row(0) } -> std::same_as<bool>;
-  tile.prepare(stage);  // all consumers call it on a full stage, before they multiply
+  { tile.has_column(0) } -> std::same_as<bool>;  // or else its memory holds anything
+  tile.prepare(stage);                           // all consumers call it on a full stage, before they multiply
 };
 
 /// Within the tile.

@@ -11,6 +11,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
@@ -46,22 +47,26 @@ class fragment_writer {
   template <class Accumulator>
   TENWELD_DEVICE void write(const Accumulator& sums, const tile_shape& shape, const divider& splits) {
     int located = -1;
+    __syncwarp();
+    put(sums.fragments[0]);  // outside the loop, which then has its registers
 #pragma unroll 1
-    for (int index = 0; index < shape.fragments_per_warp(); ++index) {
+    for (int index = 0;;) {
+      __syncwarp();
+      if (splits.divisor() == 1 || reduce_split_k_in_cluster<fragment_bytes>(memory_, splits)) {
+        const fragment_place place = Accumulator::place_of(index, shape);
+        if (place.row != located) locate_rows(located = place.row);
+        const bool has_vecs = output_.has_vecs();
+        if (output_.has_channels_inner()) {
+          has_vecs ? write_along_channels<4>(place.column) : write_along_channels<1>(place.column);
+        } else {
+          has_vecs ? write_along_rows<4>(place.column) : write_along_rows<1>(place.column);
+        }
+      }
+      if (++index == shape.fragments_per_warp()) return;
       __syncwarp();
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
+      for (int i = 1; i < int{std::extent_v<decltype(sums.fragments)>}; ++i) {
         if (i == index) put(sums.fragments[i]);
-      }
-      __syncwarp();
-      if (splits.divisor() > 1 && !reduce_split_k_in_cluster<fragment_bytes>(memory_, splits)) continue;
-      const fragment_place place = Accumulator::place_of(index, shape);
-      if (place.row != located) locate_rows(located = place.row);
-      const bool has_vecs = output_.has_vecs();
-      if (output_.has_channels_inner()) {
-        has_vecs ? write_along_channels<4>(place.column) : write_along_channels<1>(place.column);
-      } else {
-        has_vecs ? write_along_rows<4>(place.column) : write_along_rows<1>(place.column);
       }
     }
   }
@@ -169,7 +174,6 @@ class fragment_writer {
       std::int64_t firsts[tensors];
 #pragma unroll
       for (int k = 0; k < tensors; ++k) firsts[k] = offset_in(k, place >> fold, column);
-
 #pragma unroll(Epilogue::computes ? 1 : 2)
       for (unsigned channel = 0; channel < unsigned{fragment_columns} >> fold; channel += 4 * warp_size >> lane_bits) {
         vec<sizeof(float), Length> sums[4];

@@ -47,7 +47,7 @@ struct chunk {
     return true;
   }
 
-  /// It reads all positions of the input. A transposed one must be trimmed; an ordinary one's padding may be negative.
+  /// It reads all positions of the input. Its padding may be negative.
   [[nodiscard]] conv_problem part_of(const conv_problem& whole) const {
     conv_problem part = whole;
     part.batch = positions[spatial_axes].size();
@@ -55,10 +55,8 @@ struct chunk {
     part.in_channels = inputs.size();
     part.out_channels = outputs.size();
     for (int i = 0; i < spatial_axes; ++i) {
-      conv_axis& axis = part.axes[i];
-      axis.out = positions[i].size();
-      axis.kernel = taps[i].size();
-      axis.pad += positions[i].begin * (whole.transposed ? 1 : -axis.stride) - taps[i].begin * axis.dilation;
+      part.axes[i] =
+          whole.axes[i].part(whole.transposed, positions[i].begin, positions[i].size(), taps[i].begin, taps[i].size());
     }
     return part;
   }

@@ -10,6 +10,7 @@
 #include "tenweld/ops/conv/cpu/chunk.hpp"
 #include "tenweld/ops/conv/cpu/weight_packer.hpp"
 #include "tenweld/ops/conv/cpu/worker.hpp"
+#include "tenweld/ops/conv/job.hpp"
 #include "tenweld/ops/conv/plan/problem.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
@@ -118,7 +119,7 @@ inline bool suits_lanes_along_groups(const conv_problem& problem, const operand&
 
 /// Says whether its scratch fits the budget, and otherwise does nothing.
 template <class T>
-bool run_within(const cpu& device, conv_problem problem, const conv_tensor<T>& x, conv_weights<T> w,
+bool run_within(const cpu& device, conv_problem problem, const input_tensor& x, conv_weights<T> w,
                 const erased_epilogue& epilogue, std::int64_t budget) {
   using sum = compute_t<T>;
   if (widen_free_strides(problem, w.packed != nullptr)) w.packed = nullptr;
@@ -131,7 +132,7 @@ bool run_within(const cpu& device, conv_problem problem, const conv_tensor<T>& x
   const std::int64_t room_for_weights = budget / 2;
   if (w.packed == nullptr) layout.fit_block_in(room_for_weights);
   budget -= layout.depth() * offset_bytes + static_cast<std::int64_t>(layout.passes.capacity()) * pass_bytes;
-  const convolution<sum> given{axes, layout, input_tensor(x), epilogue, threads_for_products(device, problem), budget};
+  const convolution<sum> given{axes, layout, x, epilogue, threads_for_products(device, problem), budget};
   if (w.packed == nullptr) return pack_and_run(device, given, w, room_for_weights);
   const channel_range all{{0, layout.groups}, {0, layout.blocks()}};
   if (!fits_budget(given, all)) return false;
@@ -189,7 +190,7 @@ struct chunked_convolution {
     const std::int64_t skipped = own.output_channels(whole).begin - first_channel;
     operands[0].data = operands[1].data += skipped * sums.channel_pitch * size;
     const erased_epilogue onto_sums(fused_program<adding, 2>{code, operands});
-    if (run_within(device, part, own.input_in(whole, x), weights, onto_sums, room)) return;
+    if (run_within(device, part, input_tensor(own.input_in(whole, x)), weights, onto_sums, room)) return;
 
     const chunk second = own.halve_weights();
     add(own, sums, first_channel, room);
@@ -197,22 +198,34 @@ struct chunked_convolution {
   }
 };
 
+/// Only the cheapest activations repay being applied to each patch, since patches overlap.
 template <class T>
-void run(const cpu& device, const conv_problem& problem, const conv_tensor<T>& x, const conv_weights<T>& w,
-         const erased_epilogue& epilogue) {
-  const std::int64_t budget = workspace_budget(problem, sizeof(T));
-  if (run_within(device, problem, x, w, epilogue, budget)) return;
-  chunked_convolution<T>{device, problem, x, w, epilogue, budget}.run();
+bool run_activated(const conv_job<T, cpu>& job, const conv_weights<T>& w, const erased_epilogue& epilogue,
+                   std::int64_t budget) {
+  const chain_op op = job.on_input.op;
+  if (is_depthwise(job.problem) || (op != chain_op::relu && op != chain_op::leaky_relu)) return false;
+  const program<call<float, relu_op, input<float>>> relu{};
+  const program<call<float, leaky_relu_op, input<float>, constant<float>>> leaky{
+      {{make_call<float>(leaky_relu_op{}, input<float>{}, constant<float>{job.on_input.numbers[0]})}}};
+  const compiled_program math = op == chain_op::relu ? compile(relu) : compile(leaky);
+  return run_within(job.device, job.problem, input_tensor(job.x, &math), w, epilogue, budget);
 }
 
-}  // namespace host::conv
-
-/// The form of `w`, which is not empty, that `run_conv` reads fastest. Only what `plan_kernel` sets may be looked at.
-/// Null for a depthwise layer, whose few weights take their form from the output's strides.
 template <class T>
-storage_ptr<cpu> pack_conv_weights(const char* /*op*/, const cpu& device, const conv_problem& problem,
-                                   const conv_weights<T>& w) {
-  using namespace host::conv;
+bool run(const conv_job<T, cpu>& job, const conv_weights<T>& w, const erased_epilogue& epilogue) {
+  const std::int64_t budget = workspace_budget(job.problem, sizeof(T));
+  if constexpr (std::same_as<T, float>) {
+    if (job.on_input.op != chain_op::none) return run_activated(job, w, epilogue, budget);
+  }
+  if (!run_within(job.device, job.problem, input_tensor(job.x), w, epilogue, budget))
+    chunked_convolution<T>{job.device, job.problem, job.x, w, epilogue, budget}.run();
+  return true;
+}
+
+/// The form of `w` that `run` reads fastest. Only what `plan_kernel` sets may be looked at. Null for a depthwise layer,
+/// whose few weights take their form from the output's strides.
+template <class T>
+storage_ptr<cpu> pack(const cpu& device, const conv_problem& problem, const conv_weights<T>& w) {
   using sum = compute_t<T>;
   if (is_depthwise(problem)) return nullptr;
   const stepped_axes axes = axes_of(problem);
@@ -224,11 +237,24 @@ storage_ptr<cpu> pack_conv_weights(const char* /*op*/, const cpu& device, const 
   return packed;
 }
 
+}  // namespace host::conv
+
+/// Has `forms` keep the form of `w`, which is not empty, that this problem needs.
+template <class T>
+storage_ptr<cpu> pack_conv_weights(const char* /*op*/, const cpu& device, const conv_problem& problem,
+                                   const conv_weights<T>& w, weight_forms<cpu>& forms) {
+  return forms.get({problem.transposed ? 1 : 0},
+                   [&](bool& /*is_kept*/) { return host::conv::pack(device, problem, w); });
+}
+
 /// Nothing is empty, and the epilogue's outputs overlap neither `x` nor `w`.
 template <class T, class Epilogue>
-void run_conv(const char* /*op*/, const cpu& device, const conv_problem& problem, const conv_tensor<T>& x,
-              const conv_weights<T>& w, const Epilogue& epilogue) {
-  host::conv::run(device, problem, x, w, host::conv::erased_epilogue(epilogue));
+bool run_conv(const conv_job<T, cpu>& job, const Epilogue& epilogue) {
+  conv_weights<T> w = job.w;
+  const auto packed =
+      job.forms != nullptr ? pack_conv_weights(job.op, job.device, job.problem, w, *job.forms) : nullptr;
+  if (packed) w.packed = packed->data();
+  return host::conv::run(job, w, host::conv::erased_epilogue(epilogue));
 }
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <utility>
 
+#include "tenweld/backend/cpu/buffered_loop.hpp"
 #include "tenweld/gemm/cpu/packing.hpp"
 #include "tenweld/gemm/cpu/prefetcher.hpp"
 #include "tenweld/ops/conv/cpu/steps.hpp"
@@ -19,13 +20,15 @@ struct input_tensor {
   std::int64_t element_size;
   const std::int64_t* strides;
   converter to_sums;
+  const compiled_program* activation;  ///< null, or what turns each sum of the patch into the real input
 
   template <class T>
-  explicit input_tensor(const conv_tensor<T>& x)
+  explicit input_tensor(const conv_tensor<T>& x, const compiled_program* math = nullptr)
       : data(reinterpret_cast<const std::byte*>(x.data)),
         element_size(sizeof(T)),
         strides(x.strides),
-        to_sums(&convert<compute_t<T>, T>) {}
+        to_sums(&convert<compute_t<T>, T>),
+        activation(math) {}
 
   [[nodiscard]] operand as_operand() const {
     operand x{const_cast<std::byte*>(data), element_size, {}, {}};
@@ -141,6 +144,12 @@ struct patch_layout {
       }
       copy.axis(channels.size(), channel_pitch, x.strides[channel_axis]).run(x.to_sums);
     });
+    if (x.activation == nullptr) return;
+    const shape_t<1> shape{planar ? channel_pitch * channels.size() : size - line};
+    const operand all = make_operand(patch, sizeof(S), shape, shape_t<1>{1});
+    operand both[] = {all, all};
+    const loop nest(shape, both, 2, 1);
+    buffered_loop(nest, *x.activation).run_steps(0, nest.size());
   }
 
   /// Lists what `fill` will read, unless that has gaps.

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <numeric>
 
 #include "tenweld/gemm/cpu/box.hpp"
 #include "tenweld/ops/conv/plan/problem.hpp"
@@ -34,7 +33,7 @@ struct stepped_axis {
 
   [[nodiscard]] std::int64_t phase(std::int64_t tap) const { return tap * dilation % out_stride; }
   [[nodiscard]] std::int64_t shift(std::int64_t tap) const {
-    return transposed ? -(tap * dilation / out_stride) : tap * dilation - pad;
+    return transposed ? -(tap * dilation / out_stride) - pad : tap * dilation - pad;
   }
 
   /// From the lowest of any tap to just past the highest.
@@ -88,8 +87,10 @@ inline stepped_axes axes_of(const conv_problem& problem) {
     stepped_axis& axis = axes[i];
     axis = {a.in, a.out, a.kernel, a.dilation, 1, 1, 0, 0, 1, problem.transposed};
     (problem.transposed ? axis.out_stride : axis.in_stride) = a.stride;
-    (problem.transposed ? axis.crop : axis.pad) = a.pad;
-    axis.phase_period = axis.out_stride / std::gcd(axis.out_stride, a.dilation);
+    // A crop is never negative, so zeros before a transposed result come from padding its input.
+    axis.pad = problem.transposed ? divide_up(greater<std::int64_t>(-a.pad, 0), a.stride) : a.pad;
+    axis.crop = problem.transposed ? a.pad + axis.pad * a.stride : 0;
+    axis.phase_period = problem.transposed ? a.period() : 1;
   }
   return axes;
 }

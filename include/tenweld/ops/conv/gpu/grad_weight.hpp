@@ -1,6 +1,7 @@
 // The gradient of a convolution's weights on the GPU: asks the planner, and carries its plan out.
 #pragma once
 
+#include "tenweld/gemm/gpu/split_k.hpp"
 #include "tenweld/ops/conv/gpu/chunk_copy.hpp"
 #include "tenweld/ops/conv/gpu/weights.hpp"
 #include "tenweld/ops/conv/gpu/wgrad/direct.hpp"
@@ -59,21 +60,26 @@ struct gradient_executor {
     using sum = compute_t<T>;
     const conv_problem summed = plan.summed();
     const std::int64_t size = summed.weight_count();
-    const auto memory =
-        allocate(device, plan.splits == 1 ? 0 : static_cast<std::size_t>(plan.splits * size) * sizeof(sum));
-    const gradient_target<T> whole{result, memory ? static_cast<sum*>(memory->data()) : nullptr, divider(summed.taps()),
-                                   divider(summed.in_channels), static_cast<std::uint32_t>(size)};
-    gradient_target<T> target = whole;
-    for_each_piece([&](const gradient_piece& piece) {
-      plan.kernel == gradient_kernel::direct ? launch_direct_gradient(op, device, plan, piece, target)
-                                             : launch_multistage_gradient(op, device, plan, piece, target);
-      if (memory) target.splits += piece.shape.splits * size;
-    });
-    if (!memory) return;
-    const int sharing_bits = log2_above(static_cast<int>(lesser<std::int64_t>(divide_up(plan.splits, 16), 32)));
-    launch(op, device, &reduce_gradient_kernel<T>,
-           {divide_up(size, gpu_tuning::block_threads >> sharing_bits), gpu_tuning::block_threads}, whole, plan.splits,
-           sharing_bits);
+    const auto launch_into = [&](void* splits) {
+      gradient_target<T> target{result, static_cast<sum*>(splits), divider(summed.taps()), divider(summed.in_channels),
+                                static_cast<std::uint32_t>(size)};
+      for_each_piece([&](const gradient_piece& piece) {
+        plan.kernel == gradient_kernel::direct ? launch_direct_gradient(op, device, plan, piece, target)
+                                               : launch_multistage_gradient(op, device, plan, piece, target);
+        if (splits != nullptr) target.splits += piece.shape.splits * size;
+      });
+    };
+    if (plan.splits == 1) return launch_into(nullptr);
+
+    // The taps are axis 0, and the rows axis 1.
+    const partial_layout partials =
+        dense_partials({1, summed.in_channels, 1, summed.groups * summed.out_channels, summed.taps()}, sizeof(sum),
+                       true, static_cast<int>(plan.splits));
+    const std::int64_t channel_bytes = summed.taps() * std::int64_t{sizeof(T)};
+    reduce_split_k<T>(
+        op, device, partials, partials.strides,
+        storing_sums<T, T>(result, {sizeof(T), summed.in_channels * channel_bytes, 0, channel_bytes, 0}).shared,
+        [&](const storing_forms<T>& sums) { launch_into(sums.own.tensors[0].data); });
   }
 
   void run_sm90_tma(T* result) const {
@@ -103,7 +109,7 @@ void run_conv_grad_weight(const char* op, const gpu& device, const conv_problem&
       problem.out_channels >= gpu_tuning::tma_least_channels ? sm90_tma_gradient_for<T>(problem.tf32) : nullptr;
   const gradient_plan plan =
       planned<gradient_choice>(op, gradient_call{problem, element_of<T>(problem.tf32), in.erased(), out.erased()},
-                               caps_for(op, device, {reinterpret_cast<const void*>(sm90_tma)}));
+                               caps_for(op, device, sm90_tma));
   const gradient_executor<T> executor{op, device, plan, sm90_tma, plan.filter.input(in), out};
   if (!plan.space_to_depth) return executor.run(result);
 

@@ -48,6 +48,7 @@ inline repacking dense_repacking(repacking order) {
 struct repacking_extents {
   divider of[repacking::rank];
   std::uint32_t size;
+  std::uint32_t slack;
 };
 
 /// A weight as it is packed. Only floats are rounded.
@@ -63,9 +64,13 @@ template <class Bits, int Length>
 __global__ void __launch_bounds__(gpu_tuning::block_threads)
     repack_kernel(const Bits* source, std::byte* target, const __grid_constant__ repacking order,
                   const __grid_constant__ repacking_extents extents) {
-  admit_next_kernel();
+  await_last_kernel();
   const std::uint32_t index = blockIdx.x * gpu_tuning::block_threads + threadIdx.x;
-  if (index >= extents.size) return;
+  using item_type = vec<sizeof(Bits), Length>;
+  if (index >= extents.size) {
+    if (index - extents.size < extents.slack) item_type{}.write(target + std::size_t{index} * sizeof(item_type));
+    return;
+  }
   std::uint32_t rest = index;
   auto present = static_cast<int>(order.channels);
   std::uint32_t place = 0;
@@ -76,7 +81,7 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads)
     place += at * static_cast<std::uint32_t>(order.axes[axis].target_stride);
     present -= static_cast<int>(at) * static_cast<int>(order.axes[axis].channel_step);
   }
-  vec<sizeof(Bits), Length> item;
+  item_type item;
 #pragma unroll
   for (int i = 0; i < Length; ++i) {
     item.put(i, packed_bits<Bits>(i < present ? source[i * order.channel_stride] : 0, order.rounds_for_tf32));
@@ -84,23 +89,25 @@ __global__ void __launch_bounds__(gpu_tuning::block_threads)
   item.write(target + std::size_t{place} * sizeof(item));
 }
 
-/// `order` has from 1 to max_kernel_steps items of Length channels.
+/// `order` has from 1 to max_kernel_steps items of Length channels. The target gets `slack` zero ones after them.
 template <int Length, class T>
-void repack_into(const char* op, const gpu& device, const T* source, const repacking& order, void* target) {
+void repack_into(const char* op, const gpu& device, const T* source, const repacking& order, void* target,
+                 std::int64_t slack = 0) {
   using bits = unsigned_of_size<sizeof(T)>;
-  repacking_extents extents{{}, static_cast<std::uint32_t>(order.size())};
+  repacking_extents extents{{}, static_cast<std::uint32_t>(order.size()), static_cast<std::uint32_t>(slack)};
   for (int axis = 0; axis < repacking::rank; ++axis) extents.of[axis] = divider(order.axes[axis].extent);
-  launch(op, device, &repack_kernel<bits, Length>,
-         {divide_up(order.size(), gpu_tuning::block_threads), gpu_tuning::block_threads},
-         reinterpret_cast<const bits*>(source), static_cast<std::byte*>(target), order, extents);
+  launch(
+      op, device, &repack_kernel<bits, Length>,
+      {divide_up(order.size() + slack, gpu_tuning::block_threads), gpu_tuning::block_threads, 0, has_grid_dependencies},
+      reinterpret_cast<const bits*>(source), static_cast<std::byte*>(target), order, extents);
 }
 
-/// Likewise into new memory, which has room for `slack` more.
+/// Likewise into new memory.
 template <int Length, class T>
 storage_ptr<gpu> repack(const char* op, const gpu& device, const T* source, const repacking& order,
                         std::int64_t slack = 0) {
   auto copy = allocate(device, static_cast<std::size_t>(order.size() + slack) * Length * sizeof(T));
-  repack_into<Length>(op, device, source, order, copy->data());
+  repack_into<Length>(op, device, source, order, copy->data(), slack);
   return copy;
 }
 

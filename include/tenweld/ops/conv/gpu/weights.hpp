@@ -28,9 +28,9 @@ repacking weights_by_tap(const conv_problem& problem, const conv_weights<T>& w) 
                           false});
 }
 
-/// In chunks, as [group][tap][chunk][output channel].
+/// In chunks, as [group][tap][chunk][output channel], or as [group][chunk][tap][output channel].
 template <class T>
-repacking weight_chunks(const conv_problem& problem, const conv_weights<T>& w) {
+repacking weight_chunks(const conv_problem& problem, const conv_weights<T>& w, bool taps_are_columns = false) {
   const conv_axis* axes = problem.axes;
   const auto near = lesser<std::int64_t>(problem.out_channels & -problem.out_channels, gpu_tuning::conv_copied_chunks);
   repacking order =
@@ -44,6 +44,10 @@ repacking weight_chunks(const conv_problem& problem, const conv_weights<T>& w) {
                        w.in_stride,
                        problem.in_channels,
                        problem.tf32 && std::same_as<T, float>});
+  if (taps_are_columns) {
+    for (int i = 2; i < 2 + spatial_axes; ++i) std::swap(order.axes[i], order.axes[i + 1]);
+    order = dense_repacking(order);
+  }
   // Neighbouring threads fill whole sectors, and then follow the source's memory.
   for (int i = 2; i < repacking::rank; ++i) {
     for (int j = i; j > 1 && magnitude(order.axes[j].source_stride) < magnitude(order.axes[j - 1].source_stride); --j) {

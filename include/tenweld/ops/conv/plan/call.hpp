@@ -24,6 +24,9 @@ struct conv_call {
   conv_tensor<void> x;
   conv_weights<void> w;
   conv_output output;
+  bool keeps_weights = false;  ///< whether their packed form costs neither time nor workspace
+  bool activates_input = false;
+  bool takes_any_kernel = true;  ///< or else its weights come in chunks, for a GEMM that reads the input as it is
 
   [[nodiscard]] chunk_source input(const conv_piece& piece) const {
     return chunk_source::of(x, piece.in_start, problem.in_channels, element.size);
@@ -32,12 +35,6 @@ struct conv_call {
   [[nodiscard]] std::int64_t budget_bytes() const { return problem.workspace() * element.size; }
 };
 
-/// Whether the groups are large enough for a GEMM.
-inline bool has_wide_groups(const conv_problem& problem) {
-  return problem.groups == 1 || greater(problem.in_channels, problem.out_channels) > gpu_tuning::conv_thin_group;
-}
-
-/// Needs only the channels, so that weights can be packed for the sm_90a kernel.
 inline bool has_tma_channels(const conv_problem& problem) {
   return lesser(problem.in_channels, problem.out_channels) >= gpu_tuning::tma_least_channels;
 }
@@ -63,16 +60,11 @@ inline bool fits_gemm(const conv_problem& problem, const gemm_element& element) 
   return fits;
 }
 
-/// Whether they are faster than the direct ones. It depends only on what `pack_weights` knows.
-inline bool prefers_gemm(const conv_problem& problem, const gemm_element& element) {
-  return has_wide_groups(problem) && greater(problem.in_channels, problem.out_channels / 8) > 1 &&
-         fits_gemm(problem, element);
-}
-
 /// A copy of a tensor in whole chunks, with its channels inner.
 struct chunk_copy {
   chunk_source layout;  ///< with no data
   std::int64_t bytes;
+  bool is_planar;  ///< whether each channel's pixels are one aligned stretch of the source, which is faster to copy
 
   chunk_copy(const chunk_source& x, const shape_t<conv_rank>& shape, const gemm_element& element) {
     const auto [batch, all_channels, depth, height, width] = shape;
@@ -81,6 +73,14 @@ struct chunk_copy {
     const std::int64_t plane = pixel * width * height;
     layout = {nullptr, {pixel, pixel * width, plane, element.size, plane * depth}, group, x.channels, chunk_bytes};
     bytes = plane * depth * batch;
+
+    std::int64_t stretch = element.size;
+    is_planar = element.size < 8 && (all_channels == x.channels || group == std::int64_t{x.channels} * element.size);
+    for (int i = 0; i < spatial_axes; stretch *= shape.rbegin()[i++])
+      is_planar = is_planar && (shape.rbegin()[i] == 1 || x.strides[i] == stretch);
+    const std::int64_t bits =
+        reinterpret_cast<std::intptr_t>(x.data) | stretch | x.strides[channel_axis] | x.strides[batch_axis];
+    is_planar = is_planar && bits % (4 * element.size) == 0;
   }
 
   [[nodiscard]] bool fits(std::int64_t spare_bytes) const {

@@ -81,8 +81,7 @@ conv_weights<T> row_major_weights(const conv_problem& problem, const T* data) {
           {1, width, width * problem.axes[1].kernel},
           problem.taps(),
           problem.in_channels * problem.taps(),
-          problem.weight_count(),
-          nullptr};
+          problem.weight_count()};
 }
 
 }  // namespace tenweld::inline v1::detail

@@ -67,8 +67,8 @@ inline conv_problem plan_kernel(const char* op, int_list w_shape, const conv_set
   check_shape(op, w_shape);
   check_within(op, "stride", settings.stride, 1);
   check_within(op, "dilation", settings.dilation, 1);
-  check_within(op, "padding", settings.pad_begin, 0);
-  check_within(op, "padding", settings.pad_end, 0);
+  check_within(op, "padding", settings.pad_begin, transposed ? -max_conv_span : 0);
+  check_within(op, "padding", settings.pad_end, transposed ? -max_conv_span : 0);
   if (settings.groups < 1 || w_shape[0] % settings.groups != 0) {
     fail<shape_error>(op, "groups is ", settings.groups, "; it must be a positive divisor of ", w_shape[0],
                       ", the first extent of w ", w_shape);
@@ -77,7 +77,7 @@ inline conv_problem plan_kernel(const char* op, int_list w_shape, const conv_set
     fail<shape_error>(op, "groups is ", settings.groups, ", which gives w ", w_shape, " too many channels; use fewer");
   }
   conv_problem problem;
-  problem.tf32 = settings.precision == tf32;
+  problem.tf32 = settings.precision != exact;
   problem.groups = settings.groups;
   problem.in_channels = w_shape[0] / settings.groups;
   problem.out_channels = w_shape[1];
@@ -175,8 +175,8 @@ inline conv_problem plan_conv(const char* op, int_list x_shape, int_list w_shape
     const int inward = settings.dims() - 1 - i;
     conv_axis& axis = problem.axes[inward];
     axis.in = x_shape[callers_axis(inward, rank, settings.layout)];
-    if (axis.in == 0) fail<shape_error>(op, "x is ", x_shape, "; each spatial extent must be at least 1");
-    (transposed ? size_transposed_axis : size_ordinary_axis)(op, axis, settings, i);
+    axis.out = 0;
+    if (axis.in != 0) (transposed ? size_transposed_axis : size_ordinary_axis)(op, axis, settings, i);
   }
   check_shape(op, problem.output_shape(), 2);
   return problem;

@@ -46,6 +46,7 @@ struct gradient_plan : gradient_choice {
   std::int64_t tiles = 0;
   std::int64_t splits = 1;  ///< that have partial sums in memory; sm90_tma's steps share them
   std::int64_t workspace_bytes = 0;
+  double cycles = 0;
   // Only that of the kernel is set.
   direct_gradient_tiling direct{};
   multistage_gradient_tiling multistage{};
@@ -68,7 +69,6 @@ class gradient_candidates {
   }
 
   [[nodiscard]] const conv_problem& problem() const { return filter_.problem; }
-  [[nodiscard]] const conv_tensor<void>& input() const { return in_; }
 
   [[nodiscard]] gradient_plan direct() const {
     gradient_plan plan = start({gradient_kernel::direct});
@@ -114,15 +114,17 @@ class gradient_candidates {
   /// Operands that TMA cannot read are copied, in pieces if the workspace is too small.
   [[nodiscard]] std::optional<gradient_plan> sm90_tma() const {
     const std::int64_t split_size = squared_weight_count(problem());
-    if (!caps_.has_tma() || element_.size == 8 || !has_tma_channels(problem()) || split_size > max_kernel_steps)
+    if (!caps_.has_wgmma || element_.size == 8 || !has_tma_channels(problem()) || split_size > max_kernel_steps)
       return std::nullopt;
-    gradient_plan plan = start({gradient_kernel::sm90_tma, mn_major_tile});
-    plan.tma = {problem(), element_};
+    gradient_plan plan = start({gradient_kernel::sm90_tma, mn_major_tile(!element_.uses_tensor_cores())});
+    plan.tma = {problem(), element_, plan.tile};
     plan.tiles = problem().groups * plan.tma.row_tiles.divisor() * plan.tma.column_tiles.divisor();
     const std::int64_t split_bytes = split_size * element_.sum_size();
     plan.splits = lesser(greater<std::int64_t>(caps_.multiprocessors / plan.tiles, 1),
                          (budget() - tma_copied_bytes({problem()}) / most_pieces) / split_bytes);
-    if (plan.splits <= 0) return std::nullopt;
+    if (plan.splits <= 0 ||
+        !(element_.uses_tensor_cores() || allows_tf32x3(element_, caps_, problem().positions(), true)))
+      return std::nullopt;
     const std::int64_t outputs = lesser(element_count(problem().output_shape()), max_conv_piece);
     // A cut may fall a little off the middle.
     for (std::int64_t count = 1; count <= 2 * most_pieces; count *= 2) {
@@ -150,10 +152,6 @@ class gradient_candidates {
     return bytes(input_of(piece), piece.problem.input_shape()) + bytes(output_of(piece), piece.problem.output_shape());
   }
 
- private:
-  static constexpr std::int64_t most_pieces = 4;
-
-  [[nodiscard]] std::int64_t budget() const { return problem().workspace() * element_.size - 1; }
   [[nodiscard]] chunk_source input_of(const conv_piece& piece) const {
     return chunk_source::of(in_, piece.in_start, problem().in_channels, element_.size);
   }
@@ -161,6 +159,10 @@ class gradient_candidates {
     return chunk_source::of(out_, piece.out_start, problem().out_channels, element_.size);
   }
 
+ private:
+  static constexpr std::int64_t most_pieces = 4;
+
+  [[nodiscard]] std::int64_t budget() const { return problem().workspace() * element_.size - 1; }
   [[nodiscard]] gradient_plan start(const gradient_choice& choice) const {
     gradient_plan plan{choice, element_, filter_};
     plan.space_to_depth = filter_.joined > 1;

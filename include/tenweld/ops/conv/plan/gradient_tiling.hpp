@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "tenweld/ops/conv/plan/candidates.hpp"
+#include "tenweld/ops/conv/plan/kernel_plan.hpp"
 
 namespace tenweld::inline v1::detail {
 
@@ -167,11 +167,11 @@ struct tma_gradient_tiling {
   int out_channels = 0;
 
   tma_gradient_tiling() = default;
-  tma_gradient_tiling(const conv_problem& problem, const gemm_element& element)
+  tma_gradient_tiling(const conv_problem& problem, const gemm_element& element, const tile_shape& tile)
       : planes_per_tap(divide_up(problem.in_channels, element.k_block_length())),
         column_planes(static_cast<int>(planes_per_tap.divisor() * problem.taps())),
-        column_tiles(divide_up(column_planes, mn_major_tile.columns / element.k_block_length())),
-        row_tiles(divide_up(problem.out_channels, mn_major_tile.rows)),
+        column_tiles(divide_up(column_planes, tile.columns / element.k_block_length())),
+        row_tiles(divide_up(problem.out_channels, tile.rows)),
         groups(problem.groups),
         out_channels(static_cast<int>(problem.out_channels)) {}
 };

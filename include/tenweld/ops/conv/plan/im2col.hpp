@@ -63,16 +63,6 @@ inline bool fits_im2col(const conv_problem& problem, const conv_tensor<void>& x,
   return bits <= im2col_spare_bit && span * element.size <= highest<int>;
 }
 
-/// An input is gathered once for each im2col row that holds it, so fuller chunks allow less overlap.
-inline bool repays_im2col(const conv_problem& problem, const conv_tensor<void>& x, const gemm_element& element,
-                          int most_size = max_im2col_size) {
-  std::int64_t overlap = problem.taps();
-  for (const conv_axis& axis : problem.axes) overlap /= lesser(axis.stride, axis.kernel);
-  if (problem.in_channels > gpu_tuning::conv_im2col_channels && overlap > gpu_tuning::conv_im2col_overlap) return false;
-  return !problem.transposed && problem.in_channels < element.chunk_length() && problem.taps() > 1 &&
-         problem.in_channels * problem.taps() <= most_size && fits_im2col(problem, x, element);
-}
-
 /// Where each GEMM has one tap, an im2col row is a pixel.
 inline conv_problem by_pixel(conv_problem problem) {
   for (conv_axis& axis : problem.axes) axis.kernel = 1;
@@ -99,12 +89,6 @@ bool merge_taps_into_channels(const conv_problem& problem, conv_weights<T>& w) {
   }
   w.in_stride = step;
   return true;
-}
-
-/// Whether the multistage kernel should gather im2col rows.
-inline bool takes_im2col(conv_call call) {
-  return call.w.packed == nullptr && repays_im2col(call.problem, call.x, call.element) &&
-         merge_taps_into_channels(call.problem, call.w);
 }
 
 }  // namespace tenweld::inline v1::detail

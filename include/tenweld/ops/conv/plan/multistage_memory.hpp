@@ -46,13 +46,22 @@ inline int im2col_table_bytes(int elements, int rows) {
   return divide_up(tap_group_bytes + rows * im2col_row_bytes + elements * int{sizeof(im2col_element)}, 128) * 128;
 }
 
+/// The most that a multiprocessor has registers for.
+constexpr int resident_blocks(const tile_shape& tile) { return 4 * 128 * 64 / (tile.rows * greater(tile.columns, 64)); }
+
 /// Tiles a problem, which is already over im2col rows if it `gathers` them, and sizes the memory of each GEMM.
 inline multistage_tiling tile_for_multistage(std::vector<multistage_gemm> gemms, const conv_problem& problem,
                                              const conv_call& call, const tile_shape& tile, bool gathers,
                                              const gpu_caps& caps) {
   const auto chunks = static_cast<int>(call.element.chunks_of(problem.in_channels));
-  const int table_bytes = epilogue_table_bytes(tile.rows, tile.columns, call.output.tensors);
-  const int budget = gpu_tuning::multiprocessor_bytes / (tile.rows * tile.columns > 128 * 64 ? 2 : 4);
+  const int table_bytes =
+      epilogue_table_bytes(tile.rows, greater(tile.columns, call.element.size == 8 ? 32 : 64), call.output.tensors);
+  // Few blocks leave each other room for longer stages.
+  const std::int64_t blocks =
+      element_count(problem.output_shape()) /
+      (tile.rows * lesser<std::int64_t>(tile.columns, problem.out_channels * gemms.front().phases()));
+  const int budget =
+      gpu_tuning::multiprocessor_bytes / lesser(resident_blocks(tile), blocks < 2 * caps.multiprocessors ? 2 : 4);
   const int room = lesser(budget + greater(table_bytes - 8192, 0), caps.shared_bytes) - table_bytes -
                    patch_table_bytes(max_patch_rows * tile.rows, tile.rows);
   multistage_tiling tiling(std::move(gemms), problem, chunks,
@@ -64,6 +73,13 @@ inline multistage_tiling tile_for_multistage(std::vector<multistage_gemm> gemms,
         gemm.loader_table_bytes + lesser(gemm.tap_groups * gemm.group_stages, pipeline_stages) * gemm.stage_bytes;
     const int sums = accumulator_lines(gemm, tile.rows, call.output.channels_inner).size() * call.element.sum_size();
     gemm.shared_bytes = table_bytes + greater(staged, sums);
+
+    const tiled_phase_group& inner = gemm.axes[0];
+    const std::int64_t counts = call.output.channels_inner ? problem.out_channels | gemm.tile_channels
+                                : inner.are_adjacent(inner.tile_phases)
+                                    ? inner.out_first | problem.axes[0].out | tiling.box.extents[0] * inner.tile_phases
+                                    : 1;
+    gemm.has_vecs = call.output.has_vecs && counts % call.output.vec_length == 0;
   }
   return tiling;
 }

@@ -241,6 +241,28 @@ struct multistage_tiling {
       shape_stages(gemm, box, chunks, limits);
     }
   }
+
+  [[nodiscard]] std::int64_t boxes() const {
+    return std::int64_t{grid.extents[0]} * grid.extents[1] * grid.extents[2] * grid.extents[3];
+  }
+
+  [[nodiscard]] std::int64_t tiles(std::int64_t groups) const {
+    std::int64_t count = 0;
+    for (const multistage_gemm& gemm : gemms) count += gemm.column_tiles();
+    return count * boxes() * groups;
+  }
+
+  [[nodiscard]] int shared_bytes() const {
+    int most = 0;
+    for (const multistage_gemm& gemm : gemms) most = greater(most, gemm.shared_bytes);
+    return most;
+  }
+
+  [[nodiscard]] std::int64_t most_stages() const {
+    std::int64_t most = 0;
+    for (const multistage_gemm& gemm : gemms) most = greater(most, std::int64_t{gemm.tap_groups} * gemm.group_stages);
+    return most;
+  }
 };
 
 }  // namespace tenweld::inline v1::detail

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <numeric>
 #include <vector>
 
 #include "tenweld/ops/conv/plan/problem.hpp"
@@ -28,6 +27,9 @@ struct phase_group {
   /// Taps that are `period` apart read the same inputs, `reach` positions later.
   int period;
   int reach;
+
+  /// Whether so many phases of one position after another are consecutive outputs.
+  [[nodiscard]] bool are_adjacent(int count) const { return count == out_step && (count == 1 || phase_step == 1); }
 };
 
 namespace phase_groups {
@@ -37,9 +39,8 @@ inline std::int64_t divide_down(std::int64_t a, std::int64_t b) { return a / b -
 /// Of a transposed axis: those at `offset + c * phase_step` past a multiple of the stride, before cropping.
 inline phase_group transposed(const conv_axis& axis, std::int64_t offset, std::int64_t phases, std::int64_t phase_step,
                               std::int64_t first_tap, std::int64_t taps) {
-  const std::int64_t shared = std::gcd(axis.stride, axis.dilation);
-  const std::int64_t period = axis.stride / shared;
-  const std::int64_t reach = axis.dilation / shared;
+  const std::int64_t period = axis.period();
+  const std::int64_t reach = axis.reach();
   const std::int64_t first = -divide_down(offset + (phases - 1) * phase_step - axis.pad, axis.stride);
   const std::int64_t last = divide_down(axis.out - 1 + axis.pad - offset, axis.stride);
   const auto narrow = [](std::int64_t value) { return static_cast<int>(value); };
@@ -59,7 +60,6 @@ inline phase_group transposed(const conv_axis& axis, std::int64_t offset, std::i
 }
 
 inline phase_group ordinary(const conv_axis& axis) {
-  const auto shared = static_cast<int>(std::gcd(axis.stride, axis.dilation));
   const auto stride = static_cast<int>(axis.stride);
   const auto dilation = static_cast<int>(axis.dilation);
   return {.positions = static_cast<int>(axis.out),
@@ -73,8 +73,8 @@ inline phase_group ordinary(const conv_axis& axis) {
           .tap_step = dilation,
           .kernel_first = 0,
           .kernel_step = 1,
-          .period = stride / shared,
-          .reach = dilation / shared};
+          .period = static_cast<int>(axis.period()),
+          .reach = static_cast<int>(axis.reach())};
 }
 
 }  // namespace phase_groups
@@ -84,7 +84,7 @@ inline constexpr std::int64_t max_phase_stride = 64;
 /// Whether `phase_groups_of` takes the axis. Phases of one phase group lie a dilation apart, and each stride between
 /// its first and last costs a position.
 inline bool suits_phase_groups(const conv_axis& axis, bool transposed) {
-  const std::int64_t phases = transposed ? lesser(axis.kernel, axis.stride / std::gcd(axis.stride, axis.dilation)) : 1;
+  const std::int64_t phases = transposed ? lesser(axis.kernel, axis.period()) : 1;
   return axis.stride <= max_phase_stride && (phases - 1) * axis.dilation <= 8 * axis.stride;
 }
 
@@ -105,7 +105,7 @@ inline std::vector<phase_group> phase_groups_of(const conv_axis& axis, bool tran
   const auto keep = [&](const phase_group& own) {
     if (own.positions > 0) result.push_back(own);
   };
-  const std::int64_t period = axis.stride / std::gcd(axis.stride, axis.dilation);
+  const std::int64_t period = axis.period();
   const auto with_taps = [&](std::int64_t first, std::int64_t phases) {
     return phase_groups::transposed(axis, first * axis.dilation, phases, axis.dilation, first,
                                     divide_up(axis.kernel - first, period));

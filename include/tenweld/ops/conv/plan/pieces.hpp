@@ -27,21 +27,17 @@ struct conv_piece {
       return result;
     }
     conv_axis& own = result.problem.axes[axis];
-    const auto within_input = [&](std::int64_t i) { return lesser(greater<std::int64_t>(i, 0), own.in); };
-    std::int64_t begin = 0;
-    std::int64_t end = 0;
-    if (problem.transposed) {
-      begin = within_input((first + own.pad - own.dilated_kernel() + 1) / own.stride);
-      end = within_input((first + count - 1 + own.pad) / own.stride + 1);
-      own.pad += first - begin * own.stride;
-    } else {
-      begin = within_input(first * own.stride - own.pad);
-      end = within_input((first + count - 1) * own.stride - own.pad + own.dilated_kernel());
-      own.pad += begin - first * own.stride;
-    }
-    result.in_start[axis] += begin;
+    own = own.part(problem.transposed, first, count, 0, own.kernel);
+
+    // It keeps only the inputs that it reads.
+    const auto within = [&](std::int64_t i) { return lesser(greater<std::int64_t>(i, 0), own.in); };
+    const std::int64_t begin =
+        within(problem.transposed ? (own.pad - own.dilated_kernel() + 1) / own.stride : -own.pad);
+    const std::int64_t end = within(problem.transposed ? (count - 1 + own.pad) / own.stride + 1
+                                                       : (count - 1) * own.stride - own.pad + own.dilated_kernel());
+    own.pad += problem.transposed ? -begin * own.stride : begin;
     own.in = end - begin;
-    own.out = count;
+    result.in_start[axis] += begin;
     return result;
   }
 };

@@ -9,16 +9,21 @@
 #include <vector>
 
 #include "tenweld/gemm/planning.hpp"
-#include "tenweld/ops/conv/plan/ranking.hpp"
+#include "tenweld/ops/conv/plan/candidates.hpp"
 #include "tenweld/ops/conv/plan/rewrites.hpp"
 
 namespace tenweld::inline v1::detail {
+
+inline constexpr conv_rewrite conv_rewrites[] = {
+    conv_rewrite::none,    conv_rewrite::space_to_depth, conv_rewrite::split_filter, conv_rewrite::swap_ab,
+    conv_rewrite::split_n, conv_rewrite::im2col,         conv_rewrite::col2im};
 
 struct conv_choice {
   conv_rewrite rewrite = conv_rewrite::none;
   std::optional<kernel_choice> kernel{};  ///< if there is none, the best
 };
 
+/// With no kernels, it asks for the activated input in a temporary.
 struct gpu_conv_plan : rewritten_call {
   std::vector<kernel_plan> kernels{};  ///< one for each piece, in the order of their channels
 
@@ -28,63 +33,130 @@ struct gpu_conv_plan : rewritten_call {
     for (const kernel_plan& kernel : kernels) most = greater(most, kernel.workspace_bytes);
     return workspace_bytes + most;
   }
+
+  [[nodiscard]] double all_cycles() const {
+    double sum = cycles;
+    for (const kernel_plan& kernel : kernels) sum += kernel.cycles;
+    return sum;
+  }
+
+  /// The choice that gives this plan, if all pieces have the same.
+  [[nodiscard]] std::optional<conv_choice> choice() const {
+    if (kernels.empty()) return std::nullopt;
+    const kernel_choice& first = kernels.front();
+    for (const kernel_choice& own : kernels) {
+      if (own != first) return std::nullopt;
+    }
+    return conv_choice{rewrite, first};
+  }
 };
 
-/// Fills in `plan_piece(call, piece)` for each piece. False if that gives nothing for one.
-template <std::invocable<const conv_call&, const conv_piece&> PlanPiece>
-bool plan_pieces(gpu_conv_plan& plan, bool as_gemm, const PlanPiece& plan_piece) {
-  plan.kernels.clear();
-  const std::int64_t channels = plan.call.problem.out_channels;
-  const std::int64_t step = plan.rewrite == conv_rewrite::split_n ? first_half_of(channels) : channels;
-  bool is_whole = true;
+/// Calls `visit(candidates)` for each piece that a rewrite leaves.
+template <std::invocable<const kernel_candidates&> Visit>
+void for_each_piece_of(const rewritten_call& whole, const gpu_caps& caps, const Visit& visit) {
+  for (const conv_piece& outer : whole.pieces) {
+    const unrolled_piece inner(whole.call, outer);
+    visit(kernel_candidates(inner.call, caps, inner.piece));
+  }
+  if (!whole.pieces.empty()) return;
+  const std::int64_t channels = whole.call.problem.out_channels;
+  const std::int64_t step = whole.rewrite == conv_rewrite::split_n ? first_half_of(channels) : channels;
   for (std::int64_t first = 0; first < channels; first += step) {
-    conv_call call = plan.call;
+    conv_call call = whole.call;
     call.problem.out_channels = lesser(step, channels - first);
-    if (step != channels) call.problem.set_workspace(0);
-    conv_piece whole{as_gemm ? without_idle_taps(call.problem) : call.problem};
-    whole.out_start[channel_axis] = first;
-    for_each_conv_piece(whole, max_conv_piece, [&](const conv_piece& piece) {
-      std::optional<kernel_plan> kernel = plan_piece(call, piece);
-      if (kernel) plan.kernels.push_back(std::move(*kernel));
-      is_whole = is_whole && kernel;
-    });
+    call.problem.set_workspace(whole.call.problem.workspace());
+    conv_piece all{without_idle_taps(call.problem)};
+    all.out_start[channel_axis] = first;
+    for_each_conv_piece(all, max_conv_piece,
+                        [&](const conv_piece& piece) { visit(kernel_candidates(call, caps, piece)); });
   }
-  return is_whole;
 }
 
-inline gpu_conv_plan with_best_kernels(const rewritten_call& rewritten, const gpu_caps& caps) {
-  gpu_conv_plan plan{rewritten};
-  const auto gemm = [&](const conv_call& call, const conv_piece& piece) {
-    return kernel_ranking(call, caps, piece).best_gemm();
-  };
-  const auto direct = [&](const conv_call& call, const conv_piece& piece) {
-    return kernel_ranking(call, caps, piece).best_direct();
-  };
-  if (!prefers_gemm(plan.call.problem, plan.call.element) || !plan_pieces(plan, true, gemm))
-    plan_pieces(plan, false, direct);
+inline std::optional<kernel_plan> fastest_of(const kernel_candidates& all) {
+  kernel_choice best;
+  double least = 0;
+  all.for_each([&](const kernel_plan& own) {
+    if (least != 0 && own.cycles >= least) return;
+    best = own;
+    least = own.cycles;
+  });
+  return all.plan(best);
+}
+
+/// Gives nothing for a choice that cannot run the call, or not in `most_cycles`.
+inline std::optional<gpu_conv_plan> plan_for(const conv_call& call, const gpu_caps& caps, const conv_choice& choice,
+                                             double most_cycles = highest<double>) {
+  std::optional<rewritten_call> whole = rewritten(call, caps, choice.rewrite);
+  if (!whole || whole->cycles + gpu_tuning::launch_cycles >= most_cycles) return std::nullopt;
+  gpu_conv_plan plan{std::move(*whole)};
+  bool is_whole = true;
+  for_each_piece_of(plan, caps, [&](const kernel_candidates& all) {
+    std::optional<kernel_plan> kernel = !is_whole       ? std::nullopt
+                                        : choice.kernel ? all.plan(*choice.kernel)
+                                                        : fastest_of(all);
+    if (kernel) plan.kernels.push_back(std::move(*kernel));
+    is_whole = kernel && plan.all_cycles() < most_cycles;
+  });
+  if (!is_whole || plan.scratch_bytes() > call.budget_bytes()) return std::nullopt;
   return plan;
 }
 
+/// The direct kernel runs anything whose input needs no activation.
+inline gpu_conv_plan fastest_plan(const conv_call& call, const gpu_caps& caps) {
+  gpu_conv_plan best{{.rewrite = conv_rewrite::none, .call = call, .cycles = highest<double>}};
+  if (call.activates_input) {
+    conv_call plain = call;
+    plain.activates_input = false;
+    best.cycles = planar_copy_cycles(element_count(call.problem.input_shape()) * call.element.size, caps) +
+                  fastest_plan(plain, caps).all_cycles();
+  }
+  for (const conv_rewrite rewrite : conv_rewrites) {
+    if (auto plan = plan_for(call, caps, {rewrite}, best.all_cycles())) best = std::move(*plan);
+  }
+  return best;
+}
+
+/// Of all that a plan depends on.
+inline std::uint64_t hash_of(const conv_call& call, const gpu_caps& caps) {
+  std::uint64_t hash = 0;
+  const auto mix = [&](auto... values) {
+    ((hash = (hash ^ hash >> 29 ^ static_cast<std::uint64_t>(values)) * 0x9e3779b97f4a7c15 + 1), ...);
+  };
+  const auto alignment = [](const void* data) { return reinterpret_cast<std::uintptr_t>(data) % chunk_bytes; };
+  const conv_problem& problem = call.problem;
+  mix(problem.transposed, problem.batch, problem.groups, problem.in_channels, problem.out_channels,
+      problem.workspace_change);
+  for (const conv_axis& axis : problem.axes) mix(axis.in, axis.out, axis.kernel, axis.stride, axis.dilation, axis.pad);
+  for (const std::int64_t stride : call.x.strides) mix(stride);
+  for (const std::int64_t stride : call.w.tap_strides) mix(stride);
+  mix(call.w.in_stride, call.w.out_stride, alignment(call.x.data), alignment(call.w.data), call.element.size,
+      call.element.tf32);
+  mix(call.output.channels_inner, call.output.tensors, call.output.vec_length, call.output.has_vecs, call.keeps_weights,
+      call.activates_input);
+  mix(caps.multiprocessors, caps.shared_bytes, caps.cluster_blocks, caps.has_fast_tf32, caps.has_wgmma);
+  return hash;
+}
+
+/// Ranking takes longer than a small convolution does, so each thread remembers its latest choices.
 inline gpu_conv_plan plan_for(const conv_call& call, const gpu_caps& caps) {
-  return with_best_kernels(best_rewrite(call, caps), caps);
-}
-
-inline std::optional<gpu_conv_plan> plan_for(const conv_call& call, const gpu_caps& caps, const conv_choice& choice) {
-  const std::optional<rewritten_call> rewritten =
-      choice.rewrite == conv_rewrite::none      ? rewritten_call{conv_rewrite::none, call}
-      : choice.rewrite == conv_rewrite::swap_ab ? swap_ab(call)
-      : choice.rewrite == conv_rewrite::split_n ? split_n(call)
-                                                : rewrite_filter(call, choice.rewrite == conv_rewrite::split_filter);
-  if (!rewritten) return std::nullopt;
-  gpu_conv_plan plan = with_best_kernels(*rewritten, caps);
-  if (const std::optional<kernel_choice>& kernel = choice.kernel) {
-    const auto forced = [&](const conv_call& own, const conv_piece& piece) {
-      return kernel_candidates(own, caps, piece).plan(*kernel);
-    };
-    if (!plan_pieces(plan, kernel->is_gemm(), forced)) return std::nullopt;
+  struct answer {
+    std::uint64_t hash = 0;
+    std::optional<conv_choice> choice;  // none for a plan with no kernels
+  };
+  thread_local answer known[128][4];
+  const std::uint64_t hash = hash_of(call, caps);
+  auto& set = known[hash >> 57];
+  for (const answer& own : set) {
+    if (own.hash != hash) continue;
+    if (!own.choice && call.activates_input) return {{conv_rewrite::none, call}};
+    if (auto plan = own.choice ? plan_for(call, caps, *own.choice) : std::nullopt) return std::move(*plan);
   }
-  if (plan.scratch_bytes() > call.budget_bytes()) return std::nullopt;
-  return plan;
+  gpu_conv_plan best = fastest_plan(call, caps);
+  if (const auto choice = best.choice(); choice || best.kernels.empty()) {
+    for (std::size_t i = std::size(set) - 1; i > 0; --i) set[i] = set[i - 1];
+    set[0] = {hash, choice};
+  }
+  return best;
 }
 
 inline std::string describe(const conv_problem& problem) {
@@ -101,9 +173,14 @@ inline std::string describe(const conv_problem& problem) {
 
 /// It has the problem as it is after any rewrite.
 inline std::string describe(const gpu_conv_plan& plan) {
-  constexpr const char* rewrites[] = {"", " after space_to_depth", " after split_filter", " after swap_ab",
-                                      " with split_n"};
-  constexpr const char* kernels[] = {"direct", "upsampling", "gemm_col2im", "multistage", "sm90_tma"};
+  constexpr const char* rewrites[] = {"",
+                                      " after space_to_depth",
+                                      " after split_filter",
+                                      " after swap_ab",
+                                      " with split_n",
+                                      " after im2col",
+                                      " before col2im"};
+  constexpr const char* kernels[] = {"direct", "upsampling", "depthwise", "gemm_col2im", "multistage", "sm90_tma"};
   constexpr const char* inputs[] = {"", " input=copied", " input=gathered", " input=im2col"};
   std::string text =
       describe(plan.call.element) + " " + describe(plan.call.problem) + rewrites[static_cast<int>(plan.rewrite)] + ":";
@@ -111,10 +188,14 @@ inline std::string describe(const gpu_conv_plan& plan) {
     text.append(" ")
         .append(kernels[static_cast<int>(own.kernel)])
         .append(describe(own.tile, own.splits))
+        .append(own.has_partials ? " in memory" : "")
+        .append(own.tf32x3 ? " 3xtf32" : "")
         .append(inputs[static_cast<int>(own.input)])
         .append(",");
   }
-  return text + " workspace=" + std::to_string(plan.scratch_bytes());
+  if (plan.kernels.empty()) return text + " the input goes through a temporary";
+  return text + (plan.call.activates_input ? " input activated," : "") +
+         " workspace=" + std::to_string(plan.scratch_bytes());
 }
 
 }  // namespace tenweld::inline v1::detail

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <numeric>
+#include <utility>
 
 #include "tenweld/gemm/problem.hpp"
 #include "tenweld/layout/loop.hpp"
@@ -27,6 +29,17 @@ struct conv_axis {
   std::int64_t pad = 0;
 
   [[nodiscard]] std::int64_t dilated_kernel() const { return (kernel - 1) * dilation + 1; }
+
+  // Taps that are a `period` apart meet the same positions of the long side, from short ones that are `reach` apart.
+  [[nodiscard]] std::int64_t period() const { return stride / std::gcd(stride, dilation); }
+  [[nodiscard]] std::int64_t reach() const { return dilation / std::gcd(stride, dilation); }
+
+  /// The axis that has only some outputs and taps, and all of the input.
+  [[nodiscard]] conv_axis part(bool transposed, std::int64_t first_output, std::int64_t outputs, std::int64_t first_tap,
+                               std::int64_t taps) const {
+    return {in,     outputs,  taps,
+            stride, dilation, pad + first_output * (transposed ? 1 : -stride) - first_tap * dilation};
+  }
 };
 
 struct conv_problem {
@@ -67,6 +80,13 @@ struct conv_problem {
     return count;
   }
 
+  /// Of a result's sum, in the mean.
+  [[nodiscard]] std::int64_t terms() const {
+    std::int64_t count = in_channels * taps();
+    for (const conv_axis& axis : axes) count = transposed ? divide_up(count, lesser(axis.stride, axis.kernel)) : count;
+    return count;
+  }
+
   /// The multiplications that the sums take, with those of padding.
   [[nodiscard]] double products() const {
     return static_cast<double>(positions()) * static_cast<double>(weight_count());
@@ -92,7 +112,7 @@ struct conv_weights {
   std::int64_t in_stride;
   std::int64_t out_stride;
   std::int64_t group_stride;
-  const void* packed;  ///< what the back end's `pack_conv_weights` made of them, or null
+  const void* packed = nullptr;  ///< their form for the CPU's kernels, if they have one
 
   [[nodiscard]] conv_weights<void> erased() const {
     return {data, {tap_strides[0], tap_strides[1], tap_strides[2]}, in_stride, out_stride, group_stride, packed};

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "tenweld/gemm/cost.hpp"
+#include "tenweld/ops/conv/plan/call.hpp"
 #include "tenweld/ops/conv/plan/multistage_tiling.hpp"
-#include "tenweld/ops/conv/plan/tuning.hpp"
 
 namespace tenweld::inline v1::detail {
 
@@ -47,7 +47,8 @@ inline bool tma_can_walk(const phase_group& axis, std::int64_t in) {
 /// Takes the columns that need the fewest tiles. Where positions are inner, a fragment has every phase that it can on
 /// axis 0, since those are neighbours in memory.
 inline tma_gemm tile_for_tma(const multistage_gemm& gemm, const conv_problem& problem, const tile_shape& tile,
-                             bool channels_inner) {
+                             const conv_output& output) {
+  const bool channels_inner = output.channels_inner;
   tma_gemm result{};
   result.rows = static_cast<int>(problem.batch);
   result.taps = 1;
@@ -78,6 +79,12 @@ inline tma_gemm tile_for_tma(const multistage_gemm& gemm, const conv_problem& pr
   }
   for (int i = 0; i < spatial_axes; ++i)
     result.phase_tiles[i] = divider(result.axes[i].phases >> result.bits.of_phase(i));
+  const phase_group& inner = result.axes[0];
+  result.has_vecs =
+      output.has_vecs &&
+      (channels_inner ? problem.out_channels % 4 == 0
+                      : inner.are_adjacent(1 << result.bits.wide) &&
+                            (inner.out_first | problem.axes[0].out | inner.positions * inner.out_step) % 4 == 0);
   return result;
 }
 
@@ -86,11 +93,11 @@ struct tma_tiling : tma_work {
 
   tma_tiling() = default;
   tma_tiling(const std::vector<multistage_gemm>& whole, const conv_problem& problem, const gemm_element& kind,
-             const tile_shape& shape, bool channels_inner)
+             const tile_shape& shape, const conv_output& output)
       : tma_work{kind, shape}, groups_(problem.groups) {
     gemms.reserve(whole.size());
     for (const multistage_gemm& gemm : whole) {
-      const tma_gemm& own = gemms.emplace_back(tile_for_tma(gemm, problem, tile, channels_inner));
+      const tma_gemm& own = gemms.emplace_back(tile_for_tma(gemm, problem, tile, output));
       const std::int64_t count = groups_ * divide_up(own.rows, tile.rows) * own.column_tiles;
       tiles += count;
       stages += count * own.taps * divide_up(problem.in_channels, element.k_block_length());
@@ -108,42 +115,14 @@ struct tma_tiling : tma_work {
     return groups_ * divide_up(rows, tile.rows) * column_tiles;
   }
 
-  [[nodiscard]] bool has_single_taps() const {
-    bool single = true;
-    for (const tma_gemm& gemm : gemms) single = single && gemm.taps == 1;
-    return single;
-  }
-
-  /// What gathering the input takes, for all tiles together.
-  [[nodiscard]] std::int64_t gathering_cycles() const {
-    return static_cast<std::int64_t>(static_cast<double>(stages * tile.rows * element.k_block_length()) /
-                                     gpu_tuning::tma_gathered_elements);
-  }
-
-  /// The K splits that are fastest for a launch of so many tiles.
-  [[nodiscard]] int splits_for(std::int64_t launched, const gpu_caps& caps, bool gathers) const {
-    // Larger tiles take longer to reduce. FMA is so much faster on them that this pays, and wgmma is not.
-    const int fragments = tile.fragments_per_warp();
-    if (launched > caps.multiprocessors || (element.uses_tensor_cores() && fragments > 1)) return 1;
-    const std::int64_t time = greater(cycles(caps), gathers ? gathering_cycles() / tiles : 0);
-    if (time < fragments * gpu_tuning::tma_split_cycles) return 1;
-    // Where tiles are uneven, a second wave of pairs fills the gaps of the first.
-    const bool pairs = is_uneven() && time >= gpu_tuning::tma_uneven_cycles;
-    return greater(filling_splits(caps, launched), pairs ? lesser(most_splits(caps), 2) : 1);
+  /// Of the tile with the most.
+  [[nodiscard]] std::int64_t most_taps() const {
+    int most = 0;
+    for (const tma_gemm& gemm : gemms) most = greater(most, gemm.taps);
+    return most;
   }
 
  private:
-  /// Whether some tiles take several times as long as others.
-  [[nodiscard]] bool is_uneven() const {
-    int most = 0;
-    int fewest = highest<int>;
-    for (const tma_gemm& gemm : gemms) {
-      most = greater(most, gemm.taps);
-      fewest = lesser(fewest, gemm.taps);
-    }
-    return most > 2 * fewest;
-  }
-
   std::int64_t groups_ = 1;
 };
 
@@ -158,26 +137,20 @@ inline bool can_tile_for_tma(const multistage_gemm& gemm, const conv_problem& pr
   return true;
 }
 
-/// Has no GEMMs if there is none. It has the `wanted` tile, unless that is empty.
-inline tma_tiling fastest_tma_tiling(const conv_problem& problem, const gemm_element& element, bool channels_inner,
-                                     bool gathers, const gpu_caps& caps, const tile_shape& wanted = {}) {
+/// Has no GEMMs if there is none.
+inline tma_tiling tile_for_tma(const conv_problem& problem, const gemm_element& element, const tile_shape& tile,
+                               const conv_output& output, bool gathers, const gpu_caps& caps) {
   tma_tiling best;
-  std::int64_t least = highest<std::int64_t>;
   for (const bool may_separate : {false, true}) {
     const std::vector<multistage_gemm> whole = gemms_of(problem, may_separate);
     if (whole.size() == best.gemms.size()) break;
     for (const multistage_gemm& gemm : whole) {
       if (!can_tile_for_tma(gemm, problem, gathers)) return best;
     }
-    for (const tile_shape& tile : tma_tile_shapes) {
-      if (wanted.rows != 0 && tile != wanted) continue;
-      tma_tiling own(whole, problem, element, tile, channels_inner);
-      if (own.tiles > max_kernel_steps) continue;
-      const std::int64_t cycles = own.cycles(caps, own.splits_for(own.numbered_tiles(whole.size()), caps, gathers));
-      if (cycles >= least) continue;
-      least = cycles;
+    tma_tiling own(whole, problem, element, tile, output);
+    if (own.tiles <= max_kernel_steps && (best.gemms.empty() || own.cycles(caps) < best.cycles(caps)))
       best = std::move(own);
-    }
+    if (!problem.transposed) break;
   }
   return best;
 }

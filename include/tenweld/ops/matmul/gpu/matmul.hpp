@@ -42,13 +42,14 @@ storage_ptr<gpu> copy_for_tma(const char* op, const gpu& device, const matmul_pr
   return memory;
 }
 
-template <class T, class Epilogue>
-void launch_matmul(const char* op, const gpu& device, const matmul_plan& plan,
-                   sm90_tma_matmul_pointer<Epilogue> sm90_tma, const Epilogue& epilogue) {
-  const matmul_grid grid(plan, epilogue);
-  if (plan.kernel == matmul_kernel::gemv) return launch_gemv<T>(op, device, plan, grid, epilogue);
-  if (plan.kernel == matmul_kernel::multistage) return launch_multistage<T>(op, device, plan, grid, epilogue);
-  if constexpr (Epilogue::length == 4) {
+template <class T, class Shared, class Own>
+void launch_matmul(const char* op, const gpu& device, const matmul_plan& plan, const activation& on_input,
+                   sm90_kernel<tma_matmul, Own> sm90_tma, const epilogue_forms<Shared, Own>& epilogue) {
+  const matmul_grid grid(plan, epilogue.shared);
+  if (plan.kernel == matmul_kernel::gemv) return launch_gemv<T>(op, device, plan, grid, epilogue.shared);
+  if (plan.kernel == matmul_kernel::multistage)
+    return launch_multistage<T>(op, device, plan, grid, on_input, epilogue.shared);
+  if constexpr (Own::length == 4) {
     matmul_problem problem = plan.problem;
     const storage_ptr<gpu> copies[] = {copy_for_tma<T>(op, device, problem, problem.a, plan.a, problem.m),
                                        copy_for_tma<T>(op, device, problem, problem.b, plan.b, problem.n)};
@@ -59,34 +60,40 @@ void launch_matmul(const char* op, const gpu& device, const matmul_plan& plan,
         op, device, sm90_tma, {blocks, sm90_threads, tma_matmul_bytes, true, cluster},
         {describe_to_tma(op, problem, problem.a, plan.a.k_major, problem.m, plan.tile.rows),
          describe_to_tma(op, problem, problem.b, plan.b.k_major, problem.n, plan.tile.columns), grid, divider(cluster)},
-        epilogue);
+        epilogue.own);
   }
+}
+
+template <class T, class Shared, class Own>
+bool plan_and_launch(const char* op, const gpu& device, const matmul_problem& problem, input_math math,
+                     const activation& on_input, const epilogue_forms<Shared, Own>& epilogue) {
+  check_fits_gpu(op, problem);
+  const device_scope scope(op, device);
+  const auto fused = sm90_tma_matmul_for<T, Own>(problem.element.tf32);
+  const auto storing = sm90_tma_matmul_for<T, store_epilogue<T>>(problem.element.tf32);
+  const matmul_plan plan =
+      planned<matmul_choice>(op, matmul_call{problem, Own::length, math}, caps_for(op, device, fused, storing));
+  if (math != input_math::none && !plan.activates) return false;
+  if (!plan.has_partials) {
+    launch_matmul<T>(op, device, plan, on_input, fused, epilogue);
+    return true;
+  }
+
+  const partial_layout partials =
+      dense_partials(problem.shape_with(problem.m, problem.n), sizeof(compute_t<T>), true, plan.splits);
+  reduce_split_k<T>(op, device, partials, partials.strides, epilogue.shared,
+                    [&](const storing_forms<T>& bare) { launch_matmul<T>(op, device, plan, on_input, storing, bare); });
+  return true;
 }
 
 }  // namespace gpu_backend
 
-/// Queues a product. The epilogue's outputs overlap neither operand.
+/// Queues a product, unless it would rather have its input activated first. The epilogue's outputs overlap neither
+/// operand.
 template <class T, class Fused>
-void run_matmul(const char* op, const gpu& device, const matmul_problem& problem, const Fused& fused) {
-  using namespace gpu_backend;
-  using sum = compute_t<T>;
-  using epilogue = epilogue_for<sum, Fused>;
-  using storing = epilogue_for<sum, typename Fused::storing>;
-  check_fits_gpu(op, problem);
-  const device_scope scope(op, device);
-  const auto fused_kernel = sm90_tma_matmul_for<T, epilogue>(problem.element.tf32);
-  const auto storing_kernel = sm90_tma_matmul_for<T, storing>(problem.element.tf32);
-  const gpu_caps caps = caps_for(
-      op, device, {reinterpret_cast<const void*>(fused_kernel), reinterpret_cast<const void*>(storing_kernel)});
-  const matmul_plan plan = planned<matmul_choice>(op, matmul_call{problem, epilogue::length}, caps);
-  if (!plan.has_partials) return launch_matmul<T>(op, device, plan, fused_kernel, epilogue(fused));
-
-  partial_layout partials = dense_partials(problem.shape_with(problem.m, problem.n), sizeof(sum), true);
-  partials.splits = plan.splits;
-  partials.bytes *= plan.splits;
-  reduce_split_k<sum>(op, device, partials, partials.strides, fused, [&](const typename Fused::storing& bare) {
-    launch_matmul<T>(op, device, plan, storing_kernel, storing(bare));
-  });
+bool run_matmul(const char* op, const gpu& device, const matmul_problem& problem, input_math math,
+                const activation& on_input, const Fused& fused) {
+  return gpu_backend::plan_and_launch<T>(op, device, problem, math, on_input, gpu_backend::epilogue_of<T>(fused));
 }
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl

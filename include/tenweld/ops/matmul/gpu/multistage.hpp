@@ -1,6 +1,7 @@
 // Matrix products on the multistage mainloop, which takes any strides. Four warps lie two by two.
 #pragma once
 
+#include "tenweld/gemm/gpu/activation.hpp"
 #include "tenweld/gemm/gpu/multistage.hpp"
 #include "tenweld/gemm/gpu/warp_mma_mn.hpp"
 #include "tenweld/ops/matmul/gpu/scheduler.hpp"
@@ -22,6 +23,8 @@ struct multistage_operand {
 struct multistage_matmul {
   matmul_grid grid;
   multistage_operand operands[2];
+  activation step;
+  int activated_side;
 };
 
 /// A chunk of each of a grid's pixels, of which so many exist.
@@ -56,6 +59,8 @@ class matmul_stages {
   }
 
   TENWELD_DEVICE void multiply(int slot, mn_major_mma<Mma>& mma) const {
+    activate_chunks<T>(job_.step, grid_of(slot, job_.activated_side, false).first,
+                       (job_.activated_side == 0 ? rows : columns) * depth / chunk_length<T>);
     if constexpr (may_be_k_major) {
       if (is_k_major(0)) return is_k_major(1) ? multiply<true, true>(slot, mma) : multiply<true, false>(slot, mma);
       is_k_major(1) ? multiply<false, true>(slot, mma) : multiply<false, false>(slot, mma);
@@ -147,6 +152,7 @@ __global__ void __launch_bounds__(matmul_threads, Mma::wide ? 2 : 3)
   stages_type stages(job, tile, matmul_memory);
   mn_major_mma<Mma> mma;
   mma.columns = Mma::warp_columns;
+  mma.tf32x3 = job.grid.tf32x3;
   multistage_mainloop(
       tile.stage_count, [&](int slot) { stages.load(slot); }, [] {}, [&](int slot) { stages.multiply(slot, mma); });
 
@@ -161,19 +167,23 @@ __global__ void __launch_bounds__(matmul_threads, Mma::wide ? 2 : 3)
 
 template <class T, class Epilogue>
 void launch_multistage(const char* op, const gpu& device, const matmul_plan& plan, const matmul_grid& grid,
-                       const Epilogue& epilogue) {
+                       const activation& on_input, const Epilogue& epilogue) {
   const matmul_problem& problem = plan.problem;
   const auto operand_of = [&](const gemm_tensor<void>& x, std::int64_t lines) {
     return multistage_operand{chunks_along(x, true, problem.k, problem.element),
                               chunks_along(x, false, lines, problem.element)};
   };
   const auto of_policy = []<class Mma>(Mma /*policy*/) { return &multistage_matmul_kernel<Mma, Epilogue>; };
-  const bool tf32 = problem.element.tf32;
+  const bool tf32 = problem.element.uses_tensor_cores();
   launch(op, device,
          plan.tile == wide_matmul_tile ? with_mma_policy<T, true>(tf32, of_policy)
                                        : with_mma_policy<T, false>(tf32, of_policy),
          {grid.tiles, matmul_threads, static_cast<std::size_t>(multistage_matmul_bytes(plan))},
-         {grid, {operand_of(problem.a, problem.m), operand_of(problem.b, problem.n)}}, epilogue);
+         {grid,
+          {operand_of(problem.a, problem.m), operand_of(problem.b, problem.n)},
+          on_input,
+          problem.is_swapped ? 1 : 0},
+         epilogue);
 }
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend

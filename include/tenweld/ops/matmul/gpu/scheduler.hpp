@@ -28,7 +28,8 @@ struct matmul_grid {
   int stages;
   int split_stages;
   int split_batches;  ///< from one split's outputs to the next's, if they are partial sums in global memory
-  bool has_vecs;      ///< whether the epilogue may take several columns at a time
+  bool tf32x3;
+  bool has_vecs;  ///< whether the epilogue may take several columns at a time
 
   template <class Epilogue>
   matmul_grid(const matmul_plan& plan, const Epilogue& epilogue)
@@ -44,6 +45,7 @@ struct matmul_grid {
         stages(static_cast<int>(plan.stages())),
         split_stages(divide_up(stages, plan.splits)),
         split_batches(plan.has_partials ? static_cast<int>(plan.problem.batch[2]) : 0),
+        tf32x3(plan.tf32x3),
         has_vecs(n % Epilogue::length == 0 && epilogue.allows_vecs_along(channel_axis)) {
     for (int i = 0; i < matmul_batch_axes - 1; ++i) batch[i] = divider(plan.problem.batch[i]);
     band_tiles = divider(std::int64_t{band_rows} * divide_up(n, tile.columns));

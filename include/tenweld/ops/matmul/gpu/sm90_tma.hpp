@@ -61,14 +61,15 @@ struct tma_matmul_tile : matmul_tile {
   }
 
   [[nodiscard]] TENWELD_DEVICE const tile_shape& shape() const { return grid.tile; }
+
   [[nodiscard]] TENWELD_DEVICE int depth() const { return grid.k; }
-  [[nodiscard]] TENWELD_DEVICE int first_k_block() const { return first_stage; }
+  [[nodiscard]] TENWELD_DEVICE bool is_tf32x3() const { return grid.tf32x3; }
 
   /// Transposes the floats that the mainloop cannot read as they are.
   TENWELD_DEVICE void prepare([[maybe_unused]] std::byte* stage) const {
     if constexpr (!short_floating<T>) {
       const int begin = job.a.k_major ? grid.tile.rows : 0;
-      const int end = grid.tile.rows + (job.b.k_major || !uses_wgmma<Mma> ? 0 : grid.tile.columns);
+      const int end = grid.tile.rows + (job.b.k_major ? 0 : grid.tile.columns);
       if (begin != end) transpose_planes(stage, begin / plane_side<T>, end / plane_side<T>);
     }
   }
@@ -97,8 +98,6 @@ TENWELD_DEVICE void multiply_tile(sm90_accumulator<Mma>& sums, tma_pipeline& pip
     if (!tile.job.a.k_major)
       return tile.job.b.k_major ? sums.template compute<mn, k>(pipeline, tile)
                                 : sums.template compute<mn, mn>(pipeline, tile);
-  }
-  if constexpr (!Mma::tf32) {
     if (!tile.job.b.k_major) return sums.template compute<k, mn>(pipeline, tile);
   }
   sums.template compute<k, k>(pipeline, tile);
@@ -111,31 +110,28 @@ __global__ void __launch_bounds__(sm90_thread_bound, 1)
   if constexpr (compiling_for_hopper) {
     extern __shared__ __align__(1024) std::byte sm90_memory[];
     using tile_type = tma_matmul_tile<Mma>;
-    const auto for_each_tile = [&](const auto& visit) {
-#pragma unroll 1
-      for (std::uint32_t index = blockIdx.x; index < job.grid.tiles; index += gridDim.x) visit(tile_type(job, index));
-    };
     const auto produce = [&](tma_pipeline& pipeline) {
-      for_each_tile([&](const tile_type& tile) { tile.load_stages(pipeline); });
+#pragma unroll 1
+      for (std::uint32_t index = blockIdx.x; index < job.grid.tiles; index += gridDim.x)
+        tile_type(job, index).load_stages(pipeline);
     };
-    tma_pipeline::run(sm90_memory, job.grid.tile.stage_bytes(), {1, uses_wgmma<Mma> ? 1 : warp_size}, produce,
-                      [&](tma_pipeline& pipeline) {
-                        std::byte* const own = sm90_memory + tma_pipeline::bytes + warp_index() * fragment_bytes;
-                        for_each_tile([&](const tile_type& tile) {
-                          sm90_accumulator<Mma> sums;
-                          multiply_tile(sums, pipeline, tile);
-                          fragment_writer(tile, epilogue, own).write(sums, job.grid.tile, job.cluster_blocks);
-                        });
-                      });
+    const auto consume = [&](tma_pipeline& pipeline) TENWELD_WGMMA_LAMBDA {
+      std::byte* const own = sm90_memory + tma_pipeline::bytes + warp_index() * fragment_bytes;
+#pragma unroll 1
+      for (std::uint32_t index = blockIdx.x; index < job.grid.tiles; index += gridDim.x) {
+        const tile_type tile(job, index);
+        sm90_accumulator<Mma> sums;
+        multiply_tile(sums, pipeline, tile);
+        fragment_writer(tile, epilogue, own).write(sums, job.grid.tile, job.cluster_blocks);
+      }
+    };
+    tma_pipeline::run(sm90_memory, job.grid.tile.stage_bytes(!uses_wgmma<Mma>), {1, uses_wgmma<Mma> ? 1 : warp_size},
+                      produce, consume);
   }
 }
 
-template <class Epilogue>
-using sm90_tma_matmul_pointer = void (*)(tma_matmul, Epilogue);
-
-/// Null if there is none for these types.
 template <class T, class Epilogue>
-sm90_tma_matmul_pointer<Epilogue> sm90_tma_matmul_for([[maybe_unused]] bool tf32) {
+sm90_kernel<tma_matmul, Epilogue> sm90_tma_matmul_for([[maybe_unused]] bool tf32) {
   if constexpr (Epilogue::length == 4) {
     return with_mma_policy<T, true>(tf32,
                                     []<class Mma>(Mma /*policy*/) { return &sm90_tma_matmul_kernel<Mma, Epilogue>; });

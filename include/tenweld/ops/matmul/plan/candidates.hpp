@@ -17,11 +17,13 @@ struct matmul_choice {
   matmul_kernel kernel = matmul_kernel::gemv;
   tile_shape tile{};  ///< gemv chooses its own
   int splits = 1;     ///< of K
+  bool tf32x3 = false;
 };
 
 struct matmul_call {
   matmul_problem problem;
   int vec_length = 4;  ///< the results that the epilogue takes at once
+  input_math math = input_math::none;
 };
 
 /// An operand with its channels along K, or else along its rows or columns.
@@ -43,6 +45,7 @@ struct matmul_plan : matmul_choice {
   operand_plan b{};
   int depth = 0;              ///< of K in a stage
   bool has_partials = false;  ///< whether K splits meet in global memory, and not in a cluster
+  bool activates = false;     ///< or else any activation goes through a temporary
   bool has_vecs = false;      ///< whether gemv loads chunks
   std::int64_t workspace_bytes = 0;
   std::int64_t cycles = 0;
@@ -66,20 +69,31 @@ inline int multistage_matmul_bytes(const matmul_plan& plan) {
 
 class matmul_candidates {
  public:
-  matmul_candidates(const matmul_call& call, const gpu_caps& caps)
+  /// Those with `tf32x3`, or those without.
+  matmul_candidates(const matmul_call& call, const gpu_caps& caps, bool tf32x3)
       : problem_(call.problem),
-        element_(problem_.element),
+        element_(problem_.element.with_tf32x3(tf32x3)),
         caps_(caps),
-        has_tma_(caps.has_tma() && call.vec_length == 4) {}
+        has_tma_(caps.has_wgmma && call.vec_length == 4),
+        math_(call.math) {}
 
   /// Gives nothing for one that cannot run the problem, or not within the size of its operands and result.
   [[nodiscard]] std::optional<matmul_plan> plan(const matmul_choice& choice) const {
+    if (element_.tf32x3 &&
+        (choice.kernel == matmul_kernel::gemv ||
+         !allows_tf32x3(element_, caps_, problem_.k / choice.splits, choice.kernel == matmul_kernel::sm90_tma))) {
+      return std::nullopt;
+    }
     matmul_plan plan{choice, problem_};
+    plan.tf32x3 = element_.tf32x3;
+    plan.problem.element = element_;
     plan.has_partials = plan.splits > (choice.kernel == matmul_kernel::sm90_tma ? caps_.cluster_blocks : 1);
     const bool can_run = choice.kernel == matmul_kernel::gemv         ? fill_gemv(plan)
                          : choice.kernel == matmul_kernel::multistage ? fill_multistage(plan)
                                                                       : fill_tma(plan);
     if (!can_run || plan.splits > plan.stages() || plan.tiles() * plan.splits > max_kernel_steps) return std::nullopt;
+    plan.activates = math_ != input_math::none && choice.kernel == matmul_kernel::multistage;
+    if (math_ == input_math::required && !plan.activates) return std::nullopt;
     if (plan.has_partials) {
       if (outputs() > max_kernel_steps) return std::nullopt;
       const std::int64_t bytes = plan.splits * outputs() * element_.sum_size();
@@ -96,6 +110,7 @@ class matmul_candidates {
     const double reading =
         static_cast<double>(operand_bytes) / gpu_tuning::memory_bytes / caps_.multiprocessors * (1 + idleness) / 2;
     plan.cycles = greater(plan.cycles, static_cast<std::int64_t>(reading)) + plan.cycles / 16;
+    if (math_ == input_math::optional) choose_activation(plan);
     return plan;
   }
 
@@ -112,6 +127,18 @@ class matmul_candidates {
   }
 
  private:
+  /// A kernel applies it again for each tile that reads the operand, and a temporary costs a pass.
+  void choose_activation(matmul_plan& plan) const {
+    const bool is_b = problem_.is_swapped;
+    const std::int64_t apart =
+        copy_cycles(is_b ? bytes_of(problem_.b, problem_.n) : bytes_of(problem_.a, problem_.m), caps_);
+    const std::int64_t inside = divide_up(plan.tiles(), caps_.multiprocessors) *
+                                (is_b ? plan.tile.columns : plan.tile.rows) * problem_.k /
+                                gpu_tuning::activated_elements;
+    plan.activates = plan.activates && inside < apart;
+    plan.cycles += plan.activates ? inside : apart;
+  }
+
   [[nodiscard]] std::int64_t outputs() const { return problem_.batches() * problem_.m * problem_.n; }
 
   /// An axis that repeats counts once.
@@ -162,9 +189,10 @@ class matmul_candidates {
     plan.depth = element_.k_block_length() / (wide ? 1 : 2);
     if ((!wide && plan.tile != narrow_matmul_tile(element_)) || multistage_matmul_bytes(plan) > caps_.shared_bytes)
       return false;
-    const double rate =
-        (element_.uses_tensor_cores() ? gpu_tuning::multistage_mma_k_blocks : gpu_tuning::multistage_fma_k_blocks) *
-        (wide ? 1 : 2 * gpu_tuning::multistage_narrow_percent / 100.0);
+    const double rate = (element_.tf32x3                ? gpu_tuning::multistage_tf32x3_k_blocks
+                         : element_.uses_tensor_cores() ? gpu_tuning::multistage_mma_k_blocks
+                                                        : gpu_tuning::multistage_fma_k_blocks) *
+                        (wide ? 1 : 2 * gpu_tuning::multistage_narrow_percent / 100.0);
     const int area = plan.tile.rows * plan.tile.columns;
     const auto is_whole = [&](const gemm_tensor<void>& x, std::int64_t lines) {
       return chunks_along(x, is_k_major(x), is_k_major(x) ? problem_.k : lines, element_).piece_bytes == chunk_bytes;
@@ -182,24 +210,20 @@ class matmul_candidates {
 
   [[nodiscard]] tma_work work_of(const matmul_plan& plan) const {
     const int rows = element_.size == 4 && !plan.a.k_major ? plan.tile.rows : 0;
-    const int planes = (rows + (element_.tf32 && !plan.b.k_major ? plan.tile.columns : 0)) / plan.depth;
-    return {element_,
-            plan.tile,
-            plan.tiles() * (plan.has_partials ? plan.splits : 1),
-            plan.tiles() * plan.stages(),
-            static_cast<int>(problem_.m),
+    const int planes = (rows + (element_.size == 4 && !plan.b.k_major ? plan.tile.columns : 0)) / plan.depth;
+    return {element_, plan.tile, plan.tiles() * (plan.has_partials ? plan.splits : 1), plan.tiles() * plan.stages(),
+
             planes == 0 ? 0 : gpu_tuning::tma_transposing_cycles + planes * gpu_tuning::tma_plane_cycles};
   }
 
   bool fill_tma(matmul_plan& plan) const {
-    bool has_tile = false;
-    for (const tile_shape& tile : tma_tile_shapes) has_tile = has_tile || tile == plan.tile;
-    if (!has_tma_ || !has_tile) return false;
+    if (!has_tma_ || !has_tma_tile(element_, plan.tile, true) || (plan.splits > 1 && !element_.uses_tensor_cores()))
+      return false;
     plan.depth = element_.k_block_length();
     plan.a = read_by_tma(problem_.a, problem_.m, is_k_major(problem_.a));
     plan.b = read_by_tma(problem_.b, problem_.n, is_k_major(problem_.b));
     estimate_tma(plan);
-    if (!element_.tf32 || plan.b.k_major) return true;
+    if (element_.size != 4 || plan.b.k_major) return true;
     // Transposing B once may beat doing so for each tile.
     matmul_plan other = plan;
     other.b = read_by_tma(problem_.b, problem_.n, true);
@@ -225,9 +249,10 @@ class matmul_candidates {
   }
 
   const matmul_problem& problem_;
-  const gemm_element& element_;
+  gemm_element element_;
   const gpu_caps& caps_;
   bool has_tma_;
+  input_math math_;
 };
 
 }  // namespace tenweld::inline v1::detail

@@ -25,6 +25,7 @@ struct matmul_problem {
   std::int64_t batch[matmul_batch_axes];
   gemm_tensor<void> a;
   gemm_tensor<void> b;
+  bool is_swapped = false;  ///< whether `b` is the caller's first operand
 
   [[nodiscard]] std::int64_t batches() const { return batch[0] * batch[1] * batch[2]; }
 
@@ -33,6 +34,9 @@ struct matmul_problem {
     return {batch[2], channels, batch[1], batch[0], rows};
   }
 };
+
+/// Whether the caller's first operand has an activation for the kernel to apply.
+enum class input_math : std::uint8_t { none, optional, required };
 
 inline constexpr std::int64_t short_matmul_side = 4;
 
@@ -133,6 +137,7 @@ void for_each_matmul(const matmul_operands& given, const gemm_element& element, 
     if (swaps) {
       std::swap(problem.m, problem.n);
       std::swap(problem.a, problem.b);
+      problem.is_swapped = true;
     }
     visit(problem);
   });

@@ -116,7 +116,7 @@ class line_cursor {
   TENWELD_DEVICE line_cursor(const line_geometry& shape, std::byte* shared, std::uint32_t round)
       : shape_(shape), shared_(shared) {
     const team_layout& team = shape.team;
-    const std::uint32_t thread = fresh_thread_index();
+    const auto thread = static_cast<std::uint32_t>(fresh_thread_index());
     const std::uint32_t in_grid = fresh_block_index();
     const std::uint32_t own = thread & (team.size - 1);
     const std::uint32_t place = (in_grid & (team.cluster - 1)) * team.size + own;

@@ -140,7 +140,7 @@ class team_joiner {
   template <class T, class Join>
   TENWELD_DEVICE T operator()(T total, const Join& join) {
     // Addresses that were kept from one join to the next would take the registers of the stages.
-    const std::uint32_t thread = fresh_thread_index();
+    const auto thread = static_cast<std::uint32_t>(fresh_thread_index());
     const std::uint32_t lane = thread % warp_size;
     const std::uint32_t warp = thread / warp_size;
     const auto join_lanes = [&](std::uint32_t lanes) {

@@ -18,6 +18,7 @@ struct direct_axis {
   int in;
   int kernel;
   int pad;
+  int shift;  ///< in strides, that makes the padding of a transposed axis positive
   int stride;
   int dilation;
   divider shared;  ///< the greatest common divisor of those two
@@ -31,11 +32,12 @@ struct direct_axis {
         in(static_cast<int>(axis.in)),
         kernel(static_cast<int>(axis.kernel)),
         pad(static_cast<int>(axis.pad)),
+        shift(static_cast<int>(divide_up(greater<std::int64_t>(-axis.pad, 0), axis.stride))),
         stride(static_cast<int>(axis.stride)),
         dilation(static_cast<int>(axis.dilation)),
         shared(std::gcd(axis.stride, axis.dilation)),
-        period(axis.stride / shared.divisor()),
-        reach(static_cast<int>(axis.dilation / shared.divisor())),
+        period(axis.period()),
+        reach(static_cast<int>(axis.reach())),
         inverse(modular_inverse(reach, period.divisor())) {}
 
   struct taps {
@@ -48,10 +50,10 @@ struct direct_axis {
   [[nodiscard]] TENWELD_DEVICE taps taps_of(int output, bool transposed) const {
     if (!transposed) return {0, 1, output * stride - pad, dilation};
     const auto step = static_cast<int>(period.divisor());
-    auto rest = static_cast<std::uint32_t>(output + pad);
+    auto rest = static_cast<std::uint32_t>(output + pad + shift * stride);
     if (dilation == 1) {
       const auto first = static_cast<int>(period.split(rest));
-      return {first, step, static_cast<int>(rest), -1};
+      return {first, step, static_cast<int>(rest) - shift, -1};
     }
     return dilated_taps_of(rest);
   }
@@ -64,7 +66,7 @@ struct direct_axis {
     const auto first =
         static_cast<int>(std::uint64_t{uncropped} * static_cast<std::uint64_t>(inverse) % period.divisor());
     if (!reached || first >= kernel) return {kernel, step, 0, 0};
-    return {first, step, (static_cast<int>(uncropped) - first * reach) / step, -reach};
+    return {first, step, (static_cast<int>(uncropped) - first * reach) / step - shift, -reach};
   }
 
   static int modular_inverse(std::int64_t value, std::int64_t modulus) {

@@ -7,7 +7,7 @@
 #include "tenweld/gemm/gpu/epilogue.hpp"
 #include "tenweld/gemm/gpu/staging.hpp"
 #include "tenweld/ops/conv/gpu/direct/axis.hpp"
-#include "tenweld/ops/conv/plan/candidates.hpp"
+#include "tenweld/ops/conv/plan/kernel_plan.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -153,9 +153,9 @@ TENWELD_DEVICE void finish_strip(const direct_conv<T>& conv, const Epilogue& epi
                                  const int (&at)[conv_rank]) {
   constexpr int batch = direct_channels / Length;
   constexpr int size = sizeof(compute_t<T>);
-  std::int64_t firsts[Epilogue::tensor_count];
+  std::int64_t firsts[Epilogue::tensor_count] = {};
 #pragma unroll
-  for (int k = 0; k < Epilogue::tensor_count; ++k) {
+  for (int k = 0; k < Epilogue::tensor_count && epilogue.uses(k); ++k) {
     const auto along = [&](int axis) {
       return static_cast<std::uint32_t>(at[axis]) * epilogue.tensors[k].strides[axis];
     };
@@ -183,7 +183,7 @@ TENWELD_DEVICE void finish_strip(const direct_conv<T>& conv, const Epilogue& epi
              static_cast<std::uint32_t>(lesser(i * Length, last)) * epilogue.tensors[k].strides[channel_axis];
     });
 #pragma unroll
-    for (int k = 0; k < Epilogue::tensor_count; ++k)
+    for (int k = 0; k < Epilogue::tensor_count && epilogue.uses(k); ++k)
       firsts[k] += conv.strip_outputs * epilogue.tensors[k].strides[strip_axis];
   }
 }

@@ -38,21 +38,27 @@ class patch_loader {
   TENWELD_DEVICE patch_loader(const conv_tile& tile, const stage_layout& layout, std::byte* tables)
       : tile_(tile), layout_(layout), tables_(reinterpret_cast<tap_group_tables*>(tables)) {
     const multistage_conv& conv = tile.conv;
-    const int column_bits = log2_above(tile.gemm.columns);
+    const int column_bits = log2_above(conv.tf32x3 ? tile.gemm.padded_columns() : tile.gemm.columns);
     const int index = static_cast<int>(threadIdx.x) & ((1 << column_bits) - 1);
     const tile_place column = tile.column(index);
     int tap = tile.group;
 #pragma unroll
     for (int i = spatial_axes - 1; i >= 0; --i) tap = tap * conv.kernel[i] + tile.first_column[i] + column.at[i];
     column_chunk_ = tap * conv.chunks * conv.out_channels + tile.first_column[spatial_axes] + column.at[spatial_axes];
-    first_row_ = column.exists ? weight_batch * static_cast<int>(threadIdx.x >> column_bits) : 2 * max_stage_steps;
+    has_column_ = column.exists;
+    // 3xTF32 looks at each weight that it multiplies, so it gets zeros for the columns that pad the tile.
+    const bool copies = column.exists || (conv.tf32x3 && index < tile.gemm.padded_columns());
+    first_row_ = copies ? weight_batch * static_cast<int>(threadIdx.x >> column_bits) : 2 * max_stage_steps;
     row_step_ = kept(weight_batch * static_cast<int>(blockDim.x >> column_bits));
     first_target_ = stage_header_bytes + first_row_ * layout.weights_pitch + index * chunk_bytes;
+    if (tile.split == 0) return;
+    first_chunk_ = tile.first_stage() % tile.gemm.group_stages << layout.chunk_bits;
+    tap_group_ = static_cast<std::uint32_t>(tile.first_stage() / tile.gemm.group_stages);
   }
 
   /// All threads of the block call it, with a barrier since the last call.
   TENWELD_DEVICE void fill(std::byte* stage) {
-    if (first_chunk_ == 0) start_tap_group();
+    if (first_chunk_ == 0 || taps_ == 0) start_tap_group();
     const int chunks = lesser(1 << layout_.chunk_bits, tile_.conv.chunks - first_chunk_);
     const int steps = (chunks >> 1) * taps_;
     stage_weights(stage, 2 * steps);
@@ -177,7 +183,8 @@ class patch_loader {
 #pragma unroll
       for (int i = 0; i < weight_batch; ++i) {
         cp_async<chunk_bytes>(target + i * layout_.weights_pitch,
-                              reinterpret_cast<const std::byte*>(source + offsets[i]), i < 2 || row + i / 2 * 2 < rows);
+                              reinterpret_cast<const std::byte*>(source + offsets[i]), i < 2 || row + i / 2 * 2 < rows,
+                              sizeof(T) != 4 || has_column_);
       }
     }
   }
@@ -199,6 +206,7 @@ class patch_loader {
   const stage_layout& layout_;
   tap_group_tables* tables_;
   int column_chunk_;
+  bool has_column_;
   int first_row_;  // of the weights that this thread copies
   int row_step_;
   int first_target_;

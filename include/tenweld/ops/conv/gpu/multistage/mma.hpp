@@ -45,7 +45,8 @@ struct patch_mma : warp_mma<Mma> {
   TENWELD_DEVICE static int first_column() { return Mma::wide ? warp_index() % 2 * Mma::warp_columns : 0; }
 
   TENWELD_DEVICE explicit patch_mma(const conv_tile& tile) {
-    this->columns = kept(tile.gemm.columns);
+    this->columns = kept(tile.gemm.columns - first_column());
+    this->tf32x3 = tile.conv.tf32x3;
 #pragma unroll
     for (int i = 0; i < addressed_rows; ++i) {
       row_offsets[i] =
@@ -74,6 +75,10 @@ struct patch_mma : warp_mma<Mma> {
     };
     if constexpr (base::on_tensor_cores) {
       weights += (lane_index() % 8 + lane_index() / 16 * 8) * chunk_bytes + lane_index() / 8 % 2 * pitch;
+      if constexpr (Mma::tf32) {
+        if (this->tf32x3)
+          return for_each_step([&](int /*step*/, int offset) { add_exact_step(patch, offset, weights); });
+      }
       this->with_column_blocks([&]<int Blocks>(std::integral_constant<int, Blocks> /*blocks*/) {
         for_each_step([&](int /*step*/, int offset) { add_step<Blocks>(patch, offset, weights); });
       });
@@ -128,10 +133,15 @@ struct patch_mma : warp_mma<Mma> {
   TENWELD_DEVICE void add_step(const staged_patch& patch, int offset, const std::byte* weights) {
     operand_fragment rows[base::row_blocks];
 #pragma unroll
-    for (int i = 0; i < base::row_blocks; ++i) {
-      rows[i] = base::rounded(ldmatrix(patch.at(offset + row_offsets[i])));
-    }
+    for (int i = 0; i < base::row_blocks; ++i) rows[i] = base::rounded(ldmatrix(patch.at(offset + row_offsets[i])));
     this->template multiply<Blocks>(rows, [=](int block) { return ldmatrix(weights + block * 16 * chunk_bytes); });
+  }
+
+  TENWELD_DEVICE void add_exact_step(const staged_patch& patch, int offset, const std::byte* weights) {
+    operand_fragment rows[base::row_blocks];
+#pragma unroll
+    for (int i = 0; i < base::row_blocks; ++i) rows[i] = ldmatrix(patch.at(offset + row_offsets[i]));
+    this->multiply_tf32x3(rows, [=](int block) { return ldmatrix(weights + block * 16 * chunk_bytes); });
   }
 
   TENWELD_DEVICE void add_chunk(const staged_patch& patch, int offset, const std::byte* weights) {

@@ -1,6 +1,7 @@
 // Which part of a convolution a block computes. See ops/conv/plan/multistage_tiling.hpp for the terms.
 #pragma once
 
+#include "tenweld/gemm/gpu/activation.hpp"
 #include "tenweld/ops/conv/gpu/im2col.hpp"
 #include "tenweld/ops/conv/plan/multistage_tiling.hpp"
 
@@ -11,10 +12,11 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
-/// One launch. Blocks are numbered by column tile, then box, then group.
+/// One launch. Blocks are numbered by K split, then column tile, then box, then group.
 struct multistage_conv {
   multistage_gemm gemms[max_launch_gemms];
   int gemm_count;
+  divider splits;        ///< of K; each has a batch of outputs of its own
   divider column_tiles;  ///< of all the GEMMs
   divider box[spatial_axes + 1];
   divider grid[spatial_axes + 1];
@@ -25,6 +27,8 @@ struct multistage_conv {
   int out_channels;
   int chunks;  ///< an even number
   bool channels_inner;
+  bool tf32x3;
+  activation on_input;
   chunk_source x;
   im2col_layout im2col;
   const std::byte* weights;  ///< chunks, as [group][tap][chunk][output channel]
@@ -55,16 +59,18 @@ struct stage_layout {
 struct conv_tile {
   const multistage_conv& conv;
   const multistage_gemm& gemm;
+  std::uint32_t split;
   int group;
   int first_row[spatial_axes + 1];
   int first_column[spatial_axes + 1];
 
   TENWELD_DEVICE static conv_tile of_block(const multistage_conv& conv) {
     std::uint32_t rest = blockIdx.x;
+    const std::uint32_t split = conv.splits.split(rest);
     std::uint32_t column_tile = conv.column_tiles.split(rest);
     int index = conv.gemm_count - 1;
     while (static_cast<int>(column_tile) < conv.gemms[index].first_column_tile) --index;
-    conv_tile tile{conv, conv.gemms[index], 0, {}, {}};
+    conv_tile tile{conv, conv.gemms[index], split, 0, {}, {}};
 #pragma unroll
     for (int i = 0; i <= spatial_axes; ++i) {
       tile.first_row[i] = static_cast<int>(conv.grid[i].split(rest) * conv.box[i].divisor());
@@ -78,6 +84,12 @@ struct conv_tile {
     }
     tile.first_column[spatial_axes] = static_cast<int>(column_tile) * tile.gemm.tile_channels;
     return tile;
+  }
+
+  /// Of this K split, or of the next.
+  [[nodiscard]] TENWELD_DEVICE int first_stage(std::uint32_t later = 0) const {
+    return static_cast<int>(
+        conv.splits.quotient((split + later) * static_cast<std::uint32_t>(gemm.tap_groups * gemm.group_stages)));
   }
 
   /// Within the tile.

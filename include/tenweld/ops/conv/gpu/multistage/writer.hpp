@@ -28,7 +28,7 @@ class tile_writer {
         entries_(rows() + tile.gemm.padded_columns()),
         sums_(reinterpret_cast<Sum*>(sums)),
         offsets_(reinterpret_cast<std::int64_t*>(tables)),
-        masks_(reinterpret_cast<std::uint32_t*>(offsets_ + entries_ * Epilogue::tensor_count)),
+        masks_(reinterpret_cast<std::uint32_t*>(offsets_ + entries_ * epilogue.used)),
         column_starts_(reinterpret_cast<int*>(masks_ + entries_)) {}
 
   // All threads of the block call these three in turn, with barriers between.
@@ -150,7 +150,8 @@ class tile_writer {
       }
     }
     at[channel_axis] = first_channel();
-    at[batch_axis] = tile_.first_row[spatial_axes] + row.at[spatial_axes];
+    at[batch_axis] =
+        tile_.first_row[spatial_axes] + row.at[spatial_axes] + static_cast<int>(tile_.split) * tile_.conv.batch;
     describe(index, at, mask);
   }
 
@@ -191,9 +192,10 @@ class tile_writer {
       const int own_value = fold == 0 ? place : 0;
       const int value_pitch = fold == 0 ? 0 : line_value_bytes;
       const std::uint32_t own_mask = masks_[own_entry];
-      std::int64_t own_offsets[Epilogue::tensor_count];
+      std::int64_t own_offsets[Epilogue::tensor_count] = {};
 #pragma unroll
-      for (int k = 0; k < Epilogue::tensor_count; ++k) own_offsets[k] = offsets_[k * entries_ + own_entry];
+      for (int k = 0; k < Epilogue::tensor_count && epilogue_.uses(k); ++k)
+        own_offsets[k] = offsets_[k * entries_ + own_entry];
 
 #pragma unroll 1
       for (int first = static_cast<int>(threadIdx.x) >> place_bits; first < lines_.count; first += batch * line_step) {

@@ -2,14 +2,16 @@
 // while it writes the last.
 #pragma once
 
+#include "tenweld/gemm/gpu/sm90/mma_sync_mainloop.hpp"
 #include "tenweld/gemm/gpu/sm90/writer.hpp"
 #include "tenweld/ops/conv/gpu/sm90_tma/gatherer.hpp"
-#include "tenweld/ops/conv/plan/candidates.hpp"
+#include "tenweld/ops/conv/plan/kernel_plan.hpp"
 
 #if TENWELD_HAS_CUDA
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 #include <utility>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
@@ -19,10 +21,10 @@ inline constexpr int element_lists_start = tma_pipeline::bytes + consumer_warps 
 inline constexpr int tma_conv_bytes = element_lists_start + producer_warps * element_list_bytes;
 
 template <class Mma, class Epilogue>
-__global__ void __launch_bounds__(sm90_thread_bound, 1)
+__global__ void __launch_bounds__(any_sm90_thread_bound, 1)
     sm90_tma_conv_kernel([[maybe_unused]] const __grid_constant__ tma_conv conv,
                          [[maybe_unused]] const __grid_constant__ Epilogue epilogue) {
-  if constexpr (compiling_for_hopper) {
+  if constexpr (compiling_for_sm90) {
     extern __shared__ __align__(1024) std::byte sm90_memory[];
     const bool gathers = conv.im2col.size != 0;
     const auto produce = [&](tma_pipeline& pipeline) {
@@ -33,25 +35,23 @@ __global__ void __launch_bounds__(sm90_thread_bound, 1)
         tile.copy_stages<typename Mma::element>(pipeline);
       });
     };
-    const tma_pipeline::signals who{gathers ? producer_warps * warp_size : 1, uses_wgmma<Mma> ? 1 : warp_size};
-    tma_pipeline::run(sm90_memory, conv.tile.stage_bytes(), who, produce, [&](tma_pipeline& pipeline) {
-      std::byte* const own = sm90_memory + tma_pipeline::bytes + warp_index() * fragment_bytes;
-      tma_tile::for_each(conv, [&](const tma_tile& tile) {
-        sm90_accumulator<Mma> sums;
-        sums.template compute<operand_layout::k_major, operand_layout::interleaved>(pipeline, tile);
-        fragment_writer(tma_tile_output(tile), epilogue, own).write(sums, conv.tile, conv.splits);
-      });
-    });
+    const tma_pipeline::signals who{gathers ? producer_warps * warp_size : 1,
+                                    uses_wgmma<Mma> && compiling_for_hopper ? 1 : warp_size};
+    tma_pipeline::run(
+        sm90_memory, conv.tile.stage_bytes(!uses_wgmma<Mma> && compiling_for_hopper), who, produce,
+        [&](tma_pipeline& pipeline) TENWELD_WGMMA_LAMBDA {
+          std::byte* const own = sm90_memory + tma_pipeline::bytes + warp_index() * fragment_bytes;
+          tma_tile::for_each(conv, [&](const tma_tile& tile) TENWELD_WGMMA_LAMBDA {
+            std::conditional_t<compiling_for_hopper, sm90_accumulator<Mma>, mma_sync_accumulator<Mma>> sums;
+            sums.template compute<operand_layout::k_major, operand_layout::interleaved>(pipeline, tile);
+            fragment_writer(tma_tile_output(tile), epilogue, own).write(sums, conv.tile, conv.cluster_blocks);
+          });
+        });
   }
 }
 
-template <class Epilogue>
-using sm90_tma_conv_pointer = void (*)(tma_conv, Epilogue);
-
-/// Null if there is none for these types. A caller takes it once, both to ask `caps_for` and to launch: in a program
-/// with files for sm_90 and for sm_90a, each function may name another copy.
 template <class T, class Epilogue>
-sm90_tma_conv_pointer<Epilogue> sm90_tma_conv_for([[maybe_unused]] bool tf32) {
+sm90_kernel<tma_conv, Epilogue> sm90_tma_conv_for([[maybe_unused]] bool tf32) {
   if constexpr (Epilogue::length == 4) {
     return with_mma_policy<T, true>(tf32,
                                     []<class Mma>(Mma /*policy*/) { return &sm90_tma_conv_kernel<Mma, Epilogue>; });
@@ -75,18 +75,8 @@ inline CUtensorMap map_of_weights(const char* op, const conv_problem& problem, c
                    CU_TENSOR_MAP_SWIZZLE_NONE);
 }
 
-/// Whether each four neighbouring results of a GEMM are whole, and aligned in every tensor.
 template <class Epilogue>
-bool has_vecs(const tma_conv& conv, const tma_gemm& gemm, const Epilogue& epilogue) {
-  if (conv.channels_inner) return conv.out_channels % 4 == 0 && epilogue.allows_vecs_along(channel_axis);
-  const phase_group& axis = gemm.axes[0];
-  const bool adjacent = axis.out_step == 1 << gemm.bits.wide && (axis.out_step == 1 || axis.phase_step == 1);
-  return adjacent && (axis.out_first | conv.out[0] | axis.positions * axis.out_step) % 4 == 0 &&
-         epilogue.allows_vecs_along(0);
-}
-
-template <class Epilogue>
-void launch_sm90_tma(const char* op, const gpu& device, sm90_tma_conv_pointer<Epilogue> kernel, const kernel_plan& plan,
+void launch_sm90_tma(const char* op, const gpu& device, sm90_kernel<tma_conv, Epilogue> kernel, const kernel_plan& plan,
                      const chunk_source& x, const void* weights, const Epilogue& epilogue) {
   const conv_problem problem = plan.summed();
   const tma_tiling& tiling = plan.tma;
@@ -97,10 +87,14 @@ void launch_sm90_tma(const char* op, const gpu& device, sm90_tma_conv_pointer<Ep
   if (plan.input == input_path::im2col) conv.im2col = im2col_layout::of(plan.piece.problem, x);
   conv.tile = plan.tile;
   conv.blocks = divider(multiprocessors);
+  const int cluster = plan.has_partials ? 1 : plan.splits;
   conv.splits = divider(plan.splits);
+  conv.cluster_blocks = divider(cluster);
+  conv.split_batches = plan.has_partials ? static_cast<int>(problem.batch) : 0;
   conv.in_channels = static_cast<int>(problem.in_channels);
   conv.out_channels = static_cast<int>(problem.out_channels);
   conv.k_blocks = divider(divide_up(problem.in_channels, tiling.element.k_block_length()));
+  conv.tf32x3 = plan.tf32x3;
   conv.channels_inner = plan.channels_inner;
   for (int i = 0; i < spatial_axes; ++i) {
     conv.out[i] = static_cast<int>(problem.axes[i].out);
@@ -113,7 +107,7 @@ void launch_sm90_tma(const char* op, const gpu& device, sm90_tma_conv_pointer<Ep
     for (int i = 0; i < conv.gemm_count; ++i) {
       tma_gemm& gemm = conv.gemms[i] = tiling.gemms[first + static_cast<std::size_t>(i)];
       gemm.first_column_tile = std::exchange(column_tiles, column_tiles + gemm.column_tiles);
-      gemm.has_vecs = has_vecs(conv, gemm, epilogue);
+      gemm.has_vecs = gemm.has_vecs && epilogue.allows_vecs_along(plan.channels_inner ? channel_axis : 0);
       rows = greater(rows, gemm.rows);
       conv.weights[i] = map_of_weights(op, problem, tiling.element, weights, gemm.bits);
       if (conv.im2col.size == 0)
@@ -125,8 +119,8 @@ void launch_sm90_tma(const char* op, const gpu& device, sm90_tma_conv_pointer<Ep
     // Blocks that start early land in any order. Narrow tiles that share their rows need to be neighbours.
     const bool starts_early =
         conv.tile.columns > fragment_columns || conv.gemms[0].column_tiles == 1 || plan.splits > 1;
-    const std::int64_t blocks = plan.splits > 1 ? conv.tiles : lesser<std::int64_t>(conv.tiles, multiprocessors);
-    launch(op, device, kernel, {blocks, sm90_threads, tma_conv_bytes, starts_early, plan.splits}, conv, epilogue);
+    const std::int64_t blocks = cluster > 1 ? conv.tiles : lesser<std::int64_t>(conv.tiles, multiprocessors);
+    launch(op, device, kernel, {blocks, sm90_threads, tma_conv_bytes, starts_early, cluster}, conv, epilogue);
   }
 }
 

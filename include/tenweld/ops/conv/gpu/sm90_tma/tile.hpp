@@ -26,20 +26,24 @@ struct tma_conv {
   divider column_tiles;  ///< of all the GEMMs
   divider row_tiles;     ///< of the longest
   divider blocks;
-  divider splits;    ///< of K, among the blocks of a cluster; with several, a block has only one tile
-  divider k_blocks;  ///< of a tap
+  divider splits;          ///< of K
+  divider cluster_blocks;  ///< that add up their K splits; with several, a block has only one tile
+  divider k_blocks;        ///< of a tap
   std::uint32_t tiles;
   int out[spatial_axes];
   int kernel[spatial_axes];
   int in_channels;
   int out_channels;
+  int split_batches;  ///< from one K split's outputs to the next's, if they are partial sums in global memory
   bool channels_inner;
+  bool tf32x3;
 };
 
 struct tma_tile {
   const tma_conv& conv;
   std::uint32_t first_stage = 0;  ///< stages go through the K blocks of each tap in turn
   int stage_count = 0;
+  int split = 0;
   int gemm_index = 0;
   int group = 0;
   int first_row = 0;
@@ -58,7 +62,9 @@ struct tma_tile {
 
   [[nodiscard]] TENWELD_DEVICE const tma_gemm& gemm() const { return conv.gemms[gemm_index]; }
   [[nodiscard]] TENWELD_DEVICE const tile_shape& shape() const { return conv.tile; }
+  [[nodiscard]] TENWELD_DEVICE static bool has_column(int /*column*/) { return true; }
   [[nodiscard]] TENWELD_DEVICE int depth() const { return conv.in_channels; }
+  [[nodiscard]] TENWELD_DEVICE bool is_tf32x3() const { return conv.tf32x3; }
   TENWELD_DEVICE void prepare(std::byte* /*stage*/) const {}
   [[nodiscard]] TENWELD_DEVICE bool has_row(int row) const {
     return row < lesser(gemm().tile_rows, gemm().rows - first_row);
@@ -124,6 +130,7 @@ struct tma_tile {
  private:
   TENWELD_DEVICE tma_tile(const tma_conv& whole, std::uint32_t index) : conv(whole) {
     const std::uint32_t k_split = conv.splits.split(index);
+    split = static_cast<int>(k_split);
     // GEMMs differ in length, so each round shifts them among the blocks.
     std::uint32_t rest = conv.column_tiles.quotient(index);
     std::uint32_t shifted_index = index + conv.blocks.quotient(rest * conv.column_tiles.divisor());
@@ -173,7 +180,7 @@ class tma_tile_output {
       }
     }
     at[channel_axis] = tile_.group * tile_.conv.out_channels + tile_.first_channel;
-    at[batch_axis] = static_cast<int>(rest);
+    at[batch_axis] = static_cast<int>(rest) + tile_.split * tile_.conv.split_batches;
     return mask;
   }
 

@@ -34,18 +34,28 @@ class gradient_tile {
   TENWELD_DEVICE explicit gradient_tile(const tma_gradient& job)
       : job_(job),
         split_(blockIdx.x),
-        first_plane_(static_cast<int>(job.column_tiles.split(split_)) * (mn_major_tile.columns / side)),
-        first_row_(static_cast<int>(job.row_tiles.split(split_)) * mn_major_tile.rows),
+        first_plane_(static_cast<int>(job.column_tiles.split(split_)) * (shape().columns / side)),
+        first_row_(static_cast<int>(job.row_tiles.split(split_)) * shape().rows),
         group_(static_cast<int>(job.groups.split(split_))),
-        pixels_(job.shape.pixels_of(split_)) {}
+        pixels_(job.shape.pixels_of(split_)),
+        stage_count(divide_up(pixels_.end - pixels_.begin, side)) {}
+
+  [[nodiscard]] TENWELD_DEVICE static constexpr tile_shape shape() { return mn_major_tile(!uses_wgmma<Mma>); }
+  [[nodiscard]] TENWELD_DEVICE bool has_row(int row) const { return first_row_ + row < job_.out_channels; }
+  [[nodiscard]] TENWELD_DEVICE bool has_column(int column) const {
+    return first_plane_ + column / side < job_.column_planes;
+  }
+  TENWELD_DEVICE static void prepare([[maybe_unused]] std::byte* stage) {
+    if constexpr (!short_floating<T>) transpose_planes(stage, 0, (shape().rows + shape().columns) / side);
+  }
 
   /// Each lane copies one plane. Those past the last row or column are left as they are.
   TENWELD_DEVICE void fill_stages(tma_pipeline& pipeline) const {
-    constexpr int row_planes = mn_major_tile.rows / side;
+    constexpr int row_planes = shape().rows / side;
     const bool has_rows = lane_index() < row_planes;
     const int plane = lane_index() - row_planes;
-    const bool copies = has_rows ? first_row_ + lane_index() * side < job_.out_channels
-                                 : plane < mn_major_tile.columns / side && first_plane_ + plane < job_.column_planes;
+    const bool copies = has_rows ? has_row(lane_index() * side)
+                                 : plane < shape().columns / side && first_plane_ + plane < job_.column_planes;
     const int bytes = __popc(__ballot_sync(all_lanes, copies ? 1 : 0)) * plane_bytes<T>;
     auto tap = static_cast<std::uint32_t>(first_plane_ + greater(plane, 0));
     const int channel = static_cast<int>(job_.planes_per_tap.split(tap)) * side;
@@ -83,7 +93,7 @@ class gradient_tile {
       sum = pair.x;
       next = pair.y;
     });
-    sums.add(pipeline, divide_up(pixels_.end - pixels_.begin, side));
+    sums.add(pipeline, *this);
     for_each_pair(target, sums, [](float2* kept_pair, bool exists, float sum, float next) {
       if (exists) *kept_pair = {sum, next};
     });
@@ -115,6 +125,9 @@ class gradient_tile {
   int first_row_;
   int group_;
   gradient_geometry::pixel_range pixels_;
+
+ public:
+  const int stage_count;
 };
 
 template <class Mma>
@@ -125,15 +138,14 @@ __global__ void __launch_bounds__(sm90_thread_bound, 1)
     extern __shared__ __align__(1024) std::byte sm90_memory[];
     const gradient_tile<Mma> tile(job);
     tma_pipeline::run(
-        sm90_memory, mn_major_tile.stage_bytes(), {1, uses_wgmma<Mma> ? 1 : warp_size},
+        sm90_memory, tile.shape().stage_bytes(!uses_wgmma<Mma>), {1, uses_wgmma<Mma> ? 1 : warp_size},
         [&](tma_pipeline& pipeline) { tile.fill_stages(pipeline); },
         [&](tma_pipeline& pipeline) { tile.add_to(target, pipeline); });
   }
 }
 
-using sm90_tma_gradient_pointer = void (*)(tma_gradient, gradient_squares);
+using sm90_tma_gradient_pointer = sm90_kernel<tma_gradient, gradient_squares>;
 
-/// As sm90_tma_conv_for.
 template <class T>
 sm90_tma_gradient_pointer sm90_tma_gradient_for([[maybe_unused]] bool tf32) {
   if constexpr (sizeof(T) < 8) {

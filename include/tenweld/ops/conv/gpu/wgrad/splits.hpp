@@ -1,4 +1,4 @@
-// What the kernels for the weights' gradient share: the places of pixels and taps, and the reduction of K splits.
+// What the kernels for the weights' gradient share: the places of pixels and taps, and where their sums go.
 #pragma once
 
 #include "tenweld/backend/gpu/evaluator.hpp"
@@ -152,30 +152,6 @@ struct gradient_target {
     visit(writer<compute_t<T>>{first, taps.divisor() * channels.divisor(), channels.divisor(), 1});
   }
 };
-
-/// 2^sharing_bits threads share each sum.
-template <class T>
-__global__ void __launch_bounds__(gpu_tuning::block_threads)
-    reduce_gradient_kernel(const __grid_constant__ gradient_target<T> target, std::int64_t splits, int sharing_bits) {
-  __shared__ compute_t<T> shares[gpu_tuning::block_threads];
-  const std::uint32_t width = gpu_tuning::block_threads >> sharing_bits;
-  std::uint32_t index = blockIdx.x * width + (threadIdx.x & (width - 1));
-  compute_t<T> sum = 0;
-#pragma unroll 4
-  for (std::int64_t k_split = threadIdx.x / width; index < target.size && k_split < splits;
-       k_split += 1 << sharing_bits) {
-    sum += target.splits[k_split * target.size + index];
-  }
-  shares[threadIdx.x] = sum;
-  __syncthreads();
-  if (threadIdx.x >= width || index >= target.size) return;
-  for (std::uint32_t other = threadIdx.x + width; other < gpu_tuning::block_threads; other += width) {
-    sum += shares[other];
-  }
-  const std::uint32_t channel = target.channels.split(index);
-  const std::uint32_t tap = target.taps.split(index);
-  target.result_writer().put(index, tap, channel, sum);
-}
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend
 
