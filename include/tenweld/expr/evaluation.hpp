@@ -18,16 +18,14 @@ struct recipe_node {
 class evaluation {
  public:
   /// `roots` are the distinct recipes that the op reads.
-  explicit evaluation(const std::vector<const recipe_node*>& roots) : is_outermost_(current == nullptr) {
-    if (!is_outermost_) return;
+  explicit evaluation(const std::vector<const recipe_node*>& roots) : outer_(current) {
+    if (outer_ != nullptr) return;
     count_readers(roots);
     current = this;
   }
   evaluation(const evaluation&) = delete;
   evaluation& operator=(const evaluation&) = delete;
-  ~evaluation() {
-    if (is_outermost_) current = nullptr;
-  }
+  ~evaluation() { current = outer_; }
 
   /// Whether other expressions read it too, so that it must go through memory.
   [[nodiscard]] static bool is_shared(const recipe_node* recipe) {
@@ -71,7 +69,7 @@ class evaluation {
   }
 
   static inline thread_local evaluation* current = nullptr;
-  bool is_outermost_;
+  evaluation* outer_;
   std::vector<entry> entries_;
 };
 
