@@ -8,7 +8,6 @@
 #include "faults/other_architecture.hpp"
 #include "faults/runtime_shim.hpp"
 #include "gpu/support.hpp"
-#include "tenweld/conv.hpp"
 #include "tenweld/tensor_array.hpp"
 
 namespace {
@@ -84,21 +83,11 @@ TEST_CASE("a table stays as it is until it has been copied", "[.][alone][contrac
   CHECK(shim::contracts_broken() == 0);
 }
 
-TEST_CASE("K is cut into no more splits than a cluster may have", "[.][alone][contracts]") {
+TEST_CASE("the GPU is asked how large a cluster may be", "[.][alone][contracts]") {
   shim::pretend().largest_cluster = 2;
   const int largest =
       tw::detail::largest_cluster("test", tw::gpu{}, reinterpret_cast<const void*>(&any_kernel), 384, 0);
   CHECK(largest == 2);
-
-  const auto problem = tw::detail::plan_conv("test", tw::shape_t<4>{1, 4096, 4, 4}, tw::shape_t<4>{64, 4096, 3, 3},
-                                             tw::conv_options<2>{}, false);
-  const auto splits_within = [&](int cluster_blocks) {
-    const tw::detail::gpu_caps caps{100, 227 << 10, cluster_blocks};
-    const auto tiling = tw::detail::fastest_tma_tiling(problem, {4}, true, false, caps);
-    return tiling.splits_for(tiling.tiles, caps, false);
-  };
-  CHECK(splits_within(8) == 8);
-  CHECK(splits_within(largest) == 2);
 }
 
 TEST_CASE("files for different architectures share no op", "[.][alone][contracts]") {

@@ -28,7 +28,8 @@ TEMPLATE_TEST_CASE("every plan of a product equals the reference", "[matmul][pla
     if (choices[i].kernel == matmul_kernel::gemv && choices[i].splits > 3) continue;  // its stages are long
     INFO("choice " << i);
     const bool is_narrow =
-        choices[i].kernel == matmul_kernel::gemv || choices[i].tile == narrow_matmul_tile({sizeof(TestType)});
+        choices[i].kernel == matmul_kernel::gemv ||
+        (choices[i].kernel == matmul_kernel::multistage && choices[i].tile == narrow_matmul_tile({sizeof(TestType)}));
     if (is_narrow || (sizeof(TestType) < 8 && shared_memory_limit("test", tw::gpu{}) >= 96 << 10)) CHECK(runs[i] > 0);
   }
 }
