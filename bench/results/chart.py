@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 from runs import Results, by_group, summarize
 
-WIDTH, LEFT, LONGEST_BAR, TOP, PITCH = 860, 260, 330, 12, 30
+WIDTH, LEFT, LONGEST_BAR, TOP, PITCH = 920, 320, 330, 12, 30
 
 # The sweep looks for cliffs, and the others' peers are plain loops and launches, not libraries.
 UNCHARTED = {"sweep", "latency", "array"}

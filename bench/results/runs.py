@@ -94,12 +94,24 @@ def read_files(paths: Iterable[Path]) -> Results:
     return Results([rows[key] for key in sorted(rows)], contexts)
 
 
+def with_portable(results: Results, portable: Results) -> Results:
+    """Adds the `layers` rows of a build without sm_90a as a family of their own, beside the peers of either run."""
+    known = {(row.device, row.case): row.samples for row in results.rows if row.family == "layers"}
+    added = [
+        Row(row.device, "layers, portable", row.case, known.get((row.device, row.case), {}) | row.samples, row.failure)
+        for row in portable.rows
+        if row.family == "layers"
+    ]
+    return Results(sorted(results.rows + added, key=lambda row: (row.device, row.family)), results.contexts)
+
+
 def by_group(rows: Iterable[Row], device: str) -> dict[str, list[Row]]:
     """A group is a family, but that the transposed and the ordinary layers are taken apart."""
     groups: dict[str, list[Row]] = defaultdict(list)
     for row in rows:
         if row.device == device:
-            groups[f"layers, {row.case.split('_')[0]}" if row.family == "layers" else row.family].append(row)
+            is_layer = row.family.startswith("layers")
+            groups[f"{row.family}, {row.case.split('_')[0]}" if is_layer else row.family].append(row)
     return groups
 
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from chart import render_chart
 from page import render_page
-from runs import read_files
+from runs import read_files, with_portable
 
 # No benchmark's JSON has these figures, so the page keeps what it has from here on.
 KEPT_HEADING = "\n## Compile time\n"
 
 
-def write(reports: list[Path], folder: Path) -> None:
-    results = read_files(reports)
+def write(reports: list[Path], portable: list[Path], folder: Path) -> None:
+    results = with_portable(read_files(reports), read_files(portable))
     if not results.rows:
         raise ValueError("the files hold no benchmarks")
     folder.mkdir(parents=True, exist_ok=True)
@@ -26,11 +26,14 @@ def write(reports: list[Path], folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("reports", nargs="+", type=Path, metavar="JSON", help="what --benchmark_out wrote")
+    parser.add_argument(
+        "--portable", action="append", default=[], type=Path, metavar="JSON", help="layers, from a build without sm_90a"
+    )
     docs = Path(__file__).resolve().parents[2] / "docs"
     parser.add_argument("--into", type=Path, default=docs, metavar="FOLDER", help="default: the project's docs")
     arguments = parser.parse_args()
     try:
-        write(arguments.reports, arguments.into)
+        write(arguments.reports, arguments.portable, arguments.into)
     except (OSError, ValueError) as failure:
         parser.exit(1, f"{parser.prog}: {failure}\n")
 

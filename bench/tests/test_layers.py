@@ -104,11 +104,15 @@ class Layers(unittest.TestCase):
         ]
         (self.folder / "run.json").write_text(json.dumps(report | {"benchmarks": ours + twice}))
         (self.folder / "results.md").write_text("old\n## Compile time\nkept\n")
-        self.assertEqual(self.run_here(sys.executable, "-B", WRITE, "run.json", "--into=.").stderr, "")
+        slower = [run | {"real_time": 4 * run["real_time"]} for run in ours]
+        (self.folder / "portable.json").write_text(json.dumps(report | {"benchmarks": slower}))
+        written = self.run_here(sys.executable, "-B", WRITE, "run.json", "--portable=portable.json", "--into=.")
+        self.assertEqual(written.stderr, "")
 
         page = (self.folder / "results.md").read_text(encoding="utf-8")
         escaped = name.replace("|", "\\|")
         self.assertIn(f"| layers, ordinary | 2 | 0 | 2.00 | 2.00 | 2.00 | `` ordinary_{escaped}_f32_", page)
+        self.assertIn("| layers, portable, ordinary | 2 | 2 | 0.500 |", page)
         self.assertTrue(page.startswith("# Results") and page.endswith("\n## Compile time\nkept\n"))
         self.assertIn(name, "".join(ElementTree.parse(self.folder / "speed.svg").getroot().itertext()))
 
