@@ -174,7 +174,26 @@ TEST_CASE("variances are accurate when the mean is large", "[reduce]") {
   CHECK_ELEMENTS(tw::var(x, -1, tw::keepdims), {0.25F});
   const auto zero = tw::zeros<float>({1}, test::device{});
   CHECK_NEAR(1e-4, tw::layer_norm(matrix<float>(1, {8191, 8191, 8193, 8193}), -1, 1e-5) + zero, {-1, -1, 1, 1});
+  CHECK_NEAR(1e-4, tw::layer_norm(matrix<float>(1, {16777216, 16777218}), -1, 1e-5) + zero, {-1, 1});
+  for (const float constant : {1000.1F, 12345.678F, 1000000.1F}) {
+    const auto row = tw::full<float>({1, 1, 768}, constant, test::device{});
+    CHECK_NEAR(1e-4, tw::layer_norm(row, -1, 1e-5) + zero, line(768));
+  }
   CHECK_FAILS(tw::value_error, "eps", tw::layer_norm(x, -1, -1));
+}
+
+TEST_CASE("a fused reduction tells lazy inputs apart, wherever they are sliced", "[reduce]") {
+  const auto padded = [](float value) { return tw::pad(tw::full<float>({600}, value, test::device{}), 0, 1, 1); };
+  const auto ones = padded(1);
+  const auto fives = padded(5);
+  const auto mean_at = [](const auto& e, std::int64_t first) {
+    return tw::mean(tw::slice(e, tw::range{first, first + 32}), 0, tw::keepdims);
+  };
+  for (std::int64_t first = 1; first < 560; ++first) {
+    CAPTURE(first);
+    CHECK_ELEMENTS(mean_at(ones, first) - mean_at(fives, 1), {-4});
+    CHECK_ELEMENTS(mean_at(ones, 1) - mean_at(fives, first), {-4});
+  }
 }
 
 TEST_CASE("16-bit floats stay in float until they are stored", "[reduce]") {

@@ -42,10 +42,13 @@ auto over_rms(const char* op, const X& x, unsigned axes, double eps) {
   return x * rsqrt(first_moment(op, square(x), axes) + checked_eps(op, eps));
 }
 
-/// In moment_t.
+/// In moment_t. As in `lazy_var`, the mean of the deviations is what rounding did to the mean.
 template <tensor_like X>
 auto standardized(const char* op, const X& x, unsigned axes, double eps) {
-  return over_rms(op, x - first_moment(op, x, axes), axes, eps);
+  const auto deviations = x - first_moment(op, x, axes);
+  const auto error = first_moment(op, deviations, axes);
+  const auto variance = relu(first_moment(op, square(deviations), axes) - square(error));
+  return (deviations - error) * rsqrt(variance + checked_eps(op, eps));
 }
 
 /// `group_norm`, with the channels on `axis`.

@@ -102,6 +102,8 @@ struct stage_table {
   entry stages[max_stages];
   operand operands[max_staged_operands + 1];  ///< one is spare, for merging axes
   loop nest{{nullptr, 0}, operands, 0, 0};    ///< over what each reduction reads
+  /// The recipe of each pending operand. Until that is computed, the operand's `data` is an offset into its result.
+  const void* recipe_of[max_staged_operands] = {};
   lines shape;
   bool writes_once = false;  ///< the outputs have one element for each line
 
@@ -126,8 +128,8 @@ struct stage_table {
 
   [[nodiscard]] bool read_the_same(slot_source a, slot_source b) const {
     if (a.is_total != b.is_total) return false;
-    return a.is_total ? stages[a.index].same_as == stages[b.index].same_as
-                      : same_elements(operands[a.index], operands[b.index]);
+    if (a.is_total) return stages[a.index].same_as == stages[b.index].same_as;
+    return recipe_of[a.index] == recipe_of[b.index] && same_elements(operands[a.index], operands[b.index]);
   }
 };
 
@@ -159,8 +161,9 @@ class unfolding : public stage_table {
       if (first == i) {
         own.result = evaluation::result_of<storage<Device>>(own.recipe, [&] { return own.compute(op, device, own); });
       }
+      std::byte*& data = operands[own.index].data;
       if (const auto& result = waiting_[first].result)
-        operands[own.index].data = static_cast<std::byte*>(result->data()) + own.offset;
+        data = static_cast<std::byte*>(result->data()) + reinterpret_cast<std::intptr_t>(data);
     }
   }
 
@@ -169,7 +172,6 @@ class unfolding : public stage_table {
     const recipe_node* recipe;
     storage_ptr<Device> (*compute)(const char* op, const Device& device, const waiting& own);
     int index;
-    std::ptrdiff_t offset;
     storage_ptr<Device> result;
   };
 
@@ -191,7 +193,10 @@ class unfolding : public stage_table {
         const auto compute = [](const char* op, const Device& device, const waiting& own) {
           return static_cast<const Recipe*>(own.recipe)->compute(op, device);
         };
-        waiting_[waiting_count_++] = {recipe, compute, source, x.data - reinterpret_cast<const std::byte*>(recipe), {}};
+        waiting_[waiting_count_++] = {recipe, compute, source, {}};
+        recipe_of[source] = recipe;
+        const std::intptr_t offset = x.data - reinterpret_cast<const std::byte*>(recipe);
+        operands[source].data = static_cast<std::byte*>(const_cast<void*>(address_of(offset)));
       }
       return true;
     }
@@ -255,7 +260,7 @@ class unfolding : public stage_table {
     }
     if (nest.size() == 0 || !(whole || writes_once) || nest.operand_count == nest.output_count) return false;
     check_outputs_distinct(op, written, wanted);
-    if (clobbers()) return false;
+    if (outputs_clobber_inputs(nest)) return false;
 
     shape = arrange_lines(nest, chosen, largest_input(nest), false);
     merge();

@@ -65,6 +65,8 @@ template <tensor_like Sorted, tensor_like Values>
   static_assert(is_a_line, "tenweld: searchsorted searches a tensor of rank 1. Use map_fn to search each row.");
   if constexpr (is_a_line && impl::on_one_device<Sorted, Values>()) {
     using T = impl::searched_as<value_t<Sorted>, value_t<Values>>;
+    static_assert(!detail::floating<T> || detail::floating<value_t<Sorted>> || detail::floating<value_t<Values>>,
+                  "tenweld: no integer type holds both uint64 and signed values. Cast one side of searchsorted.");
     const detail::take_plan plan = detail::plan_take(op, sorted.shape(), values.shape(), 0);
     auto found = impl::gather_along(op, impl::search_keys<T>(op, sorted), 0, plan.values,
                                     impl::search_keys<T>(op, values), fill{0});
