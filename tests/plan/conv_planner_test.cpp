@@ -142,3 +142,12 @@ TEST_CASE("layers get the kernels that were made for them", "[plan]") {
   CHECK_THAT(plan_text(false, 1, 1, 1024, 1024, axis_of(false, 4, 3, 1, 1), hopper), contains("after swap_ab"));
   CHECK_THAT(plan_text(false, 8, 1, 21, 21, axis_of(false, 64, 16, 8, 4), hopper), contains("after split_filter"));
 }
+
+TEST_CASE("packed weights are as large as a plan reads, though its rewrite pads K", "[plan]") {
+  const conv_problem problem{false, false, 1, 1, 2, 47, {axis_of(false, 1124, 7, 2, 0), {}, {}}};
+  const auto plan =
+      plan_for(call_of(problem, 2, false), hopper,
+               {conv_rewrite::im2col, kernel_choice{conv_kernel::sm90_tma, input_path::in_place, {128, 64}}});
+  const auto read = plan ? weight_chunk_bytes(plan->kernels.at(0).piece.problem, {2}) : 0;
+  CHECK(weight_chunk_bytes(over_im2col(problem), {2}) == read);
+}

@@ -245,8 +245,11 @@ storage_ptr<gpu> pack_conv_weights(const char* op, const gpu& device, const conv
                                    const conv_weights<T>& w, weight_forms<gpu>& forms) {
   gpu_backend::check_weight_count(op, problem);
   const bool is_gemm = fits_gemm(problem, {sizeof(T)}) && problem.in_channels > 1;
-  return forms.get({1, is_gemm ? 1 : 0, 1, 1},
-                   [&](bool& /*is_kept*/) { return gpu_backend::pack_for(op, device, problem, w, is_gemm); });
+  auto packed = forms.get({1, is_gemm ? 1 : 0, 1, 1},
+                          [&](bool& /*is_kept*/) { return gpu_backend::pack_for(op, device, problem, w, is_gemm); });
+  const device_scope scope(op, device);
+  gpu_backend::publish_weights(op, device);
+  return packed;
 }
 
 /// Queues a convolution of which nothing is empty. The epilogue's outputs overlap neither `x` nor `w`.

@@ -11,6 +11,14 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
+/// Waits for weights that were just packed under `cudaStreamPerThread`, since other threads that share them would not
+/// follow this thread's stream. A capture cannot wait.
+inline void publish_weights(const char* op, const gpu& device) {
+  const cudaStream_t stream = stream_of(device);
+  if (stream == cudaStreamPerThread && !capture_of(op, stream).under_way)
+    check(op, "cudaStreamSynchronize", cudaStreamSynchronize(stream));
+}
+
 template <class T>
 class weight_source {
  public:
@@ -41,12 +49,9 @@ class weight_source {
 
   /// What a capture packs does not exist until its graph runs, so it is not kept.
   storage_ptr<gpu> pack_to_keep(const filter_rewrite& filter, form own, bool& is_kept) const {
-    const cudaStream_t stream = stream_of(job_.device);
-    is_kept = !capture_of(job_.op, stream).under_way;
+    is_kept = !capture_of(job_.op, stream_of(job_.device)).under_way;
     storage_ptr<gpu> packed = pack(is_kept ? job_.forms->device() : job_.device, filter, own);
-    // Other threads that share the weights would not follow this thread's stream.
-    if (is_kept && stream == cudaStreamPerThread)
-      check(job_.op, "cudaStreamSynchronize", cudaStreamSynchronize(stream));
+    publish_weights(job_.op, job_.device);
     return packed;
   }
 

@@ -40,12 +40,12 @@ struct gpu_conv_plan : rewritten_call {
     return sum;
   }
 
-  /// The choice that gives this plan, if all pieces have the same.
+  /// The choice that gives this plan. Where the pieces differ, it names only the rewrite.
   [[nodiscard]] std::optional<conv_choice> choice() const {
     if (kernels.empty()) return std::nullopt;
     const kernel_choice& first = kernels.front();
     for (const kernel_choice& own : kernels) {
-      if (own != first) return std::nullopt;
+      if (own != first) return conv_choice{rewrite};
     }
     return conv_choice{rewrite, first};
   }
@@ -152,10 +152,8 @@ inline gpu_conv_plan plan_for(const conv_call& call, const gpu_caps& caps) {
     if (auto plan = own.choice ? plan_for(call, caps, *own.choice) : std::nullopt) return std::move(*plan);
   }
   gpu_conv_plan best = fastest_plan(call, caps);
-  if (const auto choice = best.choice(); choice || best.kernels.empty()) {
-    for (std::size_t i = std::size(set) - 1; i > 0; --i) set[i] = set[i - 1];
-    set[0] = {hash, choice};
-  }
+  for (std::size_t i = std::size(set) - 1; i > 0; --i) set[i] = set[i - 1];
+  set[0] = {hash, best.choice()};
   return best;
 }
 
