@@ -214,6 +214,8 @@ WRAP(cudaFuncSetAttribute, (const void* kernel, cudaFuncAttribute attribute, int
 WRAP(cudaLaunchKernel,
      (const void* kernel, dim3 grid, dim3 block, void** values, std::size_t shared, cudaStream_t stream),
      (kernel, grid, block, values, shared, stream), 0, on(stream))
+WRAP(cudaLaunchKernelExC, (const cudaLaunchConfig_t* config, const void* kernel, void** values),
+     (config, kernel, values), 0, on(config->stream))
 WRAP(cudaMemcpyAsync, (void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind, cudaStream_t stream),
      (to, from, bytes, kind, stream), 0, on(stream, copy(to, from, bytes)))
 WRAP(cudaMemcpyPeerAsync,
