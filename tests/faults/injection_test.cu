@@ -206,8 +206,10 @@ TEST_CASE("a failure while opening the device throws, and is not remembered", "[
   }
   CHECK_NOTHROW(open());
   CHECK(shim::resources_held() == 1);  // the pool, with no memory out
-  CHECK(shim::attributes_asked() == std::set{cudaDevAttrMemoryPoolsSupported, cudaDevAttrMultiProcessorCount,
-                                             cudaDevAttrMaxSharedMemoryPerBlockOptin});
+  auto asked = shim::attributes_asked();
+  asked.erase(cudaDevAttrComputeCapabilityMinor);  // it matters for some major versions only
+  CHECK(asked == std::set{cudaDevAttrMemoryPoolsSupported, cudaDevAttrMultiProcessorCount,
+                          cudaDevAttrMaxSharedMemoryPerBlockOptin, cudaDevAttrComputeCapabilityMajor});
 }
 
 TEST_CASE("using only GPU 1 makes no context on GPU 0", "[.][alone][second_gpu]") {

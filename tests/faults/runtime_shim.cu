@@ -93,6 +93,8 @@ cudaError_t identify(cudaStream_t stream, unsigned long long* id) {
 
 int attribute_of(cudaDeviceAttr attribute) {
   if (attribute == cudaDevAttrMemoryPoolsSupported) return pretended.has_pools ? 1 : 0;
+  if (attribute == cudaDevAttrComputeCapabilityMajor) return 9;
+  if (attribute == cudaDevAttrComputeCapabilityMinor) return 0;
   return attribute == cudaDevAttrMultiProcessorCount ? 100 : 200 << 10;
 }
 
