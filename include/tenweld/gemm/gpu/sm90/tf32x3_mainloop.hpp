@@ -94,7 +94,8 @@ class tf32x3_stage {
     wild_finder in_a[2];
 #pragma unroll
     for (int step = 0; step < steps; ++step) {
-      a_[step] = ldmatrix(in_row(first_row + thread_ % warp_size % 16, (2 * step + thread_ % warp_size / 16) * chunk_bytes));
+      a_[step] =
+          ldmatrix(in_row(first_row + thread_ % warp_size % 16, (2 * step + thread_ % warp_size / 16) * chunk_bytes));
 #pragma unroll
       for (int i = 0; i < 4; ++i) in_a[i % 2].see(a_[step].words[i]);
     }
