@@ -14,6 +14,16 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv {
 
+/// Not inlined, or its buffers would lie on the stack beneath those of a conversion.
+template <class S>
+[[gnu::noinline]] void activate(S* values, std::int64_t count, const compiled_program& activation) {
+  const shape_t<1> shape{count};
+  const operand all = make_operand(values, sizeof(S), shape, shape_t<1>{1});
+  operand both[] = {all, all};
+  const loop nest(shape, both, 2, 1);
+  buffered_loop(nest, activation).run_steps(0, nest.size());
+}
+
 /// A conv_tensor with its type erased.
 struct input_tensor {
   const std::byte* data;
@@ -144,12 +154,7 @@ struct patch_layout {
       }
       copy.axis(channels.size(), channel_pitch, x.strides[channel_axis]).run(x.to_sums);
     });
-    if (x.activation == nullptr) return;
-    const shape_t<1> shape{planar ? channel_pitch * channels.size() : size - line};
-    const operand all = make_operand(patch, sizeof(S), shape, shape_t<1>{1});
-    operand both[] = {all, all};
-    const loop nest(shape, both, 2, 1);
-    buffered_loop(nest, *x.activation).run_steps(0, nest.size());
+    if (x.activation != nullptr) activate(patch, planar ? channel_pitch * channels.size() : size - line, *x.activation);
   }
 
   /// Lists what `fill` will read, unless that has gaps.
