@@ -45,7 +45,7 @@ using compute_t = std::conditional_t<short_floating<T>, float, T>;
 template <class T>
 inline constexpr T lowest = std::numeric_limits<T>::lowest();
 template <class T>
-inline constexpr T highest = std::numeric_limits<T>::max();
+inline constexpr T highest = (std::numeric_limits<T>::max)();
 
 /// A float with greater bits, but for its sign, is NaN.
 template <floating T>

@@ -97,14 +97,14 @@ auto compare_widened(const A& a, const B& b) {
   }
 }
 
-/// -1, 0 or 1 as `value` is below, at or above `near`, to which it saturates. It is not NaN.
+/// -1, 0 or 1 as `value` is below, at or above `nearest`, to which it saturates. It is not NaN.
 template <integer T, class Number>
-int side_of(Number value, T near) {
+int side_of(Number value, T nearest) {
   if constexpr (std::integral<Number>) {
     return holds<T>(value) ? 0 : is_negative(value) ? -1 : 1;
   } else {
     if (value >= beyond<Number, T>) return 1;
-    const auto whole = static_cast<Number>(near);
+    const auto whole = static_cast<Number>(nearest);
     if constexpr (floating<Number>) {
       return int{comparable(value) > comparable(whole)} - int{comparable(value) < comparable(whole)};
     } else {
@@ -124,17 +124,17 @@ struct threshold {
 /// The threshold for `Op{}(x, value)`.
 template <class Op, integer T, class Number>
 threshold<T> threshold_for(Number value) {
-  const T near = saturated<T>(value);
+  const T nearest = saturated<T>(value);
   if constexpr (std::floating_point<Number>) {
-    if (has_nan_bits(static_cast<double>(value))) return {near, false, Op{}(0, 1) && Op{}(1, 0)};
+    if (has_nan_bits(static_cast<double>(value))) return {nearest, false, Op{}(0, 1) && Op{}(1, 0)};
   }
-  // Only `near` itself can compare differently with the number and with `near`.
-  const int side = side_of(value, near);
+  // Only `nearest` itself can compare differently with the number and with `nearest`.
+  const int side = side_of(value, nearest);
   const bool outcome = Op{}(0, side);
-  if (outcome == Op{}(0, 0)) return {near, true, outcome};
+  if (outcome == Op{}(0, 0)) return {nearest, true, outcome};
   const bool orders = Op{}(0, 1) != Op{}(1, 0);
-  if (!orders || near == (side > 0 ? highest<T> : lowest<T>)) return {near, false, outcome};
-  return {static_cast<T>(side > 0 ? near + 1 : near - 1), true, outcome};
+  if (!orders || nearest == (side > 0 ? highest<T> : lowest<T>)) return {nearest, false, outcome};
+  return {static_cast<T>(side > 0 ? nearest + 1 : nearest - 1), true, outcome};
 }
 
 /// `Op{}(term, value)` as a comparison of integers of type T, for a number that T may not hold.

@@ -112,7 +112,7 @@ class pending_slots<Device, type_list<Recipes...>> {
   }
 
  private:
-  static constexpr std::uint64_t slots = [] {
+  static constexpr std::uint64_t slot_mask = [] {
     std::uint64_t mask = 0;
     int slot = 0;
     ((mask |= std::uint64_t{!std::is_void_v<Recipes>} << slot++), ...);
@@ -159,18 +159,18 @@ class pending_slots<Device, type_list<Recipes...>> {
       return Recipe::fuse_all(op, device, shape, table, owners_, code);
     } else if constexpr (std::is_void_v<Recipe> || (reduction_recipe<Rest> || ...)) {
       return fuse_first(op, device, shape, table, code, type_list<Rest...>{});
-    } else if constexpr (Recipe::template may_fuse<slots, Program> && !gathers(typename Program::inputs{}) &&
+    } else if constexpr (Recipe::template may_fuse<slot_mask, Program> && !gathers(typename Program::inputs{}) &&
                          ((std::is_void_v<Rest> || std::same_as<Rest, Recipe>) && ...)) {
-      const void* recipe = owners_[__builtin_ctzll(slots)];
+      const void* recipe = owners_[__builtin_ctzll(slot_mask)];
       const loop nest(shape, table, Program::operand_count, Program::outputs::size);
       for (int slot = 0; slot < Program::inputs::size; ++slot) {
         const operand& x = table[nest.output_count + slot];
-        if ((slots >> slot & 1) != 0 && !(owners_[slot] == recipe && x.data == recipe && is_dense(x, nest))) {
+        if ((slot_mask >> slot & 1) != 0 && !(owners_[slot] == recipe && x.data == recipe && is_dense(x, nest))) {
           return false;
         }
       }
       const auto* only = static_cast<const Recipe*>(recipe);
-      return !evaluation::is_shared(only) && only->template fuse<slots>(op, device, shape, table, code);
+      return !evaluation::is_shared(only) && only->template fuse<slot_mask>(op, device, shape, table, code);
     } else {
       return false;
     }

@@ -69,7 +69,7 @@ struct chain {
 
   chain_step<compute_t<T>> steps[most_steps];
   int step_count = 0;
-  int slots[most_tensors] = {};  ///< of its tensors, among the term's inputs
+  int tensor_slots[most_tensors] = {};  ///< of its tensors, among the term's inputs
   int tensor_count = 0;
 };
 
@@ -114,7 +114,7 @@ struct chain_reader<T, call<Result, Op, Args...>, Start, Slot> {
     if constexpr (takes_tensor) {
       step.op = op == chain_op::add ? chain_op::add_tensor : chain_op::multiply_tensor;
       step.tensor = static_cast<std::uint8_t>(result.tensor_count);
-      result.slots[result.tensor_count++] = Slot + first_slot<1 - own, Args...>();
+      result.tensor_slots[result.tensor_count++] = Slot + first_slot<1 - own, Args...>();
     } else {
       if constexpr (numbers > 0) step.numbers[0] = item_at<1 - own>(term.args).value;
       if constexpr (numbers > 1) step.numbers[1] = item_at<2>(term.args).value;

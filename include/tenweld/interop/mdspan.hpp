@@ -4,7 +4,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <type_traits>
 #include <utility>
 #include <version>
@@ -30,7 +29,7 @@ concept strided_mdspan = std::same_as<typename M::data_handle_type, typename M::
 /// Throws shape_error unless an `M` has room for the shape and can index all of the elements.
 template <strided_mdspan M>
 void check_mdspan_extents(int_list shape, int_list strides) {
-  constexpr auto most = static_cast<std::uint64_t>(std::numeric_limits<typename M::index_type>::max());
+  constexpr auto most = static_cast<std::uint64_t>(highest<typename M::index_type>);
   std::int64_t span = 1;
   std::int64_t largest_number = 0;
   for (int axis = 0; axis < shape.size(); ++axis) {

@@ -74,7 +74,7 @@ namespace host {
 inline constexpr std::int64_t pack_bytes = 64;
 
 /// Each operand comes as a plane whose rows are contiguous. An input may instead repeat one element along a row.
-/// `far` is null for operands that fit the caches.
+/// `hints` is null for operands that fit the caches.
 template <class Program>
 struct line_kernel {
   using signature = void(const void*, const plane*, std::int64_t, std::int64_t, const far_memory*);
@@ -109,22 +109,22 @@ struct line_kernel {
   /// A row is at least a pack long. Its last pack ends with it, and so may repeat steps of the one before.
   template <class Isa>
   TENWELD_INLINE static void run(const void* erased, const plane* planes, std::int64_t rows, std::int64_t columns,
-                                 const far_memory* far) {
+                                 const far_memory* hints) {
     using L = simd::lanes<Isa, Isa::bytes / Program::widest>;
-    run<L>(*static_cast<const Program*>(erased), planes, rows, columns, far, typename Program::operands{},
+    run<L>(*static_cast<const Program*>(erased), planes, rows, columns, hints, typename Program::operands{},
            indices_below<Program::operand_count>{});
   }
 
   template <class L, class... Ts, int... Ks>
   TENWELD_INLINE static void run(const Program& shared, const plane* planes, std::int64_t rows, std::int64_t columns,
-                                 const far_memory* far, type_list<Ts...> /*types*/, indices<Ks...> /*all*/) {
+                                 const far_memory* hints, type_list<Ts...> /*types*/, indices<Ks...> /*all*/) {
     // A copy that no store can alias keeps its constants in registers.
     const std::conditional_t<std::is_trivially_copyable_v<Program> && sizeof(Program) <= 512, Program, const Program&>
         program = shared;
     alignas(pack_bytes) std::byte repeated[Program::operand_count][pack_bytes];
     const std::int64_t steps[] = {Ks < Program::outputs::size ? std::int64_t{sizeof(Ts)} * L::count
                                                               : planes[Ks].column_stride * L::count...};
-    const bool streams = position<L>::can_stream && far != nullptr && far->streams;
+    const bool streams = position<L>::can_stream && hints != nullptr && hints->streams;
     for (std::int64_t row = 0; row < rows; ++row) {
       position<L> here{
           {steps[Ks] != 0 ? planes[Ks].at(row, 0) : repeat<L, sizeof(Ts)>(planes[Ks].at(row, 0), repeated[Ks])...},
@@ -133,8 +133,8 @@ struct line_kernel {
       while (true) {
         do {
           program.run(here, here);
-          if (__builtin_expect(far != nullptr, 0)) {
-            ((Ks == 0 && here.streams ? void() : simd::prefetch(here.at[Ks], far->ahead[Ks])), ...);
+          if (__builtin_expect(hints != nullptr, 0)) {
+            ((Ks == 0 && here.streams ? void() : simd::prefetch(here.at[Ks], hints->ahead[Ks])), ...);
           }
           ((here.at[Ks] += steps[Ks]), ...);
           asm("" : "+r"(here.at[0]));  // or g++ works out again, for every row, where the pointers end

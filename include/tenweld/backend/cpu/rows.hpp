@@ -45,12 +45,12 @@ inline void run_tails(const compiled_program& kernel, const plane* planes, std::
 
 /// A few rows at a time, so that their tails are still in the cache.
 inline void run_rows_and_tails(const compiled_program& kernel, plane* planes, std::int64_t rows, std::int64_t columns,
-                               const far_memory* far) {
+                               const far_memory* hints) {
   const std::int64_t tail = columns & (kernel.lanes - 1);
   const std::int64_t batch =
       rows == 1 ? 1 : lesser<std::int64_t>(cpu_tuning::tail_batch / columns + 1, max_operands / kernel.operand_count);
   for (; rows > 0; rows -= batch) {
-    if (columns > tail) kernel.run(kernel.program, planes, lesser(rows, batch), columns - tail, far);
+    if (columns > tail) kernel.run(kernel.program, planes, lesser(rows, batch), columns - tail, hints);
     run_tails(kernel, planes, lesser(rows, batch), columns - tail, tail);
     for (int k = 0; rows > batch && k < kernel.operand_count; ++k) planes[k] = planes[k].from(batch, 0);
   }
@@ -58,7 +58,7 @@ inline void run_rows_and_tails(const compiled_program& kernel, plane* planes, st
 
 /// For rows of at least two packs whose steps may repeat. After a first pack, no store straddles two cache lines.
 inline void run_rows_aligned(const compiled_program& kernel, const plane* planes, std::int64_t rows,
-                             std::int64_t columns, const far_memory* far) {
+                             std::int64_t columns, const far_memory* hints) {
   const int shift = __builtin_ctzll(static_cast<std::uint64_t>(kernel.sizes[0]));
   for (std::int64_t row = 0; row < rows; ++row) {
     plane own[max_operands];
@@ -68,8 +68,8 @@ inline void run_rows_aligned(const compiled_program& kernel, const plane* planes
       kernel.run(kernel.program, own, 1, kernel.lanes, nullptr);
       for (int k = 0; k < kernel.operand_count; ++k) own[k].data = own[k].at(0, head);
     }
-    const std::int64_t tail = far != nullptr && far->streams ? (columns - head) & (kernel.lanes - 1) : 0;
-    kernel.run(kernel.program, own, 1, columns - head - tail, far);
+    const std::int64_t tail = hints != nullptr && hints->streams ? (columns - head) & (kernel.lanes - 1) : 0;
+    kernel.run(kernel.program, own, 1, columns - head - tail, hints);
     if (tail != 0) {
       for (int k = 0; k < kernel.operand_count; ++k) own[k] = planes[k].from(row, columns - kernel.lanes);
       kernel.run(kernel.program, own, 1, kernel.lanes, nullptr);
@@ -89,14 +89,14 @@ static_assert(cpu_tuning::long_streamed_row_bytes >= cpu_tuning::aligned_row_pac
 
 /// Takes what the kernel does, but rows of any length. It may change `planes`.
 [[gnu::noinline]] inline void run_rows(const compiled_program& kernel, plane* planes, std::int64_t rows,
-                                       std::int64_t columns, bool may_repeat_steps, far_memory* far) {
-  if (far != nullptr) far->streams = far->may_stream && suits_streaming(planes[0], rows, columns);
+                                       std::int64_t columns, bool may_repeat_steps, far_memory* hints) {
+  if (hints != nullptr) hints->streams = hints->may_stream && suits_streaming(planes[0], rows, columns);
   if (may_repeat_steps && columns >= cpu_tuning::aligned_row_packs * kernel.lanes) {
-    run_rows_aligned(kernel, planes, rows, columns, far);
+    run_rows_aligned(kernel, planes, rows, columns, hints);
   } else if (takes_whole(columns, kernel.lanes, may_repeat_steps)) {
-    kernel.run(kernel.program, planes, rows, columns, far);
+    kernel.run(kernel.program, planes, rows, columns, hints);
   } else {
-    run_rows_and_tails(kernel, planes, rows, columns, far);
+    run_rows_and_tails(kernel, planes, rows, columns, hints);
   }
 }
 

@@ -21,7 +21,6 @@ inline int (*gpu_counter)() = nullptr;
 #include <cstddef>
 #include <cstdint>
 #include <cstdio>
-#include <limits>
 #include <type_traits>
 
 namespace tenweld::inline v1::detail {
@@ -210,7 +209,7 @@ inline cudaStream_t stream_of(const gpu& device) {
 [[gnu::noinline]] inline void launch_erased(const char* op, const gpu& device, const void* kernel,
                                             const launch_shape& shape, const void** arguments) {
   const device_scope scope(op, device);
-  if (shape.blocks > std::numeric_limits<int>::max()) {
+  if (shape.blocks > highest<int>) {
     fail<shape_error>(op, "this needs ", shape.blocks, " blocks, which no gpu can launch; split it over several calls");
   }
   if (shape.shared_bytes > 48 << 10) allow_shared_memory(op, device, kernel);

@@ -23,7 +23,7 @@ class chain_epilogue : public epilogue_tensors<1 + chain<T>::most_tensors, 1, 16
   /// `operands` has the output, which is of T or of its sums' type, and then the inputs of the chain's term.
   chain_epilogue(const chain<T>& steps, const operand* operands) : chain_(steps) {
     this->add(operands[0]);
-    for (int k = 0; k < steps.tensor_count; ++k) this->add(operands[1 + steps.slots[k]]);
+    for (int k = 0; k < steps.tensor_count; ++k) this->add(operands[1 + steps.tensor_slots[k]]);
   }
 
   [[nodiscard]] TENWELD_DEVICE bool uses(int k) const { return k == 0 || k < this->used; }

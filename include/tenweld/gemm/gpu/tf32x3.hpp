@@ -47,14 +47,14 @@ TENWELD_DEVICE std::uint32_t tf32_remainder(std::uint32_t bits, std::uint32_t bi
 
 struct split_fragment {
   operand_fragment big;
-  operand_fragment small;
+  operand_fragment rest;
 
   split_fragment() = default;
   TENWELD_DEVICE explicit split_fragment(const operand_fragment& f) {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       big.words[i] = f.words[i] + tf32_half_ulp;
-      small.words[i] = tf32_remainder(f.words[i], big.words[i]);
+      rest.words[i] = tf32_remainder(f.words[i], big.words[i]);
     }
   }
 };

@@ -139,8 +139,8 @@ struct warp_mma {
         mma_sync<T>(parts[k - k % 2] + half, parts[k - k % 2 + 1] + half, rows[k / 2].*of_a, of_b.words + half);
       }
     };
-    add(&split_fragment::small, b.big);
-    add(&split_fragment::big, b.small);
+    add(&split_fragment::rest, b.big);
+    add(&split_fragment::big, b.rest);
     add(&split_fragment::big, b.big);
 #pragma unroll
     for (int k = 0; k < 4 * Mma::lane_rows; ++k) sums[k / 4][4 * block + k % 4] += parts[k / 4][k % 4];
@@ -150,8 +150,8 @@ struct warp_mma {
   TENWELD_DEVICE void add_wild_products(operand_fragment (&a)[row_blocks], operand_fragment (&b)[column_blocks]) {
 #pragma unroll 1
     for (int k = 0; k < 8; ++k) {
-      const auto fetch = [k](std::uint32_t near, std::uint32_t far, int g) {
-        return __uint_as_float(__shfl_sync(all_lanes, k < 4 ? near : far, 4 * g + k % 4));
+      const auto fetch = [k](std::uint32_t low_k, std::uint32_t high_k, int g) {
+        return __uint_as_float(__shfl_sync(all_lanes, k < 4 ? low_k : high_k, 4 * g + k % 4));
       };
       float rows[Mma::lane_rows];
 #pragma unroll

@@ -101,13 +101,14 @@ void move_slab(const char* op, array_state<T, Rank, Device>& array, std::int64_t
   array.pieces.clear();
 }
 
-/// Sees that the slab has `slots` slots.
+/// Sees that the slab has `slot_count` slots.
 template <class T, int Rank, class Device>
-void grow_slab(const char* op, array_state<T, Rank, Device>& array, std::int64_t slots, const shape_t<Rank>& shape) {
+void grow_slab(const char* op, array_state<T, Rank, Device>& array, std::int64_t slot_count,
+               const shape_t<Rank>& shape) {
   const std::int64_t elements = element_count(shape);
   if (elements == 0) return;
   const std::int64_t capacity = array.slab_elements / elements;
-  if (slots > capacity) move_slab(op, array, greater(slots, 2 * capacity), shape);
+  if (slot_count > capacity) move_slab(op, array, greater(slot_count, 2 * capacity), shape);
 }
 
 /// Takes the pieces into a slab that no view reads: this one, else the spare, else a new one. Only the last costs more
@@ -159,19 +160,19 @@ void absorb_pieces(const char* op, array_state<T, Rank, Device>& array, const sh
   array.pieces.clear();
 }
 
-/// Pieces for the elements of `slots`, which lie in turn in `memory`. The k-th has `elements_of(k)` of them.
+/// Pieces for the elements of `slot_ids`, which lie in turn in `memory`. The k-th has `elements_of(k)` of them.
 /// Of a slot that is named twice, the last counts.
 template <class Array, class Device, class Count>
-typename Array::piece_map cut_pieces(const storage_ptr<Device>& memory, const slot_list& slots,
+typename Array::piece_map cut_pieces(const storage_ptr<Device>& memory, const slot_list& slot_ids,
                                      const Count& elements_of) {
   typename Array::piece_map fresh;
-  const auto bundle = slots.count > 1 ? detail::new_shared<typename Array::bundle>() : nullptr;
+  const auto bundle = slot_ids.count > 1 ? detail::new_shared<typename Array::bundle>() : nullptr;
   auto next = static_cast<decltype(Array::piece::data)>(memory ? memory->data() : nullptr);
-  for (std::int64_t k = 0; k < slots.count; ++k) {
+  for (std::int64_t k = 0; k < slot_ids.count; ++k) {
     const std::int64_t elements = elements_of(k);
-    auto& own = fresh.try_emplace(fresh.end(), slots[k])->second;
+    auto& own = fresh.try_emplace(fresh.end(), slot_ids[k])->second;
     if (bundle) {
-      bundle->slots.push_back(slots[k]);
+      bundle->slot_ids.push_back(slot_ids[k]);
       bundle->elements += elements;
       bundle->live_elements += elements - own.elements;
     }
@@ -181,10 +182,10 @@ typename Array::piece_map cut_pieces(const storage_ptr<Device>& memory, const sl
   return fresh;
 }
 
-/// Moves the elements of `slots`, which are written, to pieces in new memory.
+/// Moves the elements of `slot_ids`, which are written, to pieces in new memory.
 template <class T, int Rank, class Device>
-void move_to_pieces(const char* op, array_state<T, Rank, Device>& array, const std::vector<std::int64_t>& slots) {
-  const slot_list list = listed_slots(slots);
+void move_to_pieces(const char* op, array_state<T, Rank, Device>& array, const std::vector<std::int64_t>& slot_ids) {
+  const slot_list list = listed_slots(slot_ids);
   const auto elements_of = [&](std::int64_t k) { return element_count(array.shape_at(op, list[k])); };
   std::int64_t total = 0;
   for (std::int64_t k = 0; k < list.count; ++k) total += elements_of(k);
@@ -208,7 +209,7 @@ void free_sparse_bundle(const char* op, array_state<T, Rank, Device>& array,
   if (!bundle || bundle->live_elements == 0 || bundle->live_elements > bundle->elements / 4) return;
   TENWELD_TRY {
     std::vector<std::int64_t> live;
-    for (const std::int64_t slot : sorted_once(bundle->slots)) {
+    for (const std::int64_t slot : sorted_once(bundle->slot_ids)) {
       if (const auto* own = array.piece_at(slot); own != nullptr && own->allocated_with == bundle) live.push_back(slot);
     }
     move_to_pieces(op, array, live);

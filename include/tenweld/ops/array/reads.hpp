@@ -37,17 +37,17 @@ view<const T, Rank, Device> read_slot(const char* op, array_state<T, Rank, Devic
   return element;
 }
 
-/// The elements of `slots`, which are readable, one after another in a new tensor of `shape`.
+/// The elements of `slot_ids`, which are readable, one after another in a new tensor of `shape`.
 template <int ResultRank, class T, int Rank, class Device>
 view<const T, ResultRank, Device> join_slots(const char* op, const array_state<T, Rank, Device>& array,
-                                             const slot_list& slots, const shape_t<ResultRank>& shape) {
+                                             const slot_list& slot_ids, const shape_t<ResultRank>& shape) {
   auto result = uninitialized<T, ResultRank>(op, shape, array.device);
   stretch_mover<T, Device> mover(op, array.device);
   T* next = result.data();
-  for (std::int64_t k = 0; k < slots.count; ++k) {
-    const std::int64_t elements = element_count(array.shape_at(op, slots[k]));
-    const bool is_written = array.ledger[slots[k]] == slot_state::written;
-    mover.add(next, is_written ? array.address_at(slots[k], elements) : nullptr, elements);
+  for (std::int64_t k = 0; k < slot_ids.count; ++k) {
+    const std::int64_t elements = element_count(array.shape_at(op, slot_ids[k]));
+    const bool is_written = array.ledger[slot_ids[k]] == slot_state::written;
+    mover.add(next, is_written ? array.address_at(slot_ids[k], elements) : nullptr, elements);
     next += elements;
   }
   mover.run();
@@ -56,16 +56,16 @@ view<const T, ResultRank, Device> join_slots(const char* op, const array_state<T
 
 template <class T, int Rank, class Device>
 view<const T, Rank + 1, Device> gather_slots(const char* op, const array_state<T, Rank, Device>& array,
-                                             const slot_list& slots) {
-  for (std::int64_t k = 0; k < slots.count; ++k) array.ledger.check_readable(op, slots[k], array.root.size);
-  const shape_t<Rank> shape = array.shape_at(op, slots.count > 0 ? slots[0] : array.root.size);
-  for (std::int64_t k = 1; array.options.ragged && k < slots.count; ++k) {
-    if (const shape_t<Rank> other = array.shape_at(op, slots[k]); other != shape) {
-      fail<shape_error>(op, "slot ", slots[k], " has shape ", other, " and slot ", slots[0], " has ", shape,
+                                             const slot_list& slot_ids) {
+  for (std::int64_t k = 0; k < slot_ids.count; ++k) array.ledger.check_readable(op, slot_ids[k], array.root.size);
+  const shape_t<Rank> shape = array.shape_at(op, slot_ids.count > 0 ? slot_ids[0] : array.root.size);
+  for (std::int64_t k = 1; array.options.ragged && k < slot_ids.count; ++k) {
+    if (const shape_t<Rank> other = array.shape_at(op, slot_ids[k]); other != shape) {
+      fail<shape_error>(op, "slot ", slot_ids[k], " has shape ", other, " and slot ", slot_ids[0], " has ", shape,
                         "; only equal shapes stack, so use concat() or read()");
     }
   }
-  return join_slots<Rank + 1>(op, array, slots, with_first(slots.count, shape));
+  return join_slots<Rank + 1>(op, array, slot_ids, with_first(slot_ids.count, shape));
 }
 
 /// Unless the array is ragged, this is the slab itself.

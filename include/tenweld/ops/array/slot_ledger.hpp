@@ -26,28 +26,28 @@ inline slot_list listed_slots(const std::vector<std::int64_t>& indices) {
   return {std::ssize(indices), 0, indices.data()};
 }
 
-/// Sorts `slots` and removes repeats.
-inline const std::vector<std::int64_t>& sorted_once(std::vector<std::int64_t>& slots) {
+/// Sorts `slot_ids` and removes repeats.
+inline const std::vector<std::int64_t>& sorted_once(std::vector<std::int64_t>& slot_ids) {
   // NOLINTBEGIN(modernize-use-ranges): those cost more to compile
-  std::sort(slots.begin(), slots.end());
-  slots.erase(std::unique(slots.begin(), slots.end()), slots.end());
+  std::sort(slot_ids.begin(), slot_ids.end());
+  slot_ids.erase(std::unique(slot_ids.begin(), slot_ids.end()), slot_ids.end());
   // NOLINTEND(modernize-use-ranges)
-  return slots;
+  return slot_ids;
 }
 
 /// Lengthens a table with an entry for each slot. Throws out_of_memory.
 template <class Entry>
-void cover_slots(const char* op, std::vector<Entry>& table, std::int64_t slots) {
-  if (slots <= std::ssize(table)) return;
-  TENWELD_TRY { table.resize(static_cast<std::size_t>(slots)); }
+void cover_slots(const char* op, std::vector<Entry>& table, std::int64_t slot_count) {
+  if (slot_count <= std::ssize(table)) return;
+  TENWELD_TRY { table.resize(static_cast<std::size_t>(slot_count)); }
   TENWELD_CATCH(const std::exception&) {
-    fail<out_of_memory>(op, "the cpu has no room to keep track of ", slots, " slots; use a smaller size or index");
+    fail<out_of_memory>(op, "the cpu has no room to keep track of ", slot_count, " slots; use a smaller size or index");
   }
 }
 
-/// Throws shape_error unless `lengths` cut `total` rows into a piece for each of at least `slots` slots.
+/// Throws shape_error unless `lengths` cut `total` rows into a piece for each of at least `slot_count` slots.
 inline void check_split(const char* op, const std::vector<std::int64_t>& lengths, std::int64_t total,
-                        std::int64_t slots) {
+                        std::int64_t slot_count) {
   std::int64_t left = total;
   for (std::size_t k = 0; k < lengths.size(); ++k) {
     if (lengths[k] < 0 || lengths[k] > left) {
@@ -59,8 +59,8 @@ inline void check_split(const char* op, const std::vector<std::int64_t>& lengths
   if (left != 0) {
     fail<shape_error>(op, "the lengths add up to ", total - left, " and there are ", total, " rows; they must agree");
   }
-  if (std::ssize(lengths) < slots) {
-    fail<shape_error>(op, "there are ", lengths.size(), " lengths for ", slots, " slots; give a piece for each");
+  if (std::ssize(lengths) < slot_count) {
+    fail<shape_error>(op, "there are ", lengths.size(), " lengths for ", slot_count, " slots; give a piece for each");
   }
 }
 
@@ -127,12 +127,12 @@ class slot_ledger {
   }
 
   /// Throws index_error or state_error if any of the writes is not allowed.
-  [[nodiscard]] write_plan plan_write(const char* op, const slot_list& slots, std::int64_t size, bool grows,
+  [[nodiscard]] write_plan plan_write(const char* op, const slot_list& slot_ids, std::int64_t size, bool grows,
                                       rewrite rule) const {
     write_plan plan;
     bool rising = true;
-    for (std::int64_t k = 0; k < slots.count; ++k) {
-      const std::int64_t slot = slots[k];
+    for (std::int64_t k = 0; k < slot_ids.count; ++k) {
+      const std::int64_t slot = slot_ids[k];
       check_not_negative(op, slot);
       if (slot >= size && (!grows || slot == highest<std::int64_t>)) {
         fail<index_error>(op, "index ", slot, " is past the end of ", size,
@@ -145,7 +145,7 @@ class slot_ledger {
       plan.lowest = lesser(plan.lowest, slot);
       plan.end = greater(plan.end, slot + 1);
     }
-    if (!rising) find_repeats(op, slots, rule, plan);
+    if (!rising) find_repeats(op, slot_ids, rule, plan);
     return plan;
   }
 
@@ -174,10 +174,10 @@ class slot_ledger {
     }
   }
 
-  static void find_repeats(const char* op, const slot_list& slots, rewrite rule, write_plan& plan) {
+  static void find_repeats(const char* op, const slot_list& slot_ids, rewrite rule, write_plan& plan) {
     std::vector<std::pair<std::int64_t, std::int64_t>> by_slot;
-    by_slot.reserve(static_cast<std::size_t>(slots.count));
-    for (std::int64_t k = 0; k < slots.count; ++k) by_slot.emplace_back(slots[k], k);
+    by_slot.reserve(static_cast<std::size_t>(slot_ids.count));
+    for (std::int64_t k = 0; k < slot_ids.count; ++k) by_slot.emplace_back(slot_ids[k], k);
     std::sort(by_slot.begin(), by_slot.end());  // NOLINT(modernize-use-ranges): those cost more to compile
     plan.earlier.assign(by_slot.size(), -1);
     for (std::size_t i = 1; i < by_slot.size(); ++i) {

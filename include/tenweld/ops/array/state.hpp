@@ -26,7 +26,7 @@ template <class T, int Rank, class Device>
 struct array_state {
   /// Pieces that were allocated together, so that any of them keeps the memory of all.
   struct bundle {
-    std::vector<std::int64_t> slots;
+    std::vector<std::int64_t> slot_ids;
     std::int64_t elements = 0;
     std::int64_t live_elements = 0;
   };
@@ -63,9 +63,9 @@ struct array_state {
   piece_map pieces;
   std::vector<std::optional<shape_t<Rank>>> shapes;  ///< by slot, if ragged; they outlast a clearing, for the gradient
 
-  array_state(std::int64_t slots, const array_options<Rank>& chosen, const Device& home,
+  array_state(std::int64_t slot_count, const array_options<Rank>& chosen, const Device& home,
               std::shared_ptr<array_state> of = nullptr)
-      : primary(std::move(of)), root(primary ? primary->root : *this), options(chosen), device(home), size(slots) {
+      : primary(std::move(of)), root(primary ? primary->root : *this), options(chosen), device(home), size(slot_count) {
     if constexpr (Rank == 0) options.element_shape = shape_t<0>{};
   }
 

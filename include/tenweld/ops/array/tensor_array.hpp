@@ -76,13 +76,13 @@ class tensor_array {
 
   /// Writes row k to slot `slots[k]`, in order.
   template <tensor_like Rows, class = impl::configuration>
-  void scatter(const indices& slots, const Rows& rows) {
+  void scatter(const indices& slot_ids, const Rows& rows) {
     store<ElementRank + 1>("tensor_array::scatter", rows, [&](auto& array, const char* op, const auto& shape) {
-      if (shape[0] != std::ssize(slots)) {
-        detail::fail<shape_error>(op, "there are ", slots.size(), " indices for shape ", shape,
+      if (shape[0] != std::ssize(slot_ids)) {
+        detail::fail<shape_error>(op, "there are ", slot_ids.size(), " indices for shape ", shape,
                                   "; give one for each row");
       }
-      return impl::array_write(op, array, detail::listed_slots(slots), detail::without_first(shape));
+      return impl::array_write(op, array, detail::listed_slots(slot_ids), detail::without_first(shape));
     });
   }
 
@@ -116,9 +116,9 @@ class tensor_array {
   }
 
   template <class = impl::configuration>
-  [[nodiscard]] stacked_view gather(const indices& slots) const {
+  [[nodiscard]] stacked_view gather(const indices& slot_ids) const {
     return snapshot("tensor_array::gather", [&](auto& array, const char* op) {
-      return impl::gather_slots(op, array, detail::listed_slots(slots));
+      return impl::gather_slots(op, array, detail::listed_slots(slot_ids));
     });
   }
 

@@ -21,15 +21,15 @@ class array_write {
  public:
   /// Each element has `shape`, but for a first extent from `lengths` where that is not null.
   /// Throws index_error, state_error or shape_error if any of the writes is not allowed.
-  array_write(const char* op, array_state<T, Rank, Device>& array, const slot_list& slots, const shape_t<Rank>& shape,
-              const std::int64_t* lengths = nullptr)
+  array_write(const char* op, array_state<T, Rank, Device>& array, const slot_list& slot_ids,
+              const shape_t<Rank>& shape, const std::int64_t* lengths = nullptr)
       : op_(op),
         array_(array),
-        slots_(slots),
+        slots_(slot_ids),
         shape_(shape),
         lengths_(lengths),
-        plan_(
-            array.ledger.plan_write(op, slots, array.root.size, array.options.dynamic_size, array.options.on_rewrite)),
+        plan_(array.ledger.plan_write(op, slot_ids, array.root.size, array.options.dynamic_size,
+                                      array.options.on_rewrite)),
         size_(greater(array.root.size, plan_.end)) {
     check_shapes();
   }

@@ -147,6 +147,12 @@ auto variance(const X& x, unsigned axes) {
 #define TENWELD_KEEPDIMS(function) \
   TENWELD_OVER_AXES(function, [[maybe_unused]] keepdims_t, keep, impl::lazy_##function(op, x, axes))
 
+// windows.h defines these as macros.
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+
 TENWELD_KEEPDIMS(sum)
 TENWELD_KEEPDIMS(prod)
 TENWELD_KEEPDIMS(mean)
@@ -158,6 +164,9 @@ TENWELD_KEEPDIMS(all)
 TENWELD_KEEPDIMS(count_nonzero)
 
 #undef TENWELD_KEEPDIMS
+
+#pragma pop_macro("max")
+#pragma pop_macro("min")
 
 /// The mean of the squared deviations from the mean, over all axes. It has the type that `mean` gives.
 template <tensor_like X>

@@ -103,6 +103,12 @@ struct name_an_integer_axis_or_none {
     return function(x, detail::to_array(axes));                                          \
   }
 
+// windows.h defines these as macros.
+#pragma push_macro("min")
+#pragma push_macro("max")
+#undef min
+#undef max
+
 TENWELD_REDUCTION_OVER_AXES(sum, summing<value_t<X>>, values)
 TENWELD_REDUCTION_OVER_AXES(prod, multiplying<value_t<X>>, values)
 TENWELD_REDUCTION_OVER_AXES(mean, averaging<value_t<X>>, values)
@@ -123,6 +129,9 @@ void min(const X&, const Other&) = delete;  // the second argument is an axis: s
 template <tensor_like X, operand_like Other>
   requires(!detail::integer<Other>)
 void max(const X&, const Other&) = delete;  // the second argument is an axis: say maximum(a, b) to compare
+
+#pragma pop_macro("max")
+#pragma pop_macro("min")
 
 template <tensor_like X, std::size_t Count>
 void argmin(const X&, detail::braced_list<Count>) = delete;  // name one axis, without braces: reshape to join

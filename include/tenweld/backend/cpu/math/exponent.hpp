@@ -15,7 +15,7 @@ struct ieee {
   using bits = unsigned_of_size<sizeof(T)>;
   static constexpr int fraction_bits = std::numeric_limits<T>::digits - 1;
   static constexpr int bias = std::numeric_limits<T>::max_exponent - 1;
-  static constexpr T smallest_normal = std::numeric_limits<T>::min();
+  static constexpr T smallest_normal = (std::numeric_limits<T>::min)();
   static constexpr T whole_from = bits{1} << fraction_bits;  // from this size on there is no fraction
   static constexpr T rounder = whole_from * T{1.5};  // adding it leaves the nearest whole number in the low bits
 };

@@ -34,10 +34,10 @@ TENWELD_DEVICE void fma_mainloop(tma_pipeline& pipeline, const Tile& tile, fragm
       const chunk_values rows[] = {chunk_values(a), chunk_values(a + 8 * swizzle_bytes)};
 #pragma unroll
       for (int j = 0; j < columns / 4; ++j) {
-        const int near = pair + j % 2;
+        const int near_column = pair + j % 2;
         const chunk_values column(B == operand_layout::interleaved
-                                      ? b + (chunk * columns + near) * chunk_bytes + j / 2 * 8 * chunk_bytes
-                                      : b + near * swizzle_bytes + (near ^ chunk) * chunk_bytes +
+                                      ? b + (chunk * columns + near_column) * chunk_bytes + j / 2 * 8 * chunk_bytes
+                                      : b + near_column * swizzle_bytes + (near_column ^ chunk) * chunk_bytes +
                                             j / 2 * 8 * swizzle_bytes);
 #pragma unroll
         for (int k = 0; k < 2 * 4; ++k) {

@@ -81,7 +81,7 @@ class tma_pipeline {
 
   /// How many threads say that a stage is full, and how many lanes of each consumer warp that it is free. One could
   /// speak for its warp, but where lanes touch the stage themselves compute-sanitizer would take that for a race.
-  struct signals {
+  struct arrivals {
     int producer_threads;
     int freeing_lanes;
   };
@@ -89,7 +89,7 @@ class tma_pipeline {
   /// Calls `produce(pipeline)` in the warps of the producer threads, and `consume(pipeline)` in the consumer ones.
   /// `memory` is aligned to 1024 bytes. The kernel may start early.
   template <class Produce, class Consume>
-  TENWELD_DEVICE static void run(std::byte* memory, int stage_bytes, const signals& who, const Produce& produce,
+  TENWELD_DEVICE static void run(std::byte* memory, int stage_bytes, const arrivals& who, const Produce& produce,
                                  const Consume& consume) {
     tma_pipeline pipeline(memory, stage_bytes, who.freeing_lanes);
     if (threadIdx.x < most_stages) {

@@ -46,17 +46,17 @@ class tf32x3_stage {
 #pragma unroll
     for (split_fragment& own : a) {
       pin_operand(own.big);
-      pin_operand(own.small);
+      pin_operand(own.rest);
     }
     const std::uint64_t big = descriptor_of<float, B>(stage_ + rows * swizzle_bytes, columns);
-    const std::uint64_t small = big + columns * swizzle_chunks;
+    const std::uint64_t rest = big + columns * swizzle_chunks;
     constexpr unsigned next = descriptor_step(B, columns);
     wgmma_fence();
-    start_wgmma<Across, false>(parts, a[0].small, big);
+    start_wgmma<Across, false>(parts, a[0].rest, big);
 #pragma unroll
-    for (unsigned step = 1; step < steps; ++step) start_wgmma<Across, true>(parts, a[step].small, big + step * next);
+    for (unsigned step = 1; step < steps; ++step) start_wgmma<Across, true>(parts, a[step].rest, big + step * next);
 #pragma unroll
-    for (unsigned step = 0; step < steps; ++step) start_wgmma<Across, true>(parts, a[step].big, small + step * next);
+    for (unsigned step = 0; step < steps; ++step) start_wgmma<Across, true>(parts, a[step].big, rest + step * next);
 #pragma unroll
     for (unsigned step = 0; step < steps; ++step) start_wgmma<Across, true>(parts, a[step].big, big + step * next);
     wgmma_commit();

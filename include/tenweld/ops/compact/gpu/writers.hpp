@@ -70,16 +70,16 @@ struct writer<coordinate_sink> {
   static_assert(gpu_tuning::most_words_per_thread * stretch_length < 1 << 16, "staged offsets have 16 bits");
 
   coordinate_sink sink;
-  bool small = true;                        ///< every flat index suits a divider
+  bool fits_32_bits = true;                 ///< every flat index suits a divider
   std::int64_t inner_sizes[max_rank] = {};  ///< the steps that one unit of each coordinate spans
   divider inner_dividers[max_rank];
   divider extent_dividers[max_rank];
 
   writer(const coordinate_sink& target, const loop& /*piece*/) : sink(target) {
-    small = element_count({sink.extents, sink.rank}) <= max_kernel_steps;
+    fits_32_bits = element_count({sink.extents, sink.rank}) <= max_kernel_steps;
     for (int axis = 0; axis < sink.rank; ++axis) {
       inner_sizes[axis] = element_count({sink.extents + axis + 1, sink.rank - axis - 1});
-      if (!small || sink.rank == 1) continue;
+      if (!fits_32_bits || sink.rank == 1) continue;
       inner_dividers[axis] = divider(inner_sizes[axis]);
       extent_dividers[axis] = divider(sink.extents[axis]);
     }
@@ -193,7 +193,7 @@ struct writer<coordinate_sink> {
     const divider inner = inner_dividers[axis];
     const divider extent = extent_dividers[axis];
     out += axis * sink.axis_stride;
-    if (small) {
+    if (fits_32_bits) {
       for (int i = own; i < count; i += per_pass) {
         std::uint32_t units = inner.quotient(static_cast<std::uint32_t>(base) + offsets[padded(i)]);
         put(out + i * sink.out.stride, extent.split(units));

@@ -32,10 +32,11 @@ repacking weights_by_tap(const conv_problem& problem, const conv_weights<T>& w) 
 template <class T>
 repacking weight_chunks(const conv_problem& problem, const conv_weights<T>& w, bool taps_are_columns = false) {
   const conv_axis* axes = problem.axes;
-  const auto near = lesser<std::int64_t>(problem.out_channels & -problem.out_channels, gpu_tuning::conv_copied_chunks);
+  const auto near_channels =
+      lesser<std::int64_t>(problem.out_channels & -problem.out_channels, gpu_tuning::conv_copied_chunks);
   repacking order =
-      dense_repacking({{{near, w.out_stride},
-                        {problem.out_channels / near, near * w.out_stride},
+      dense_repacking({{{near_channels, w.out_stride},
+                        {problem.out_channels / near_channels, near_channels * w.out_stride},
                         {chunks_of<T>(problem.in_channels), chunk_length<T> * w.in_stride, 0, chunk_length<T>},
                         {axes[0].kernel, w.tap_strides[0]},
                         {axes[1].kernel, w.tap_strides[1]},

@@ -69,12 +69,12 @@ inline tma_gemm tile_for_tma(const multistage_gemm& gemm, const conv_problem& pr
   for (int wide = channels_inner ? 0 : most_wide; wide <= most_wide; ++wide) {
     for (int high = 0; high <= most_high; ++high) {
       const int channel = twos_in(tile.columns) - wide - high;
-      const int near = lesser(channel, twos_in(fragment_columns) - (channels_inner ? 0 : wide));
-      if (near < 3 || (!channels_inner && near + wide < twos_in(fragment_columns))) continue;
+      const int near_channel = lesser(channel, twos_in(fragment_columns) - (channels_inner ? 0 : wide));
+      if (near_channel < 3 || (!channels_inner && near_channel + wide < twos_in(fragment_columns))) continue;
       const int tiles = divide_up(static_cast<int>(problem.out_channels), 1 << channel) * (phases >> (wide + high));
       if (tiles >= result.column_tiles) continue;
       result.column_tiles = tiles;
-      result.bits = {near, wide, channel - near, high};
+      result.bits = {near_channel, wide, channel - near_channel, high};
     }
   }
   for (int i = 0; i < spatial_axes; ++i)

@@ -59,17 +59,17 @@ inline void run_loop(const cpu& device, loop& nest, const compiled_program& kern
                                          const compiled_program& kernel) {
   parallel_for(device, size, kernel.picoseconds, 1024, [&](std::int64_t begin, std::int64_t end) {
     plane own[max_operands];
-    far_memory far(!reads_output && streaming_pays(size, kernel.sizes[0]));
-    if (kernel.is_copy && !reads_output && !far.may_stream && planes[1].column_stride != 0) {
+    far_memory hints(!reads_output && streaming_pays(size, kernel.sizes[0]));
+    if (kernel.is_copy && !reads_output && !hints.may_stream && planes[1].column_stride != 0) {
       std::memcpy(planes[0].at(0, begin), planes[1].at(0, begin),
                   static_cast<std::size_t>((end - begin) * kernel.sizes[0]));
       return;
     }
     for (int k = 0; k < kernel.operand_count; ++k) {
       own[k] = planes[k].from(0, begin);
-      far.ahead[k] = own[k].column_stride != 0 ? cpu_tuning::prefetch_bytes : 0;
+      hints.ahead[k] = own[k].column_stride != 0 ? cpu_tuning::prefetch_bytes : 0;
     }
-    run_rows(kernel, own, 1, end - begin, !reads_output, fits_cache(size, kernel) ? nullptr : &far);
+    run_rows(kernel, own, 1, end - begin, !reads_output, fits_cache(size, kernel) ? nullptr : &hints);
   });
 }
 

@@ -31,8 +31,8 @@ struct row_chunks {
       const bool rows_aligned =
           is_dense(x, nest) || (nest.extents[0] % length == 0 && (x.strides[1] | x.strides[2]) % vec_bytes == 0);
       const bool aligned = rows_aligned && reinterpret_cast<std::intptr_t>(x.data) % vec_bytes == 0;
-      const bool near = is_dense(x, nest) || span.end - span.begin <= highest<std::int32_t>;
-      fits = fits && near && !x.reach.indirect && (x.strides[0] != x.element_size || aligned);
+      const bool in_reach = is_dense(x, nest) || span.end - span.begin <= highest<std::int32_t>;
+      fits = fits && in_reach && !x.reach.indirect && (x.strides[0] != x.element_size || aligned);
     }
     return fits;
   }

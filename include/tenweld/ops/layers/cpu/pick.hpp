@@ -71,8 +71,8 @@ class picker {
         using words = simd::full_reg<std::uint32_t, Isa>;
         const std::int64_t count = table.count_;
         for (std::int64_t i = 0; i < count; i += lanes) {
-          const words near = words::load(from + table.starts_[i / lanes] * size);
-          const words picked = Isa::permute(near, words::load(table.lanes_ + i));
+          const words nearby = words::load(from + table.starts_[i / lanes] * size);
+          const words picked = Isa::permute(nearby, words::load(table.lanes_ + i));
           std::byte* const place = to + lesser(i, count - lanes) * size;
           picked.store(place);
           if (twin != 0) picked.store(place + twin);

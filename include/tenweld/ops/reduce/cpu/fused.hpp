@@ -76,15 +76,16 @@ class tiled_stages {
     const bool streams = !work_.writes_once && streaming_pays(work_.nest.size(), work_.operands[0].element_size);
     parallel_for(device, tiles_.size(), steps_ * picoseconds, 1, [&](std::int64_t begin, std::int64_t end) {
       const auto scratch = allocate(device, static_cast<std::size_t>(last_ * totals_bytes_ + kept_bytes));
-      far_memory far(streams);
-      for (std::int64_t tile = begin; tile < end; ++tile) run_tile(tile, static_cast<std::byte*>(scratch->data()), far);
+      far_memory hints(streams);
+      for (std::int64_t tile = begin; tile < end; ++tile)
+        run_tile(tile, static_cast<std::byte*>(scratch->data()), hints);
     });
   }
 
  private:
   [[nodiscard]] std::int64_t kept_size() const { return stages_[last_ - 1].values.sizes[0]; }
 
-  void run_tile(std::int64_t tile, std::byte* scratch, far_memory& far) const {
+  void run_tile(std::int64_t tile, std::byte* scratch, far_memory& hints) const {
     position at(tiles_, tile);
     at.index[cut_] *= stretch_;
     loop box = work_.nest;
@@ -120,17 +121,17 @@ class tiled_stages {
       const bool fetches =
           k == (kept.data != nullptr ? last_ - 1 : last_) && steps_ <= cpu_tuning::most_prefetched_steps;
       for (int i = 0; i <= nest.operand_count; ++i) {
-        far.ahead[i] = fetches ? stretch_ * table[i].strides[cut_] : k == 0 ? cpu_tuning::prefetch_bytes : 0;
+        hints.ahead[i] = fetches ? stretch_ * table[i].strides[cut_] : k == 0 ? cpu_tuning::prefetch_bytes : 0;
       }
       if (fetches && k != last_) {
         // As it walks the values that it keeps, it also fetches where they will be written.
         const operand out = operand_for({false, 0});
-        const bool alike = !far.may_stream && out.element_size == kept.element_size && is_dense(out, box);
-        far.ahead[nest.operand_count] =
+        const bool alike = !hints.may_stream && out.element_size == kept.element_size && is_dense(out, box);
+        hints.ahead[nest.operand_count] =
             alike ? reinterpret_cast<std::intptr_t>(out.data) - reinterpret_cast<std::intptr_t>(kept.data) : 0;
       }
-      if (k == last_) return write(nest, far);
-      if (!reduce(stages_[k], nest, far)) kept = {nullptr, 1, {}, {}};
+      if (k == last_) return write(nest, hints);
+      if (!reduce(stages_[k], nest, hints)) kept = {nullptr, 1, {}, {}};
     }
   }
 
@@ -142,12 +143,12 @@ class tiled_stages {
   }
 
   /// Says whether it ran on rows, and so kept its values.
-  bool reduce(const compiled_stage& own, loop& nest, far_memory& far) const {
+  bool reduce(const compiled_stage& own, loop& nest, far_memory& hints) const {
     const std::int64_t length = work_.shape.length;
     const lines shape{length, nest.size() / length, work_.shape.axes, work_.shape.across && nest.size() > length};
     if (!shape.across) merge_with_kept(nest);
     if (!shape.across && nest.extents[0] == length && suits_rows(own, nest)) {
-      run_on_rows(own.on_rows, own.values.program, nest, far);
+      run_on_rows(own.on_rows, own.values.program, nest, hints);
       return true;
     }
     void* const totals = std::exchange(nest.operands[0], {nullptr, own.values.sizes[0], {}, {}}).data;
@@ -157,7 +158,7 @@ class tiled_stages {
     return false;
   }
 
-  void write(loop& nest, far_memory& far) const {
+  void write(loop& nest, far_memory& hints) const {
     const compiled_stage& own = stages_[last_];
     for (int axis = 0; work_.writes_once && axis < work_.shape.axes; ++axis) nest.extents[axis] = 1;
     merge_with_kept(nest);
@@ -168,9 +169,10 @@ class tiled_stages {
     }
     const operand& out = nest.operands[0];
     const std::int64_t starts = reinterpret_cast<std::intptr_t>(out.data) | nest.extents[0] * out.element_size;
-    far.streams = far.may_stream && is_dense(out, nest) && starts % (own.values.lanes * out.element_size) == 0;
+    hints.streams = hints.may_stream && is_dense(out, nest) && starts % (own.values.lanes * out.element_size) == 0;
     const bool recalls = nest.operands[nest.operand_count].data != nullptr;
-    run_on_rows(recalls ? recalling_.on_rows : own.on_rows, recalls ? recalling_.code : own.values.program, nest, far);
+    run_on_rows(recalls ? recalling_.on_rows : own.on_rows, recalls ? recalling_.code : own.values.program, nest,
+                hints);
   }
 
   static void merge_with_kept(loop& nest) {
@@ -191,12 +193,12 @@ class tiled_stages {
   }
 
   static void run_on_rows(compiled_stage::row_function* kernel, const void* code, const loop& nest,
-                          const far_memory& far) {
+                          const far_memory& hints) {
     for_each_block(nest, 0, nest.size(),
                    [&](std::int64_t, const position& at, std::int64_t rows, std::int64_t columns) {
                      plane planes[max_operands + 1];
                      for (int k = 0; k <= nest.operand_count; ++k) planes[k] = at.plane_of(nest.operands[k], nest);
-                     kernel(code, planes, rows, columns, &far);
+                     kernel(code, planes, rows, columns, &hints);
                    });
   }
 

@@ -35,9 +35,9 @@ struct stage_kernel {
 
   template <class Isa>
   TENWELD_INLINE static void run(const void* erased, const plane* planes, std::int64_t rows, std::int64_t columns,
-                                 const far_memory* far) {
+                                 const far_memory* hints) {
     using L = simd::lanes<Isa, Isa::bytes / Program::widest>;
-    run<L>(*static_cast<const Program*>(erased), planes, rows, columns, *far, typename Program::inputs{},
+    run<L>(*static_cast<const Program*>(erased), planes, rows, columns, *hints, typename Program::inputs{},
            indices_below<Program::inputs::size>{});
   }
 
@@ -76,11 +76,11 @@ struct stage_kernel {
 
   template <class L, class... Ts, int... Slots>
   TENWELD_INLINE static void run(const Program& shared, const plane* planes, std::int64_t rows, std::int64_t columns,
-                                 const far_memory& far, type_list<Ts...> /*inputs*/, indices<Slots...> /*all*/) {
+                                 const far_memory& hints, type_list<Ts...> /*inputs*/, indices<Slots...> /*all*/) {
     const std::conditional_t<std::is_trivially_copyable_v<Program> && sizeof(Program) <= 512, Program, const Program&>
         program = shared;
     const plane* const inputs = planes + first_input;
-    const std::int64_t ahead[] = {far.ahead[first_input + Slots]...};
+    const std::int64_t ahead[] = {hints.ahead[first_input + Slots]...};
     alignas(pack_bytes) std::byte repeated[sizeof...(Ts)][pack_bytes];
     for (std::int64_t i = 0; i < rows; ++i) {
       row<L, Ts...> here{
@@ -95,9 +95,9 @@ struct stage_kernel {
         ((is_total<Slots> ? void() : simd::prefetch(here.template address<Slots, Ts>(), ahead[Slots])), ...);
       };
       if constexpr (std::is_void_v<Reducer>) {
-        write_row<L>(program, here, planes, i, columns, far, prefetch);
+        write_row<L>(program, here, planes, i, columns, hints, prefetch);
       } else {
-        const auto total = fold_row<L>(item_at<0>(program.terms), here, columns, far.ahead[kept], prefetch);
+        const auto total = fold_row<L>(item_at<0>(program.terms), here, columns, hints.ahead[kept], prefetch);
         __builtin_memcpy(planes[0].at(i, 0), &total, sizeof(total));
       }
     }
@@ -131,10 +131,10 @@ struct stage_kernel {
   /// The last pack may overlap the one before. It is computed first, since an output may be an input.
   template <class L, class Row, class Prefetch>
   TENWELD_INLINE static void write_row(const Program& program, Row& here, const plane* planes, std::int64_t i,
-                                       std::int64_t columns, const far_memory& far, const Prefetch& prefetch) {
+                                       std::int64_t columns, const far_memory& hints, const Prefetch& prefetch) {
     std::byte* starts[first_input];
     for (int k = 0; k < first_input; ++k) starts[k] = planes[k].at(i, 0);
-    const bool streams = far.streams;
+    const bool streams = hints.streams;
     const std::int64_t last = columns - L::count;
     results<L> tail;
     here.column = last;

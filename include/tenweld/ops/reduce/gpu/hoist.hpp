@@ -48,8 +48,8 @@ TENWELD_DEVICE auto hoist_arguments(const call<Result, Op, Args...>& term, const
 
 template <std::uint64_t Totals, int Lines, int Slot, class Result, class Op, class... Args, class Source>
 TENWELD_DEVICE auto hoist(const call<Result, Op, Args...>& term, Source source) {
-  constexpr std::uint64_t slots = ((std::uint64_t{1} << call<Result, Op, Args...>::inputs::size) - 1) << Slot;
-  if constexpr ((Totals & slots) == slots) {
+  constexpr std::uint64_t slot_mask = ((std::uint64_t{1} << call<Result, Op, Args...>::inputs::size) - 1) << Slot;
+  if constexpr ((Totals & slot_mask) == slot_mask) {
     hoisted<call<Result, Op, Args...>, Lines> values;
 #pragma unroll
     for (int i = 0; i < Lines; ++i) values.of[i] = computed_here(term.template evaluate<Slot>(source.at(i)).value);

@@ -26,24 +26,24 @@ class col2im_mma {
 #pragma unroll 1
     for (int first = 0; first < x.channels; first += 2 * step_channels) {
       const int channel = first + lane_index() % 4 * chunk_length<T>;
-      k_step near;
-      k_step far;
+      k_step upcoming;
+      k_step after_next;
       if (x.piece_bytes == 16) {
-        near = copied<16>(x, pixels, channel);
-        far = copied<16>(x, pixels, channel + step_channels);
+        upcoming = copied<16>(x, pixels, channel);
+        after_next = copied<16>(x, pixels, channel + step_channels);
       } else if (x.piece_bytes == 8) {
-        near = copied<8>(x, pixels, channel);
-        far = copied<8>(x, pixels, channel + step_channels);
+        upcoming = copied<8>(x, pixels, channel);
+        after_next = copied<8>(x, pixels, channel + step_channels);
       } else {
-        near = gathered(x, pixels, channel);
-        far = gathered(x, pixels, channel + step_channels);
+        upcoming = gathered(x, pixels, channel);
+        after_next = gathered(x, pixels, channel + step_channels);
       }
 #pragma unroll(on_tensor_cores ? 2 : 1)
       for (int left = x.channels - first; left > 0 && left > x.channels - first - 2 * step_channels;
            left -= step_channels) {
-        add(near, weights, weights_pitch, left);
+        add(upcoming, weights, weights_pitch, left);
         weights += step_chunks * weights_pitch;
-        near = far;
+        upcoming = after_next;
       }
     }
   }

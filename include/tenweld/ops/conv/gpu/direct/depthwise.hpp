@@ -57,9 +57,10 @@ class depthwise_tile {
     for (auto strip = threadIdx.x / (depthwise_channels / 4); strip < static_cast<unsigned>(conv_.strips());
          strip += depthwise_strips) {
       std::uint32_t row = strip;
-      std::uint32_t far = conv_.row_strips.split(row);
-      const std::uint32_t near = conv_.axes[0].output_step.split(far);
-      const int own[] = {static_cast<int>(far * 4 * conv_.axes[0].output_step.divisor() + near), static_cast<int>(row)};
+      std::uint32_t strip_row = conv_.row_strips.split(row);
+      const std::uint32_t phase = conv_.axes[0].output_step.split(strip_row);
+      const int own[] = {static_cast<int>(strip_row * 4 * conv_.axes[0].output_step.divisor() + phase),
+                         static_cast<int>(row)};
       const int at[] = {place_[0] * conv_.axes[0].tile_outputs + own[0],
                         place_[1] * conv_.axes[1].tile_outputs + own[1]};
       if (at[0] >= conv_.axes[0].out || at[1] >= conv_.axes[1].out) continue;

@@ -35,8 +35,8 @@ __global__ void __launch_bounds__(any_sm90_thread_bound, 1)
         tile.copy_stages<typename Mma::element>(pipeline);
       });
     };
-    const tma_pipeline::signals who{gathers ? producer_warps * warp_size : 1,
-                                    uses_wgmma<Mma> && compiling_for_hopper ? 1 : warp_size};
+    const tma_pipeline::arrivals who{gathers ? producer_warps * warp_size : 1,
+                                     uses_wgmma<Mma> && compiling_for_hopper ? 1 : warp_size};
     tma_pipeline::run(
         sm90_memory, conv.tile.stage_bytes(!uses_wgmma<Mma> && compiling_for_hopper), who, produce,
         [&](tma_pipeline& pipeline) TENWELD_WGMMA_LAMBDA {
@@ -63,13 +63,13 @@ sm90_kernel<tma_conv, Epilogue> sm90_tma_conv_for([[maybe_unused]] bool tf32) {
 /// A copy takes a K block of a tile's columns. The map has 8-byte elements, which are the widest.
 inline CUtensorMap map_of_weights(const char* op, const conv_problem& problem, const gemm_element& element,
                                   const void* weights, const column_bits& bits) {
-  const std::int64_t near = std::int64_t{1} << bits.near_channel;
+  const std::int64_t near_channels = std::int64_t{1} << bits.near_channel;
   const std::int64_t chunks = element.chunks_of(problem.in_channels);
   const std::int64_t pitch = problem.out_channels * chunk_bytes;
-  const tma_tensor all(
-      CU_TENSOR_MAP_DATA_TYPE_UINT64, weights,
-      {2 * near, problem.groups * problem.taps(), divide_up(problem.out_channels, near), 1 << bits.high, chunks},
-      {chunks * pitch, near * chunk_bytes, problem.axes[0].kernel * chunks * pitch, pitch});
+  const tma_tensor all(CU_TENSOR_MAP_DATA_TYPE_UINT64, weights,
+                       {2 * near_channels, problem.groups * problem.taps(),
+                        divide_up(problem.out_channels, near_channels), 1 << bits.high, chunks},
+                       {chunks * pitch, near_channels * chunk_bytes, problem.axes[0].kernel * chunks * pitch, pitch});
   return tiled_map(op, all,
                    {2 << bits.near_channel, 1 << bits.wide, 1 << bits.far_channel, 1 << bits.high, swizzle_chunks},
                    CU_TENSOR_MAP_SWIZZLE_NONE);

@@ -191,9 +191,9 @@ class tma_tile_output {
       rest >>= bits;
       return taken;
     };
-    const std::uint32_t near = take(bits_.near_channel);
+    const std::uint32_t near_channel = take(bits_.near_channel);
     const std::uint32_t wide = take(bits_.wide);
-    const std::uint32_t channel = take(bits_.far_channel) << bits_.near_channel | near;
+    const std::uint32_t channel = take(bits_.far_channel) << bits_.near_channel | near_channel;
     const auto step = [&](int axis) { return static_cast<std::uint32_t>(tile_.gemm().axes[axis].phase_step); };
     return {channel,
             {wide * step(0), rest * step(1)},
