@@ -15,6 +15,10 @@ target_compile_features(tenweld INTERFACE $<$<NOT:$<CXX_COMPILER_ID:>>:cxx_std_2
 target_link_libraries(tenweld INTERFACE Threads::Threads)
 include(cmake/nvcc.cmake)
 tenweld_set_nvcc_standard(tenweld)
+# g++ cannot align the stack for AVX on Windows, yet spills as if it had (GCC bug 54412).
+target_compile_options(tenweld INTERFACE
+  $<$<AND:$<PLATFORM_ID:Windows>,$<COMPILE_LANG_AND_ID:CXX,GNU>>:-Wa$<COMMA>-muse-unaligned-vector-move>)
+include(cmake/requirements.cmake)
 
 option(TENWELD_INSTALL "Install the headers and the CMake package" ${PROJECT_IS_TOP_LEVEL})
 if(TENWELD_INSTALL)

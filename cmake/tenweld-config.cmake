@@ -6,5 +6,6 @@ find_dependency(Threads)
 
 include(${CMAKE_CURRENT_LIST_DIR}/tenweld-targets.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/nvcc.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/requirements.cmake)
 tenweld_set_nvcc_standard(tenweld::tenweld)
 tenweld_prefer_sm90a()

@@ -1,4 +1,4 @@
-#include "tenweld/backend/cpu/cgroup.hpp"
+#include "tenweld/base/os/cgroup.hpp"
 
 #include <filesystem>
 #include <fstream>
@@ -20,7 +20,7 @@ int cpus_with(const std::string& groups, std::initializer_list<std::pair<std::st
   };
   if (!groups.empty()) write("proc/self/cgroup", groups);
   for (const auto& [name, text] : files) write("sys/fs/cgroup/" + name, text);
-  return tenweld::detail::cgroup::limit_cpus(64, (root / ".").c_str());
+  return tenweld::detail::cgroup::limit_cpus(64, (root / ".").string().c_str());
 }
 
 }  // namespace

@@ -1,6 +1,3 @@
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <cmath>
 #include <cstdint>
@@ -8,6 +5,7 @@
 #include <thread>
 #include <vector>
 
+#include "support/posix.hpp"
 #include "support/tensors.hpp"
 #include "tenweld/ops/reduce/reduce.hpp"
 #include "tenweld/where.hpp"
@@ -70,6 +68,7 @@ TEST_CASE("the pool survives a throwing functor, nesting and callers from many t
   CHECK(right == 8);
 }
 
+#if TENWELD_TEST_POSIX
 // Not tagged [threads]: ThreadSanitizer takes the child's new threads for the parent's, which have the same ids.
 TEST_CASE("a forked child can use threads", "[fork]") {
   REQUIRE(counts_right());
@@ -79,3 +78,4 @@ TEST_CASE("a forked child can use threads", "[fork]") {
   REQUIRE(waitpid(child, &status, 0) == child);
   CHECK(status == 0);
 }
+#endif

@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include <array>
 #include <cfenv>
 #include <cmath>
@@ -17,6 +15,7 @@
 
 #include "io/npy_files.hpp"
 #include "support/catch.hpp"
+#include "support/posix.hpp"
 #include "tenweld/npy.hpp"
 
 namespace tw = tenweld;
@@ -40,6 +39,7 @@ T converted(const std::string& code, Stored value) {
   return tw::load_npy<T, 0>(in_memory(npy(dictionary(code, "()"), bytes_of<Stored>({value}))))();
 }
 
+#if TENWELD_TEST_POSIX
 /// A pipe that a thread fills with `contents`, all of which must be read.
 class filled_pipe {
  public:
@@ -65,6 +65,7 @@ class filled_pipe {
   std::array<int, 2> ends_{};
   std::thread writer_;
 };
+#endif
 
 /// Checks that a file is refused with an io_error that names it and says `reason`.
 void check_refused(const std::string& contents, const std::string& reason) {
@@ -72,7 +73,7 @@ void check_refused(const std::string& contents, const std::string& reason) {
   const test::scratch_folder folder;
   const auto path = folder.file(contents);
   CHECK_THROWS_AS((tw::load_npy<float, 2>(path)), tw::io_error);
-  CHECK_THROWS_WITH((tw::load_npy<float, 2>(path)), contains(path) && contains(reason));
+  CHECK_THROWS_WITH((tw::load_npy<float, 2>(path)), contains(path.string()) && contains(reason));
   CHECK_THROWS_WITH((tw::load_npy<float, 2>(in_memory(contents))), contains("the buffer") && contains(reason));
 }
 
@@ -123,7 +124,7 @@ TEST_CASE("load_npy takes the dictionary as any writer may spell it", "[npy]") {
 
 TEST_CASE("load_npy takes every kind of path", "[npy]") {
   const test::scratch_folder folder;
-  const std::string path = folder.file(npy(dictionary("<f4", "(6,)"), bytes_of(six)));
+  const std::string path = folder.file(npy(dictionary("<f4", "(6,)"), bytes_of(six))).string();
   CHECK(elements_of(tw::load_npy<float, 1>(path)) == six);
   CHECK(elements_of(tw::load_npy<float, 1>(path.c_str())) == six);
   CHECK(elements_of(tw::load_npy<float, 1>(std::string_view(path))) == six);
@@ -192,6 +193,7 @@ TEST_CASE("load_npy takes two raw bytes for bfloat16", "[npy]") {
   check_refused(npy(dictionary("|V4", "(0, 0)")), "the type '|V4'");
 }
 
+#if TENWELD_TEST_POSIX
 TEST_CASE("load_npy reads arrays from a pipe, one after another", "[npy]") {
   std::vector<int> counted(300'000);
   std::iota(counted.begin(), counted.end(), 0);
@@ -208,6 +210,7 @@ TEST_CASE("load_npy takes memory only for what a pipe delivers", "[npy]") {
   CHECK_THROWS_WITH((tw::load_npy<float, 2>(source.path())),
                     contains("needs 40000000000000000 bytes for its elements but has 4"));
 }
+#endif
 
 TEST_CASE("load_npy keeps the values that it converts", "[npy]") {
   const test::scratch_folder folder;

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdlib>
+#include <cstddef>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
-#include <stdexcept>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -16,9 +16,9 @@ namespace test {
 class scratch_folder {
  public:
   scratch_folder() {
-    std::string pattern = std::filesystem::temp_directory_path() / "tenweld-XXXXXX";
-    if (::mkdtemp(pattern.data()) == nullptr) throw std::runtime_error("cannot make " + pattern);
-    path_ = pattern;
+    do {
+      path_ = std::filesystem::temp_directory_path() / ("tenweld-" + std::to_string(std::random_device()()));
+    } while (!std::filesystem::create_directory(path_));
   }
   scratch_folder(const scratch_folder&) = delete;
   scratch_folder& operator=(const scratch_folder&) = delete;
@@ -29,7 +29,9 @@ class scratch_folder {
 
   std::filesystem::path operator/(const std::string& name) const { return path_ / name; }
 
-  [[nodiscard]] long file_count() const { return std::distance(std::filesystem::directory_iterator(path_), {}); }
+  [[nodiscard]] std::ptrdiff_t file_count() const {
+    return std::distance(std::filesystem::directory_iterator(path_), {});
+  }
 
   /// Writes a file, and returns its path.
   [[nodiscard]] std::filesystem::path file(const std::string& contents) const {

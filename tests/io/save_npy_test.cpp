@@ -1,9 +1,3 @@
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
-#include <sys/xattr.h>
-#include <unistd.h>
-
 #include <csignal>
 #include <cstddef>
 #include <cstdint>
@@ -13,6 +7,7 @@
 
 #include "io/npy_files.hpp"
 #include "support/catch.hpp"
+#include "support/posix.hpp"
 #include "tenweld/npy.hpp"
 
 namespace fs = std::filesystem;
@@ -36,6 +31,7 @@ std::string padded_npy(std::string header, const std::string& elements) {
   return test::npy(header + '\n', elements);
 }
 
+#if TENWELD_TEST_POSIX
 /// Makes writes past a size fail, as on a full disk.
 class file_size_limit {
  public:
@@ -55,6 +51,7 @@ class file_size_limit {
   void (*old_handler_)(int);
   rlimit old_limit_{};
 };
+#endif
 
 }  // namespace
 
@@ -89,6 +86,7 @@ TEST_CASE("save_npy writes bfloat16 as float32", "[npy]") {
   CHECK(contents_of(folder / "brain.npy") == contents_of(folder / "single.npy"));
 }
 
+#if TENWELD_TEST_POSIX
 TEST_CASE("a failed save_npy leaves the old file and nothing else", "[npy]") {
   const test::scratch_folder folder;
   const std::string old(GENERATE(as<std::size_t>(), 3, 1000), 'o');  // Shorter than the limit, and longer.
@@ -120,14 +118,11 @@ TEST_CASE("save_npy keeps the links and permissions of the file that it replaces
   CHECK(fs::status(path).permissions() == private_file);
   CHECK(tw::load_npy<float, 1>(path).size() == 3);
 }
+#endif
 
-TEST_CASE("save_npy reaches every hard link, and keeps extended attributes", "[npy]") {
+TEST_CASE("save_npy reaches every hard link", "[npy]") {
   const test::scratch_folder folder;
   const auto path = folder.file(std::string(GENERATE(as<std::size_t>(), 0, 100000), 'o'));
-  const bool is_marked = ::setxattr(path.c_str(), "user.mark", "1", 1, 0) == 0;  // Not every file system can.
-  tw::save_npy(path, ramp<float>(3));
-  CHECK((::getxattr(path.c_str(), "user.mark", nullptr, 0) == 1) == is_marked);
-
   fs::create_hard_link(path, folder / "twin.npy");
   for (const std::int64_t size : {5000, 2}) {
     tw::save_npy(path, ramp<tw::bfloat16>(size));
@@ -135,6 +130,15 @@ TEST_CASE("save_npy reaches every hard link, and keeps extended attributes", "[n
     CHECK(contents_of(folder / "twin.npy") == contents_of(folder / "fresh.npy"));
   }
   CHECK(folder.file_count() == 3);
+}
+
+#if TENWELD_TEST_POSIX
+TEST_CASE("save_npy keeps extended attributes", "[npy]") {
+  const test::scratch_folder folder;
+  const auto path = folder.file(std::string(GENERATE(as<std::size_t>(), 0, 100000), 'o'));
+  const bool is_marked = ::setxattr(path.c_str(), "user.mark", "1", 1, 0) == 0;  // Not every file system can.
+  tw::save_npy(path, ramp<float>(3));
+  CHECK((::getxattr(path.c_str(), "user.mark", nullptr, 0) == 1) == is_marked);
 }
 
 TEST_CASE("save_npy follows links to a file that does not exist yet", "[npy]") {
@@ -182,6 +186,7 @@ TEST_CASE("save_npy keeps the owner and group, whoever saves", "[npy]") {
   CHECK(tw::load_npy<float, 1>(path).size() == 3);
   CHECK(folder.file_count() == 1);
 }
+#endif
 
 TEST_CASE("save_npy refuses a path that cannot be a file", "[npy]") {
   const test::scratch_folder folder;

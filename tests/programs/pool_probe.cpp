@@ -98,7 +98,7 @@ bool ignores_pinning() {
   const sched_param priority{};
   sched_setscheduler(0, SCHED_BATCH, &priority);
   return on_a_worker(own_cpus) == all && on_a_worker([] { return sched_getscheduler(0); }) == policy &&
-         tw::detail::usable_cpus() == tw::detail::cgroup::limit_cpus(all) && own_cpus() == 1;
+         tw::detail::os::usable_cpus() == tw::detail::cgroup::limit_cpus(all) && own_cpus() == 1;
 }
 
 bool has_large_stacks() {

@@ -1,12 +1,22 @@
 // What the compiler is, and the macros that hide the differences.
 #pragma once
 
-#if !defined(__cplusplus) || __cplusplus < 202002L
-#error "tenweld needs C++20: compile with -std=c++20"
+// cmake/requirements.cmake checks the same. After #error a host compiler would go on, and bury it under thousands of
+// errors, but a missing header stops it.
+#if defined(__NVCC__) && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ < 1204
+#error "tenweld needs nvcc 12.4 or later"
+#elif defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 750
+#error "tenweld needs a GPU architecture of sm_75 or later: compile with -arch=sm_75, or that of your GPU"
+#elif !defined(__GNUC__) && !defined(__clang__)
+#include "tenweld needs g++ or clang. On Windows, use MinGW-w64"
+#elif defined(__clang__) ? __clang_major__ < 14 : __GNUC__ < 12
+#include "tenweld needs g++ 12 or clang 14, or later"
+#elif !defined(__cplusplus) || __cplusplus < 202002L
+#include "tenweld needs C++20. Compile with -std=c++20"
 #endif
 
 #define TENWELD_VERSION_MAJOR 0
-#define TENWELD_VERSION_MINOR 1
+#define TENWELD_VERSION_MINOR 2
 #define TENWELD_VERSION_PATCH 0
 
 // TENWELD_HOST_DEVICE marks a function that both devices may call.
@@ -29,6 +39,13 @@
 
 // Arithmetic that is written once, for a SIMD pack on the CPU and a single lane on the GPU.
 #define TENWELD_GENERIC TENWELD_HOST_DEVICE TENWELD_INLINE
+
+// Each shared library has its own copy of what is TENWELD_HIDDEN. A DLL has its own of everything.
+#if defined(_WIN32)
+#define TENWELD_HIDDEN
+#else
+#define TENWELD_HIDDEN [[gnu::visibility("hidden")]]
+#endif
 
 // Without exceptions, what is tried runs and nothing is caught.
 #if defined(__cpp_exceptions)

@@ -4,11 +4,9 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
-#include <array>
 #include <concepts>
-#include <cstddef>
-#include <cstdint>
 #include <type_traits>
+#include <utility>
 
 #include "tenweld/tensor.hpp"
 
@@ -30,6 +28,12 @@ concept cuda_short_floating = std::same_as<const T, const __half> || std::same_a
 template <class To, class From>
 using as_const_as = std::conditional_t<std::is_const_v<From>, const To, To>;
 
+/// So `wrap` gives a view of float16 or bfloat16.
+template <cuda_short_floating T>
+struct wrapped_as<T> {
+  using type = as_const_as<decltype(from_cuda(std::declval<T>())), T>;
+};
+
 }  // namespace detail
 
 /// The same address, as a pointer to our type.
@@ -45,31 +49,4 @@ TENWELD_HOST_DEVICE auto* to_cuda(T* pointer) {
   return reinterpret_cast<detail::as_const_as<decltype(to_cuda(*pointer)), T>*>(pointer);
 }
 
-inline namespace TENWELD_CONFIG {
-
-// Each form of `wrap`, giving a view of float16 or bfloat16.
-template <class T, std::size_t Rank = 0, device_tag Device>
-  requires detail::cuda_short_floating<T>
-auto wrap(T* pointer, const std::array<std::int64_t, Rank>& shape,
-          const std::type_identity_t<detail::exact_list<Rank>>& strides, const Device& device) {
-  return wrap(from_cuda(pointer), shape, strides, device);
-}
-template <class T, std::size_t Rank, device_tag Device>
-  requires detail::cuda_short_floating<T>
-auto wrap(T* pointer, detail::braced_list<Rank> shape, const std::type_identity_t<detail::exact_list<Rank>>& strides,
-          const Device& device) {
-  return wrap(from_cuda(pointer), detail::to_array(shape), strides, device);
-}
-template <class T, std::size_t Rank = 0, device_tag Device>
-  requires detail::cuda_short_floating<T>
-auto wrap(T* pointer, const std::array<std::int64_t, Rank>& shape, const Device& device) {
-  return wrap(from_cuda(pointer), shape, device);
-}
-template <class T, std::size_t Rank, device_tag Device>
-  requires detail::cuda_short_floating<T>
-auto wrap(T* pointer, detail::braced_list<Rank> shape, const Device& device) {
-  return wrap(from_cuda(pointer), detail::to_array(shape), device);
-}
-
-}  // namespace TENWELD_CONFIG
 }  // namespace tenweld::inline v1

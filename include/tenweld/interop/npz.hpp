@@ -35,7 +35,7 @@ struct zip_archive {
   explicit zip_archive(const file_path& path) : file("npz_file", path) {
     if (file.bytes() == 0) file.reject("is empty, so it is no zip archive");
     int code = 0;
-    handle.reset(zip_open(path.c_str(), ZIP_RDONLY, &code));
+    handle.reset(zip_open(os::text_of(path).c_str(), ZIP_RDONLY, &code));
     if (!handle) file.reject("cannot be opened as a zip archive: ", text_of(code));
 
     const auto count = static_cast<zip_uint64_t>(zip_get_num_entries(handle.get(), 0));

@@ -76,13 +76,17 @@ auto wrap(Buffer&& elements, const Device& device = {}) {
 }
 
 /// The same, reshaped: one extent may be -1. Throws shape_error unless the shape has as many elements.
-template <detail::buffer Buffer, std::size_t Rank = 0, detail::device_argument Device = detail::default_device<Buffer>>
+template <detail::buffer Buffer, std::size_t Rank, detail::device_argument Device = detail::default_device<Buffer>>
 auto wrap(Buffer&& elements, const std::array<std::int64_t, Rank>& shape, const Device& device = {}) {
   return reshape(wrap(std::forward<Buffer>(elements), device), shape);
 }
 template <detail::buffer Buffer, std::size_t Rank, detail::device_argument Device = detail::default_device<Buffer>>
 auto wrap(Buffer&& elements, detail::braced_list<Rank> shape, const Device& device = {}) {
   return wrap(std::forward<Buffer>(elements), detail::to_array(shape), device);
+}
+template <detail::buffer Buffer, detail::device_argument Device = detail::default_device<Buffer>>
+auto wrap(Buffer&& elements, detail::no_axes /*shape*/, const Device& device = {}) {
+  return wrap(std::forward<Buffer>(elements), shape_t<0>{}, device);
 }
 
 /// The elements of a cpu tensor or view. It keeps nothing alive.

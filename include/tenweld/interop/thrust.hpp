@@ -66,13 +66,17 @@ struct thrust_scratch {
 inline namespace TENWELD_CONFIG {
 
 /// A row-major view of the memory at a thrust::device_ptr, which must outlive it.
-template <class T, std::size_t Rank = 0>
+template <class T, std::size_t Rank>
 auto wrap(thrust::device_ptr<T> pointer, const std::array<std::int64_t, Rank>& shape, const gpu& device = {}) {
   return wrap(pointer.get(), shape, device);
 }
 template <class T, std::size_t Rank>
 auto wrap(thrust::device_ptr<T> pointer, detail::braced_list<Rank> shape, const gpu& device = {}) {
   return wrap(pointer.get(), detail::to_array(shape), device);
+}
+template <class T>
+auto wrap(thrust::device_ptr<T> pointer, detail::no_axes /*shape*/, const gpu& device = {}) {
+  return wrap(pointer.get(), shape_t<0>{}, device);
 }
 
 /// Runs an algorithm on the device's stream, with scratch from its allocator or pool. The algorithm waits only if it

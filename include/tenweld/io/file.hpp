@@ -1,17 +1,16 @@
-// Paths, open files and their errors. Open files are POSIX's, since a stream cannot read a pipe exactly or sync a file.
+// Paths, and the errors of what is read or written.
 #pragma once
-
-#include <fcntl.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <utility>
 
 #include "tenweld/base/errors.hpp"
+#include "tenweld/base/os/files.hpp"
 
 namespace tenweld::inline v1 {
 
@@ -44,8 +43,8 @@ class io_subject {
 
  protected:
   io_subject(const char* op, std::string description) : op_(op), name_(std::move(description)) {}
-  io_subject(const char* op, const file_path& path) : op_(op), name_(quoted_text(path.native())) {
-    if (path.empty() || path.native().find('\0') != std::string::npos) {
+  io_subject(const char* op, const file_path& path) : op_(op), name_(quoted_text(os::text_of(path))) {
+    if (path.empty() || path.native().find(file_path::value_type{}) != std::string::npos) {
       reject("is empty or holds a NUL, so it is no path");
     }
   }
@@ -58,29 +57,13 @@ class io_subject {
   std::string name_;
 };
 
-/// Owns an open file, or none.
-class descriptor {
- public:
-  descriptor() = default;
-  descriptor(const descriptor&) = delete;
-  descriptor& operator=(const descriptor&) = delete;
-  ~descriptor() { close(); }
-
-  [[nodiscard]] int number() const { return number_; }
-
-  // These return false, and set errno, if they fail.
-  bool open(const file_path& name, int flags, mode_t mode = 0) {
-    close();
-    do {
-      number_ = ::open(name.c_str(), flags | O_CLOEXEC | O_NOCTTY, mode);
-    } while (number_ < 0 && errno == EINTR);
-    return number_ >= 0;
-  }
-  bool close() { return number_ < 0 || ::close(std::exchange(number_, -1)) == 0; }
-
- private:
-  int number_ = -1;
-};
+/// What a path leads to. It sets errno if that is nothing, or cannot be found out.
+inline std::filesystem::file_type type_at(const file_path& path) {
+  std::error_code failure;
+  const std::filesystem::file_type type = std::filesystem::status(path, failure).type();
+  if (failure) errno = failure.default_error_condition().value();
+  return type;
+}
 
 }  // namespace detail
 }  // namespace tenweld::inline v1

@@ -1,14 +1,11 @@
 // Bytes that are read in order, from a file, a pipe or memory. All throw io_error.
 #pragma once
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <filesystem>
 #include <span>
 #include <string>
 #include <vector>
@@ -108,20 +105,17 @@ class input_source : public io_subject {
 class input_file final : public input_source {
  public:
   input_file(const char* op, const file_path& path) : input_source(op, path) {
-    struct stat status{};
-    if (!file_.open(path, O_RDONLY) || ::fstat(file_.number(), &status) != 0) reject_errno("opened");
-    if (S_ISDIR(status.st_mode)) reject("is a folder, not a regular file or a pipe");
-    if (S_ISREG(status.st_mode)) set_size(status.st_size);
+    if (type_at(path) == std::filesystem::file_type::directory) reject("is a folder, not a regular file or a pipe");
+    if (!file_.open(path, os::opening::read)) reject_errno("opened");
+    if (const std::int64_t bytes = file_.size(); bytes >= 0) set_size(bytes);
   }
 
  private:
   std::int64_t fetch(std::byte* destination, std::int64_t bytes) override {
-    return read_fully(bytes, [&](std::int64_t done) {
-      return ::read(file_.number(), destination + done, static_cast<std::size_t>(bytes - done));
-    });
+    return read_fully(bytes, [&](std::int64_t done) { return file_.read(destination + done, bytes - done); });
   }
 
-  descriptor file_;
+  os::file file_;
 };
 
 class input_memory final : public input_source {

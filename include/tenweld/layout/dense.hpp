@@ -19,7 +19,7 @@ class dense_line {
       : next_(planes + 1),
         shape_(shape),
         size_(element_count(shape)),
-        out_{reinterpret_cast<std::intptr_t>(out), reinterpret_cast<std::intptr_t>(out) + size_ * element_size} {
+        out_{place_of(out), place_of(out) + size_ * element_size} {
     *planes = {static_cast<std::byte*>(out), 0, element_size};
   }
 
@@ -28,8 +28,8 @@ class dense_line {
   [[gnu::always_inline]] bool add_input(const void* data, std::int64_t element_size, int_list shape, int_list strides) {
     const bool dense = moves_by(1, shape, strides);
     if (!dense && !moves_by(0, shape, strides)) return false;
-    const auto begin = reinterpret_cast<std::intptr_t>(data);
-    const std::intptr_t end = begin + (dense ? size_ : 1) * element_size;
+    const std::int64_t begin = place_of(data);
+    const std::int64_t end = begin + (dense ? size_ : 1) * element_size;
     if (begin < out_.end && out_.begin < end) {
       if (!dense || begin != out_.begin || end != out_.end) return false;
       reads_output_ = true;

@@ -104,22 +104,25 @@ inline bool same_elements(const operand& a, const operand& b) {
 
 /// Addresses from an operand's lowest byte to just past its highest.
 struct byte_span {
-  std::intptr_t begin;
-  std::intptr_t end;
+  std::int64_t begin;
+  std::int64_t end;
 };
 
-inline const void* address_of(std::intptr_t place) {
-  return reinterpret_cast<const void*>(place);  // NOLINT(performance-no-int-to-ptr): spans hold integers
+/// An address as a span holds it, and back.
+inline std::int64_t place_of(const void* address) {
+  return static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(address));
+}
+inline const void* address_of(std::int64_t place) {
+  return reinterpret_cast<const void*>(static_cast<std::uintptr_t>(place));  // NOLINT(performance-no-int-to-ptr)
 }
 
 inline byte_span span_at(const void* first, std::size_t bytes) {
-  const auto begin = reinterpret_cast<std::intptr_t>(first);
-  return {begin, begin + static_cast<std::intptr_t>(bytes)};
+  return {place_of(first), place_of(first) + static_cast<std::int64_t>(bytes)};
 }
 
 /// The loop is not empty.
 inline byte_span span_of(const operand& x, const loop& nest) {
-  const auto first = reinterpret_cast<std::intptr_t>(x.data);
+  const std::int64_t first = place_of(x.data);
   byte_span span{first - x.reach.below, first + x.reach.above + x.element_size};
   for (int axis = 0; axis < nest.rank; ++axis) {
     (x.strides[axis] < 0 ? span.begin : span.end) += x.strides[axis] * (nest.extents[axis] - 1);

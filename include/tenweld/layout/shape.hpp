@@ -39,6 +39,10 @@ struct list_entry {
 template <std::size_t Size>
 using braced_list = const list_entry (&&)[Size];
 
+/// `{}` as a shape. A rank that defaults to 0 cannot serve, since libc++ 14 to 17 let any list initialise an empty
+/// array.
+struct no_axes {};
+
 template <std::size_t Size>
 constexpr std::array<std::int64_t, Size> to_array(const list_entry (&list)[Size]) {
   std::array<std::int64_t, Size> values{};

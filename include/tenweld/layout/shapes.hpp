@@ -31,6 +31,9 @@ inline void check_shape(const char* op, int_list shape, std::size_t element_size
       fail<shape_error>(op, "shape ", shape, " is too large; its size in bytes must stay under 2^63");
     }
   }
+  if constexpr (sizeof(void*) < 8) {
+    if (bytes > highest<std::ptrdiff_t>) fail<shape_error>(op, "shape ", shape, " is too large for 32-bit addresses");
+  }
 }
 
 /// Throws shape_error if the elements would span more bytes than any address space has.

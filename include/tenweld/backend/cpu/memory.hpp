@@ -10,15 +10,13 @@
 #include <new>
 #include <utility>
 
-#if defined(__linux__)
-#include <sys/mman.h>
-#endif
-
 #include "tenweld/backend/cpu/tuning.hpp"
 #include "tenweld/backend/cpu/unloading.hpp"
 #include "tenweld/base/device.hpp"
 #include "tenweld/base/errors.hpp"
 #include "tenweld/base/new_shared.hpp"
+#include "tenweld/base/os/pages.hpp"
+#include "tenweld/base/os/threads.hpp"
 #include "tenweld/tensor/storage.hpp"
 
 namespace tenweld::inline v1::detail {
@@ -43,7 +41,7 @@ class host_heap {
       trim();
       data = ::operator new(bytes, alignment, std::nothrow);
     }
-    if (data != nullptr && bytes >= cpu_tuning::large_block_bytes) ask_for_huge_pages(data, bytes);
+    if (data != nullptr && bytes >= cpu_tuning::large_block_bytes) os::ask_for_huge_pages(data, bytes);
     return {data, bytes};
   }
 
@@ -61,29 +59,20 @@ class host_heap {
  private:
   static constexpr std::align_val_t alignment{64};
 
-  [[gnu::visibility("hidden")]] static host_heap& own() {
+  TENWELD_HIDDEN static host_heap& own() {
     static constinit host_heap heap;
     return heap;
   }
 
-  [[gnu::cold, gnu::visibility("hidden")]] static void close() {
+  [[gnu::cold]] TENWELD_HIDDEN static void close() {
     own().is_closed_ = true;
     own().trim();
   }
 
   static void release(host_block& block) { ::operator delete(std::exchange(block, {}).data, alignment); }
 
-  static void ask_for_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {
-#if defined(__linux__)
-    constexpr std::size_t page = std::size_t{1} << 21;
-    const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(data) % page;
-    if (skipped < bytes)
-      madvise(static_cast<std::byte*>(data) + skipped, (bytes - skipped) / page * page, MADV_HUGEPAGE);
-#endif
-  }
-
   /// Leaves in `block` what is not kept, if anything.
-  [[gnu::noinline, gnu::visibility("hidden")]] void keep(host_block& block) {
+  [[gnu::noinline]] TENWELD_HIDDEN void keep(host_block& block) {
     const std::unique_lock attempt(lock_, std::try_to_lock);
     if (!attempt.owns_lock() || is_closed_) return;
     static const at_unload closing(&close);
@@ -106,7 +95,7 @@ class host_heap {
     return {};
   }
 
-  std::mutex lock_;
+  os::monitor lock_;
   std::atomic<bool> is_closed_ = false;
   host_block kept_[cpu_tuning::kept_blocks];
 };

@@ -1,20 +1,18 @@
 // The process's worker threads. They start when first needed, and spin, yield, then sleep between jobs.
 #pragma once
 
-#include <pthread.h>
-#include <sched.h>
-
 #include <atomic>
 #include <cstdint>
 #include <exception>
 #include <mutex>
 #include <new>
+#include <utility>
 
 #include "tenweld/backend/cpu/float_mode.hpp"
 #include "tenweld/backend/cpu/tuning.hpp"
 #include "tenweld/backend/cpu/unloading.hpp"
-#include "tenweld/backend/cpu/worker_thread.hpp"
 #include "tenweld/base/device.hpp"
+#include "tenweld/base/os/threads.hpp"
 #include "tenweld/layout/shape.hpp"
 
 namespace tenweld::inline v1::detail {
@@ -71,8 +69,8 @@ class thread_pool {
       finished_ = 0;
       seats_ = seats;
       if (sleepers_ > 0) {
-        const std::lock_guard lock(sleep_lock_);
-        pthread_cond_broadcast(&wake_);
+        const std::lock_guard lock(sleep_);
+        sleep_.wake_all();
       }
       work.work();
       const int joined = seats - seats_.exchange(0);  // a worker that comes late is not waited for
@@ -86,7 +84,7 @@ class thread_pool {
  private:
   constexpr explicit thread_pool(void (*hire_own)(int)) : hire_(hire_own) {}
 
-  [[gnu::visibility("hidden")]] static thread_pool& own() {
+  TENWELD_HIDDEN static thread_pool& own() {
     static constinit thread_pool pool(&hire);
     return pool;
   }
@@ -95,8 +93,8 @@ class thread_pool {
   static bool wait_briefly(const Condition& met) {
     for (int i = 0; i < cpu_tuning::spins_before_yield + cpu_tuning::yields_before_sleep; ++i) {
       if (met()) return true;
-      if (i >= cpu_tuning::spins_before_yield) sched_yield();
-#if defined(__x86_64__)
+      if (i >= cpu_tuning::spins_before_yield) os::yield();
+#if defined(__x86_64__) && !defined(__CUDA_ARCH__)
       asm volatile("pause");
 #endif
     }
@@ -104,34 +102,34 @@ class thread_pool {
   }
 
   /// The system may refuse threads, so there may be fewer afterwards.
-  [[gnu::cold, gnu::visibility("hidden")]] static void hire(int wanted) {
-    static const at_unload retirement(&retire);
-    static bool watches_forks = false;  // the C library forgets the handler of a library that it unloads
-    if (!watches_forks) {
-      watches_forks = true;
-      pthread_atfork(nullptr, nullptr, &start_afresh);
+  [[gnu::cold]] TENWELD_HIDDEN static void hire(int wanted) {
+    static bool is_prepared = false;
+    if (!std::exchange(is_prepared, true)) {
+      os::call_in_forked_children(&start_afresh);
+      if (os::prepare_to_join_at_unload(&retire)) static const at_unload retirement(&retire);
     }
-    while (own().workers_ < wanted && start_worker(&serve, &own())) ++own().workers_;
+    while (own().workers_ < wanted && os::start_worker(&serve, &own(), cpu_tuning::worker_stack_bytes))
+      ++own().workers_;
   }
 
-  [[gnu::cold, gnu::visibility("hidden")]] static void start_afresh() { new (&own()) thread_pool(&hire); }
+  [[gnu::cold]] TENWELD_HIDDEN static void start_afresh() { new (&own()) thread_pool(&hire); }
 
   /// Joins the workers, and leaves the pool busy for good. A job can be under way only if the process is exiting, and
   /// perhaps from within that job, so it is not waited for.
-  [[gnu::cold, gnu::visibility("hidden")]] static void retire() {
+  [[gnu::cold]] TENWELD_HIDDEN static void retire() {
     thread_pool& pool = own();
     if (pool.busy_.exchange(true) || pool.workers_ == 0) return;
     {
-      const std::lock_guard lock(pool.sleep_lock_);
+      const std::lock_guard lock(pool.sleep_);
       pool.job_ = nullptr;
       pool.seats_ = pool.workers_;
-      pthread_cond_broadcast(&pool.wake_);
-      while (pool.departed_ != pool.workers_) pthread_cond_wait(&pool.wake_, pool.sleep_lock_.native_handle());
+      pool.sleep_.wake_all();
+      while (pool.departed_ != pool.workers_) pool.sleep_.wait();
     }
-    pthread_join(pool.last_to_depart_, nullptr);
+    os::join(pool.last_to_depart_);
   }
 
-  [[gnu::cold, gnu::visibility("hidden")]] static void* serve(void* erased) {
+  [[gnu::cold]] TENWELD_HIDDEN static void* serve(void* erased) {
     thread_pool& pool = *static_cast<thread_pool*>(erased);
     for (pool.take_seat(); pool.job_ != nullptr; pool.take_seat()) {
       pool.mode_.adopt();
@@ -146,9 +144,9 @@ class thread_pool {
     const auto seat_free = [this] { return seats_ > 0; };
     while (true) {
       if (!wait_briefly(seat_free)) {
-        const std::lock_guard lock(sleep_lock_);
+        const std::lock_guard lock(sleep_);
         ++sleepers_;
-        while (!seat_free()) pthread_cond_wait(&wake_, sleep_lock_.native_handle());
+        while (!seat_free()) sleep_.wait();
         --sleepers_;
       }
       if (int seats = seats_; seats > 0 && seats_.compare_exchange_strong(seats, seats - 1)) return;
@@ -157,15 +155,15 @@ class thread_pool {
 
   /// Each worker joins the one that left before it, so no list of them is kept.
   void depart() {
-    pthread_t previous{};
+    os::thread_id previous{};
     {
-      const std::lock_guard lock(sleep_lock_);
+      const std::lock_guard lock(sleep_);
       previous = last_to_depart_;
-      last_to_depart_ = pthread_self();
-      pthread_cond_broadcast(&wake_);
+      last_to_depart_ = os::this_thread();
+      sleep_.wake_all();
       if (departed_++ == 0) return;
     }
-    pthread_join(previous, nullptr);
+    os::join(previous);
   }
 
   std::atomic<bool> busy_ = false;
@@ -175,11 +173,10 @@ class thread_pool {
   std::atomic<int> seats_ = 0;  // how many more workers may join the job
   std::atomic<int> finished_ = 0;
   std::atomic<int> sleepers_ = 0;
-  std::mutex sleep_lock_;
-  pthread_cond_t wake_ = PTHREAD_COND_INITIALIZER;  // <condition_variable> is slow to compile
+  os::monitor sleep_;
   void (*hire_)(int);
   int departed_ = 0;
-  pthread_t last_to_depart_{};
+  os::thread_id last_to_depart_{};
 };
 
 /// How many threads `count` items repay, at about `picoseconds` each. Throws shape_error for a negative limit.
@@ -189,7 +186,7 @@ inline int threads_for(const cpu& device, std::int64_t count, std::int64_t picos
   if (__builtin_mul_overflow(count, picoseconds, &work)) work = highest<std::int64_t>;
   const std::int64_t repaid = lesser(work / cpu_tuning::picoseconds_per_thread, count);
   if (repaid < 2) return 1;
-  return static_cast<int>(lesser<std::int64_t>(repaid, device.threads == 0 ? usable_cpus() : device.threads));
+  return static_cast<int>(lesser<std::int64_t>(repaid, device.threads == 0 ? os::usable_cpus() : device.threads));
 }
 
 [[gnu::noinline]] inline void share_out(int threads, std::int64_t count, std::int64_t grain, const void* body,

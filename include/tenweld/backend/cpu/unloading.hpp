@@ -7,7 +7,7 @@ namespace tenweld::inline v1::detail {
 
 /// As a static of a hidden function, it calls `action` when that function's own library goes. Code that runs later, in
 /// static destructors or other threads, must still work. (Sanitizers' std::atexit does not know libraries apart.)
-class [[gnu::visibility("hidden")]] at_unload {
+class TENWELD_HIDDEN at_unload {
  public:
   explicit at_unload(void (*action)()) : action_(action) {}
   at_unload(const at_unload&) = delete;

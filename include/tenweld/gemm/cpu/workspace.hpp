@@ -17,7 +17,7 @@ namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::gemm {
 /// The first cache line that starts at `memory` or after it.
 inline std::byte* first_line(const void* memory) {
   auto* bytes = static_cast<std::byte*>(const_cast<void*>(memory));
-  return bytes + (-reinterpret_cast<std::uintptr_t>(memory) & (line_bytes - 1));
+  return bytes + (-reinterpret_cast<std::uintptr_t>(memory) & std::uintptr_t{line_bytes - 1});
 }
 
 /// Unfilled memory that starts on a cache line. A small one is on the stack.

@@ -1,12 +1,9 @@
 // What the readers of files with many named arrays share. All throw io_error.
 #pragma once
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <string>
 #include <string_view>
 
@@ -15,18 +12,17 @@
 
 namespace tenweld::inline v1::detail {
 
-/// An open regular file. It has no position, so threads may share it.
+/// An open regular file. Threads may share it.
 class archive_file : public io_subject {
  public:
-  archive_file(const char* op, const file_path& path) : io_subject(op, path), name_(quoted_text(path.native())) {
-    struct stat status{};
-    // Opening a pipe would otherwise wait for its writer.
-    if (!file_.open(path, O_RDONLY | O_NONBLOCK) || ::fstat(file_.number(), &status) != 0) reject_errno("opened");
-    if (!S_ISREG(status.st_mode)) reject("is not a regular file");
-    bytes_ = status.st_size;
+  archive_file(const char* op, const file_path& path) : io_subject(op, path), name_(quoted_text(os::text_of(path))) {
+    if (type_at(path) == std::filesystem::file_type::directory) reject("is not a regular file");
+    if (!file_.open(path, os::opening::read_at_once)) reject_errno("opened");
+    bytes_ = file_.size();
+    if (bytes_ < 0) reject("is not a regular file");
   }
 
-  [[nodiscard]] int number() const { return file_.number(); }
+  [[nodiscard]] const os::file& opened() const { return file_; }
   [[nodiscard]] std::int64_t bytes() const { return bytes_; }
   [[nodiscard]] const std::string& name() const { return name_; }
 
@@ -43,7 +39,7 @@ class archive_file : public io_subject {
 
  private:
   std::string name_;
-  descriptor file_;
+  os::file file_;
   std::int64_t bytes_ = 0;
 };
 
@@ -52,20 +48,19 @@ class input_range final : public input_source {
  public:
   input_range(const char* op, const std::string& name, const archive_file& file, std::int64_t offset,
               std::int64_t bytes)
-      : input_source(op, name), file_(file.number()), offset_(offset) {
+      : input_source(op, name), file_(file.opened()), offset_(offset) {
     set_size(bytes);
   }
 
  private:
   std::int64_t fetch(std::byte* destination, std::int64_t bytes) override {
-    const std::int64_t got = read_fully(bytes, [&](std::int64_t done) {
-      return ::pread(file_, destination + done, static_cast<std::size_t>(bytes - done), offset_ + done);
-    });
+    const std::int64_t got = read_fully(
+        bytes, [&](std::int64_t done) { return file_.read_at(offset_ + done, destination + done, bytes - done); });
     offset_ += got;
     return got;
   }
 
-  int file_;
+  const os::file& file_;
   std::int64_t offset_;
 };
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <cstddef>
+#include <cstdio>
 #include <cstdlib>
 #include <string>
 
@@ -35,12 +36,34 @@ inline decimal parse_decimal(const std::string& text) {
 
 inline constexpr int most_places = 100;
 
+#if defined(_LIBCPP_VERSION) && _LIBCPP_VERSION < 14000  // as in Emscripten 3.1, whose one locale has a decimal point
+
+template <std::floating_point T>
+decimal to_decimal(T magnitude, std::chars_format notation, int places) {
+  std::array<char, 320 + most_places> text{};
+  std::snprintf(text.data(), text.size(), notation == std::chars_format::fixed ? "%.*f" : "%.*e", places, magnitude);
+  return parse_decimal(text.data());
+}
+
+template <std::floating_point T>
+decimal to_decimal(T magnitude, std::chars_format notation) {
+  for (int places = 0;; ++places) {
+    decimal own = to_decimal(magnitude, notation, places);
+    const std::string text = own.digits + 'e' + std::to_string(own.exponent + 1 - own.size());
+    if (static_cast<T>(std::strtod(text.c_str(), nullptr)) == magnitude) return own;
+  }
+}
+
+#else
+
 /// `format` is what std::to_chars takes: a notation, and perhaps a number of places up to `most_places`.
 template <std::floating_point T, class... Format>
 decimal to_decimal(T magnitude, Format... format) {
   std::array<char, 320 + most_places> text{};
   return parse_decimal({text.data(), std::to_chars(text.data(), text.data() + text.size(), magnitude, format...).ptr});
 }
+
+#endif
 
 /// The fewest digits that tell this finite magnitude from every other `T`.
 template <floating T>

@@ -112,7 +112,7 @@ class slot_ledger {
     if (reuses_slots_) return;
     while ((*this)[cleared_prefix_] == slot_state::cleared) ++cleared_prefix_;
     if (2 * (cleared_prefix_ - first_) < std::ssize(states_)) return;
-    states_.erase(states_.begin(), states_.begin() + (cleared_prefix_ - first_));
+    states_.erase(states_.begin(), states_.begin() + static_cast<std::ptrdiff_t>(cleared_prefix_ - first_));
     first_ = cleared_prefix_;
   }
 

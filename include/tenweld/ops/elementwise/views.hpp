@@ -72,7 +72,7 @@ auto transpose(X&& x) {
   return impl::reindexed<rank_of<X>>(x, detail::plan_transpose(x.shape()));
 }
 
-template <tensor_like X, std::size_t Rank = 0>
+template <tensor_like X, std::size_t Rank>
 auto broadcast_to(X&& x, const std::array<std::int64_t, Rank>& shape) {
   constexpr bool keeps_axes = static_cast<int>(Rank) >= rank_of<X>;
   static_assert(keeps_axes, "tenweld: broadcast_to cannot drop axes. Use squeeze or slice first.");
@@ -81,6 +81,10 @@ auto broadcast_to(X&& x, const std::array<std::int64_t, Rank>& shape) {
 template <tensor_like X, std::size_t Rank>
 auto broadcast_to(X&& x, detail::braced_list<Rank> shape) {
   return broadcast_to(x, detail::to_array(shape));
+}
+template <tensor_like X>
+auto broadcast_to(X&& x, detail::no_axes /*shape*/) {
+  return broadcast_to(x, shape_t<0>{});
 }
 
 /// Inserts an axis of extent 1, which is axis `axis` of the result.
@@ -102,7 +106,7 @@ auto flip(X&& x, detail::list_entry axis) {
 }
 
 /// The same elements, in the same row-major order. One extent may be -1. Throws where it would need a copy.
-template <tensor_like X, std::size_t Rank = 0>
+template <tensor_like X, std::size_t Rank>
 auto reshape(X&& x, const std::array<std::int64_t, Rank>& shape) {
   constexpr bool in_memory = stored<X>;
   static_assert(in_memory, "tenweld: an expression has no strides to reshape. Use reshape(eval(e), shape).");
@@ -121,6 +125,10 @@ auto reshape(X&& x, const std::array<std::int64_t, Rank>& shape) {
 template <tensor_like X, std::size_t Rank>
 auto reshape(X&& x, detail::braced_list<Rank> shape) {
   return reshape(x, detail::to_array(shape));
+}
+template <tensor_like X>
+auto reshape(X&& x, detail::no_axes /*shape*/) {
+  return reshape(x, shape_t<0>{});
 }
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG

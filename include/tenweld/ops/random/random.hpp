@@ -26,7 +26,7 @@ auto draw(const char* op, const shape_t<Rank>& shape, std::uint64_t seed, const 
 }  // namespace impl
 
 /// In [0, 1), with the same bits on every device.
-template <detail::floating T, std::size_t Rank = 0, device_tag Device = cpu>
+template <detail::floating T, std::size_t Rank, device_tag Device = cpu>
 [[nodiscard]] auto uniform(const std::array<std::int64_t, Rank>& shape, detail::integer auto seed,
                            const Device& device = {}) {
   return impl::draw<impl::uniform_distribution, T, Rank>("uniform", shape, static_cast<std::uint64_t>(seed), device);
@@ -35,9 +35,13 @@ template <detail::floating T, std::size_t Rank, device_tag Device = cpu>
 [[nodiscard]] auto uniform(detail::braced_list<Rank> shape, detail::integer auto seed, const Device& device = {}) {
   return uniform<T>(detail::to_array(shape), seed, device);
 }
+template <detail::floating T, device_tag Device = cpu>
+[[nodiscard]] auto uniform(detail::no_axes /*shape*/, detail::integer auto seed, const Device& device = {}) {
+  return uniform<T>(shape_t<0>{}, seed, device);
+}
 
 /// Finite, with mean 0 and variance 1. Devices agree to a few ULP.
-template <detail::floating T, std::size_t Rank = 0, device_tag Device = cpu>
+template <detail::floating T, std::size_t Rank, device_tag Device = cpu>
 [[nodiscard]] auto normal(const std::array<std::int64_t, Rank>& shape, detail::integer auto seed,
                           const Device& device = {}) {
   return impl::draw<impl::normal_distribution, T, Rank>("normal", shape, static_cast<std::uint64_t>(seed), device);
@@ -45,6 +49,10 @@ template <detail::floating T, std::size_t Rank = 0, device_tag Device = cpu>
 template <detail::floating T, std::size_t Rank, device_tag Device = cpu>
 [[nodiscard]] auto normal(detail::braced_list<Rank> shape, detail::integer auto seed, const Device& device = {}) {
   return normal<T>(detail::to_array(shape), seed, device);
+}
+template <detail::floating T, device_tag Device = cpu>
+[[nodiscard]] auto normal(detail::no_axes /*shape*/, detail::integer auto seed, const Device& device = {}) {
+  return normal<T>(shape_t<0>{}, seed, device);
 }
 
 template <class T, detail::integer Extent, class... Rest>

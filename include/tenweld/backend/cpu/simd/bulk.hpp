@@ -36,14 +36,14 @@ TENWELD_AVX2 inline std::uint64_t bits_of_bytes(avx2 /*isa*/, const std::uint8_t
   using half = reg<std::uint16_t, 16>;
   std::uint32_t low = 0;
   std::uint32_t high = 0;
-  asm("vpmovmskb %1, %0" : "=r"(low) : "x"(*half::load(bytes) << 7));
-  asm("vpmovmskb %1, %0" : "=r"(high) : "x"(*half::load(bytes + 32) << 7));
+  asm("vpmovmskb {%1, %0|%0, %1}" : "=r"(low) : "x"(*half::load(bytes) << 7));
+  asm("vpmovmskb {%1, %0|%0, %1}" : "=r"(high) : "x"(*half::load(bytes + 32) << 7));
   return std::uint64_t{high} << 32 | low;
 }
 
 TENWELD_AVX512 inline std::uint64_t bits_of_bytes(avx512 /*isa*/, const std::uint8_t* bytes) {
   std::uint64_t bits = 0;
-  asm("vptestmb %1, %1, %0" : "=k"(bits) : "v"(*reg<std::uint8_t, 64>::load(bytes)));
+  asm("vptestmb {%1, %1, %0|%0, %1, %1}" : "=k"(bits) : "v"(*reg<std::uint8_t, 64>::load(bytes)));
   return bits;
 }
 
@@ -53,7 +53,7 @@ using bytes32 = reg<std::int8_t, 32>;
 TENWELD_AVX2 inline bytes32 load_halves(const void* low, const void* high) {
   using half = char[16];
   bytes32::vector both;
-  asm("vmovdqu %1, %x0; vinserti128 $1, %2, %0, %0"
+  asm("vmovdqu {%1, %x0|%x0, %1}; vinserti128 {$1, %2, %0, %0|%0, %0, %2, 1}"
       : "=&x"(both)
       : "m"(*static_cast<const half*>(low)), "m"(*static_cast<const half*>(high)));
   return bytes32::load(&both);
@@ -62,7 +62,7 @@ TENWELD_AVX2 inline bytes32 load_halves(const void* low, const void* high) {
 /// Picks bytes by index, within each half. A negative index gives 0.
 TENWELD_AVX2 inline bytes32 shuffle_halves(const bytes32& bytes, const bytes32& picks) {
   bytes32::vector picked;
-  asm("vpshufb %2, %1, %0" : "=x"(picked) : "x"(*bytes), "x"(*picks));
+  asm("vpshufb {%2, %1, %0|%0, %1, %2}" : "=x"(picked) : "x"(*bytes), "x"(*picks));
   return bytes32::load(&picked);
 }
 

@@ -26,7 +26,7 @@ template <class Kernel, class Result, class... Args>
   return Kernel::template run<baseline>(args...);
 }
 
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(__CUDA_ARCH__)
 
 template <class Kernel, class Result, class... Args>
 [[gnu::flatten]] TENWELD_AVX2 Result run_avx2(Args... args) {

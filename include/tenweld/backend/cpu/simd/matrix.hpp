@@ -30,13 +30,13 @@ TENWELD_INLINE void add_product(Isa /*isa*/, reg<T, N>& sum, const reg<T, N>& a,
 
 // Unlike `fma`, these overwrite the addend, so that a block of sums needs no spare register.
 // NOLINTBEGIN(bugprone-macro-parentheses): `target` is an attribute
-#define TENWELD_SIMD_ADD_PRODUCT(target, isa)                                                     \
-  template <class T, int N>                                                                       \
-  target void add_product(isa, reg<T, N>& sum, const reg<T, N>& a, const reg<T, N>& b) {          \
-    typename reg<T, N>::vector value = *sum;                                                      \
-    if constexpr (sizeof(T) == 4) asm("vfmadd231ps %2, %1, %0" : "+v"(value) : "v"(*a), "v"(*b)); \
-    if constexpr (sizeof(T) == 8) asm("vfmadd231pd %2, %1, %0" : "+v"(value) : "v"(*a), "v"(*b)); \
-    sum = reg<T, N>::load(&value);                                                                \
+#define TENWELD_SIMD_ADD_PRODUCT(target, isa)                                                                  \
+  template <class T, int N>                                                                                    \
+  target void add_product(isa, reg<T, N>& sum, const reg<T, N>& a, const reg<T, N>& b) {                       \
+    typename reg<T, N>::vector value = *sum;                                                                   \
+    if constexpr (sizeof(T) == 4) asm("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+v"(value) : "v"(*a), "v"(*b)); \
+    if constexpr (sizeof(T) == 8) asm("vfmadd231pd {%2, %1, %0|%0, %1, %2}" : "+v"(value) : "v"(*a), "v"(*b)); \
+    sum = reg<T, N>::load(&value);                                                                             \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 TENWELD_SIMD_ADD_PRODUCT(TENWELD_AVX2, avx2)

@@ -30,10 +30,14 @@ struct avx2_halves {};
 template <int Half, class T, int N>
 TENWELD_AVX2 reg<T, N> zip(avx2_halves /*isa*/, const reg<T, N>& a, const reg<T, N>& b) {
   typename reg<T, N>::vector zipped;
-  if constexpr (Half == 0 && sizeof(T) == 4) asm("vpunpckldq %2, %1, %0" : "=x"(zipped) : "x"(*a), "x"(*b));
-  if constexpr (Half == 1 && sizeof(T) == 4) asm("vpunpckhdq %2, %1, %0" : "=x"(zipped) : "x"(*a), "x"(*b));
-  if constexpr (Half == 0 && sizeof(T) == 8) asm("vpunpcklqdq %2, %1, %0" : "=x"(zipped) : "x"(*a), "x"(*b));
-  if constexpr (Half == 1 && sizeof(T) == 8) asm("vpunpckhqdq %2, %1, %0" : "=x"(zipped) : "x"(*a), "x"(*b));
+  if constexpr (Half == 0 && sizeof(T) == 4)
+    asm("vpunpckldq {%2, %1, %0|%0, %1, %2}" : "=x"(zipped) : "x"(*a), "x"(*b));
+  if constexpr (Half == 1 && sizeof(T) == 4)
+    asm("vpunpckhdq {%2, %1, %0|%0, %1, %2}" : "=x"(zipped) : "x"(*a), "x"(*b));
+  if constexpr (Half == 0 && sizeof(T) == 8)
+    asm("vpunpcklqdq {%2, %1, %0|%0, %1, %2}" : "=x"(zipped) : "x"(*a), "x"(*b));
+  if constexpr (Half == 1 && sizeof(T) == 8)
+    asm("vpunpckhqdq {%2, %1, %0|%0, %1, %2}" : "=x"(zipped) : "x"(*a), "x"(*b));
   return reg<T, N>::load(&zipped);
 }
 
@@ -42,7 +46,7 @@ TENWELD_AVX2 reg<T, N> zip(avx2 /*isa*/, const reg<T, N>& a, const reg<T, N>& b)
   const reg<T, N> low = zip<0>(avx2_halves{}, a, b);
   const reg<T, N> high = zip<1>(avx2_halves{}, a, b);
   typename reg<T, N>::vector zipped;
-  asm("vperm2f128 %3, %2, %1, %0" : "=x"(zipped) : "x"(*low), "x"(*high), "n"(0x20 + 0x11 * Half));
+  asm("vperm2f128 {%3, %2, %1, %0|%0, %1, %2, %3}" : "=x"(zipped) : "x"(*low), "x"(*high), "n"(0x20 + 0x11 * Half));
   return reg<T, N>::load(&zipped);
 }
 
@@ -58,8 +62,8 @@ TENWELD_AVX512 reg<T, N> zip(avx512 /*isa*/, const reg<T, N>& a, const reg<T, N>
   using index = signed_of_size<sizeof(T)>;
   const auto order = reg<index, N>::load(zip_order<Half, index>(indices_below<N>{}));
   typename reg<T, N>::vector zipped = *a;
-  if constexpr (sizeof(T) == 4) asm("vpermt2ps %2, %1, %0" : "+v"(zipped) : "v"(*order), "v"(*b));
-  if constexpr (sizeof(T) == 8) asm("vpermt2pd %2, %1, %0" : "+v"(zipped) : "v"(*order), "v"(*b));
+  if constexpr (sizeof(T) == 4) asm("vpermt2ps {%2, %1, %0|%0, %1, %2}" : "+v"(zipped) : "v"(*order), "v"(*b));
+  if constexpr (sizeof(T) == 8) asm("vpermt2pd {%2, %1, %0|%0, %1, %2}" : "+v"(zipped) : "v"(*order), "v"(*b));
   return reg<T, N>::load(&zipped);
 }
 

@@ -1,4 +1,5 @@
 // SSE2, AVX2 and AVX-512. One line of assembly serves every width and compiler, and spares users <immintrin.h>.
+// Operands are written {in AT&T's order|in Intel's}, for -masm=intel.
 #pragma once
 
 #include <cstdint>
@@ -22,8 +23,8 @@ struct sse2 : portable {
   template <class T, int N>
   TENWELD_INLINE static std::uint64_t signs(const reg<T, N>& x) {
     std::uint64_t bits = 0;
-    if constexpr (sizeof(T) == 4) asm("movmskps %1, %k0" : "=r"(bits) : "x"(*x));
-    if constexpr (sizeof(T) == 8) asm("movmskpd %1, %k0" : "=r"(bits) : "x"(*x));
+    if constexpr (sizeof(T) == 4) asm("movmskps {%1, %k0|%k0, %1}" : "=r"(bits) : "x"(*x));
+    if constexpr (sizeof(T) == 8) asm("movmskpd {%1, %k0|%k0, %1}" : "=r"(bits) : "x"(*x));
     return bits;
   }
 
@@ -52,8 +53,8 @@ struct sse2 : portable {
   template <class T, int N>
   TENWELD_INLINE static reg<T, N> divide(const reg<T, N>& a, const reg<T, N>& b) {
     typename full_reg<T, portable>::vector value = *filled(a);
-    if constexpr (sizeof(T) == 4) asm("divps %1, %0" : "+x"(value) : "x"(*filled(b)));
-    if constexpr (sizeof(T) == 8) asm("divpd %1, %0" : "+x"(value) : "x"(*filled(b)));
+    if constexpr (sizeof(T) == 4) asm("divps {%1, %0|%0, %1}" : "+x"(value) : "x"(*filled(b)));
+    if constexpr (sizeof(T) == 8) asm("divpd {%1, %0|%0, %1}" : "+x"(value) : "x"(*filled(b)));
     return reg<T, N>::load(&value);
   }
 
@@ -69,123 +70,124 @@ struct sse2 : portable {
   template <side Side, class T, int N>
   TENWELD_INLINE static reg<T, N> limit(const reg<T, N>& x, const reg<T, N>& bound) {
     typename reg<T, N>::vector value = *bound;
-    if constexpr (Side == side::lower && sizeof(T) == 4) asm("maxps %1, %0" : "+x"(value) : "x"(*x));
-    if constexpr (Side == side::lower && sizeof(T) == 8) asm("maxpd %1, %0" : "+x"(value) : "x"(*x));
-    if constexpr (Side == side::upper && sizeof(T) == 4) asm("minps %1, %0" : "+x"(value) : "x"(*x));
-    if constexpr (Side == side::upper && sizeof(T) == 8) asm("minpd %1, %0" : "+x"(value) : "x"(*x));
+    if constexpr (Side == side::lower && sizeof(T) == 4) asm("maxps {%1, %0|%0, %1}" : "+x"(value) : "x"(*x));
+    if constexpr (Side == side::lower && sizeof(T) == 8) asm("maxpd {%1, %0|%0, %1}" : "+x"(value) : "x"(*x));
+    if constexpr (Side == side::upper && sizeof(T) == 4) asm("minps {%1, %0|%0, %1}" : "+x"(value) : "x"(*x));
+    if constexpr (Side == side::upper && sizeof(T) == 8) asm("minpd {%1, %0|%0, %1}" : "+x"(value) : "x"(*x));
     return reg<T, N>::load(&value);
   }
 };
 
-#define TENWELD_SIMD_WIDEN(from, to, suffix)                                                          \
-  if constexpr (sizeof(From) == (from) && sizeof(To) == (to)) {                                       \
-    if constexpr (std::is_signed_v<From>) asm("vpmovsx" suffix " %1, %0" : "=v"(result) : "vm"(*x));  \
-    if constexpr (!std::is_signed_v<From>) asm("vpmovzx" suffix " %1, %0" : "=v"(result) : "vm"(*x)); \
+#define TENWELD_SIMD_WIDEN(from, to, suffix)                                                                   \
+  if constexpr (sizeof(From) == (from) && sizeof(To) == (to)) {                                                \
+    if constexpr (std::is_signed_v<From>) asm("vpmovsx" suffix " {%1, %0|%0, %1}" : "=v"(result) : "vm"(*x));  \
+    if constexpr (!std::is_signed_v<From>) asm("vpmovzx" suffix " {%1, %0|%0, %1}" : "=v"(result) : "vm"(*x)); \
   }
-#define TENWELD_SIMD_NARROW(from, to, suffix) \
-  if constexpr (sizeof(From) == (from) && sizeof(To) == (to)) asm("vpmov" suffix " %1, %0" : "=v"(result) : "v"(*x));
+#define TENWELD_SIMD_NARROW(from, to, suffix)                 \
+  if constexpr (sizeof(From) == (from) && sizeof(To) == (to)) \
+    asm("vpmov" suffix " {%1, %0|%0, %1}" : "=v"(result) : "v"(*x));
 
-#define TENWELD_SIMD_BINARY(instruction, result, a, b)                                            \
-  if constexpr (sizeof(T) == 4) asm(instruction "ps %2, %1, %0" : "=v"(result) : "v"(a), "v"(b)); \
-  if constexpr (sizeof(T) == 8) asm(instruction "pd %2, %1, %0" : "=v"(result) : "v"(a), "v"(b));
+#define TENWELD_SIMD_BINARY(instruction, result, a, b)                                                         \
+  if constexpr (sizeof(T) == 4) asm(instruction "ps {%2, %1, %0|%0, %1, %2}" : "=v"(result) : "v"(a), "v"(b)); \
+  if constexpr (sizeof(T) == 8) asm(instruction "pd {%2, %1, %0|%0, %1, %2}" : "=v"(result) : "v"(a), "v"(b));
 
 // AVX2 and AVX-512 spell these alike, but a function has one target, so each gets its own copy.
 // NOLINTBEGIN(bugprone-macro-parentheses): `target` is an attribute
-#define TENWELD_SIMD_AVX(target)                                                                \
-  static constexpr bool has_fma = true;                                                         \
-  static constexpr bool has_limit = true;                                                       \
-  static constexpr bool has_rounding = true;                                                    \
-  static constexpr bool has_float16 = true;                                                     \
-  static constexpr bool has_permute = true;                                                     \
-  static constexpr bool has_stream = true;                                                      \
-                                                                                                \
-  /* Stores past the caches. The place is aligned, and a fence must follow. */                  \
-  template <class T, int N>                                                                     \
-  target static void stream(const reg<T, N>& x, void* place) {                                  \
-    asm("vmovntps %1, %0" : "=m"(*static_cast<typename reg<T, N>::vector*>(place)) : "v"(*x));  \
-  }                                                                                             \
-                                                                                                \
-  template <class T, int N>                                                                     \
-  target static reg<T, N> opaque(const reg<T, N>& x) {                                          \
-    typename reg<T, N>::vector value = *x;                                                      \
-    asm("" : "+v"(value));                                                                      \
-    return reg<T, N>::load(&value);                                                             \
-  }                                                                                             \
-  template <class T, int N>                                                                     \
-  target static reg<T, N> divide(const reg<T, N>& a, const reg<T, N>& b) {                      \
-    typename reg<T, N>::vector quotient;                                                        \
-    TENWELD_SIMD_BINARY("vdiv", quotient, *a, *b)                                               \
-    return reg<T, N>::load(&quotient);                                                          \
-  }                                                                                             \
-  template <class T, int N>                                                                     \
-  target static reg<T, N> sqrt(const reg<T, N>& x) {                                            \
-    typename reg<T, N>::vector root;                                                            \
-    if constexpr (sizeof(T) == 4) asm("vsqrtps %1, %0" : "=v"(root) : "v"(*x));                 \
-    if constexpr (sizeof(T) == 8) asm("vsqrtpd %1, %0" : "=v"(root) : "v"(*x));                 \
-    return reg<T, N>::load(&root);                                                              \
-  }                                                                                             \
-  template <class T, int N>                                                                     \
-  target static reg<T, N> fma(const reg<T, N>& a, const reg<T, N>& b, const reg<T, N>& c) {     \
-    typename reg<T, N>::vector sum = *a;                                                        \
-    if constexpr (sizeof(T) == 4) asm("vfmadd213ps %2, %1, %0" : "+v"(sum) : "v"(*b), "v"(*c)); \
-    if constexpr (sizeof(T) == 8) asm("vfmadd213pd %2, %1, %0" : "+v"(sum) : "v"(*b), "v"(*c)); \
-    return reg<T, N>::load(&sum);                                                               \
-  }                                                                                             \
-  template <class T, int N>                                                                     \
-  target static reg<T, N> multiply_low_halves(const reg<T, N>& a, const reg<T, N>& b) {         \
-    typename reg<T, N>::vector product;                                                         \
-    asm("vpmuludq %2, %1, %0" : "=v"(product) : "v"(*a), "v"(*b));                              \
-    return reg<T, N>::load(&product);                                                           \
-  }                                                                                             \
-  /* `x[places % N]` for each lane of a whole register. */                                      \
-  template <class T, int N>                                                                     \
-  target static reg<T, N> permute(const reg<T, N>& x, const reg<std::uint32_t, N>& places) {    \
-    static_assert(sizeof(T) == 4);                                                              \
-    typename reg<T, N>::vector picked;                                                          \
-    asm("vpermd %2, %1, %0" : "=v"(picked) : "v"(*places), "v"(*x));                            \
-    return reg<T, N>::load(&picked);                                                            \
-  }                                                                                             \
-  template <side Side, class T, int N>                                                          \
-  target static reg<T, N> limit(const reg<T, N>& x, const reg<T, N>& bound) {                   \
-    typename reg<T, N>::vector value;                                                           \
-    if constexpr (Side == side::lower) {                                                        \
-      TENWELD_SIMD_BINARY("vmax", value, *bound, *x)                                            \
-    } else {                                                                                    \
-      TENWELD_SIMD_BINARY("vmin", value, *bound, *x)                                            \
-    }                                                                                           \
-    return reg<T, N>::load(&value);                                                             \
-  }                                                                                             \
-  template <int N>                                                                              \
-  target static reg<float, N> from_float16(const reg<std::uint16_t, N>& halves) {               \
-    reg<std::uint16_t, (N < 8 ? 8 : N)> padded{};                                               \
-    halves.store(padded.lane);                                                                  \
-    typename reg<float, N>::vector singles;                                                     \
-    asm("vcvtph2ps %1, %0" : "=v"(singles) : "v"(*padded));                                     \
-    return reg<float, N>::load(&singles);                                                       \
-  }                                                                                             \
-  template <int N>                                                                              \
-  target static reg<std::uint16_t, N> to_float16(const reg<float, N>& singles) {                \
-    typename reg<std::uint16_t, (N < 8 ? 8 : N)>::vector halves;                                \
-    asm("vcvtps2ph $0, %1, %0" : "=v"(halves) : "v"(*singles));                                 \
-    return reg<std::uint16_t, N>::load(&halves);                                                \
-  }                                                                                             \
-  /* g++ would convert each half by itself. */                                                  \
-  template <int N>                                                                              \
-  target static reg<double, N> to_double(const reg<float, N>& singles) {                        \
-    typename reg<double, N>::vector doubles;                                                    \
-    asm("vcvtps2pd %1, %0" : "=v"(doubles) : "vm"(*singles));                                   \
-    return reg<double, N>::load(&doubles);                                                      \
-  }                                                                                             \
-  template <class To, class From, int N>                                                        \
-  target static reg<To, N> widen(const reg<From, N>& x) {                                       \
-    typename reg<To, N>::vector result;                                                         \
-    TENWELD_SIMD_WIDEN(1, 2, "bw")                                                              \
-    TENWELD_SIMD_WIDEN(1, 4, "bd")                                                              \
-    TENWELD_SIMD_WIDEN(1, 8, "bq")                                                              \
-    TENWELD_SIMD_WIDEN(2, 4, "wd")                                                              \
-    TENWELD_SIMD_WIDEN(2, 8, "wq")                                                              \
-    TENWELD_SIMD_WIDEN(4, 8, "dq")                                                              \
-    return reg<To, N>::load(&result);                                                           \
+#define TENWELD_SIMD_AVX(target)                                                                             \
+  static constexpr bool has_fma = true;                                                                      \
+  static constexpr bool has_limit = true;                                                                    \
+  static constexpr bool has_rounding = true;                                                                 \
+  static constexpr bool has_float16 = true;                                                                  \
+  static constexpr bool has_permute = true;                                                                  \
+  static constexpr bool has_stream = true;                                                                   \
+                                                                                                             \
+  /* Stores past the caches. The place is aligned, and a fence must follow. */                               \
+  template <class T, int N>                                                                                  \
+  target static void stream(const reg<T, N>& x, void* place) {                                               \
+    asm("vmovntps {%1, %0|%0, %1}" : "=m"(*static_cast<typename reg<T, N>::vector*>(place)) : "v"(*x));      \
+  }                                                                                                          \
+                                                                                                             \
+  template <class T, int N>                                                                                  \
+  target static reg<T, N> opaque(const reg<T, N>& x) {                                                       \
+    typename reg<T, N>::vector value = *x;                                                                   \
+    asm("" : "+v"(value));                                                                                   \
+    return reg<T, N>::load(&value);                                                                          \
+  }                                                                                                          \
+  template <class T, int N>                                                                                  \
+  target static reg<T, N> divide(const reg<T, N>& a, const reg<T, N>& b) {                                   \
+    typename reg<T, N>::vector quotient;                                                                     \
+    TENWELD_SIMD_BINARY("vdiv", quotient, *a, *b)                                                            \
+    return reg<T, N>::load(&quotient);                                                                       \
+  }                                                                                                          \
+  template <class T, int N>                                                                                  \
+  target static reg<T, N> sqrt(const reg<T, N>& x) {                                                         \
+    typename reg<T, N>::vector root;                                                                         \
+    if constexpr (sizeof(T) == 4) asm("vsqrtps {%1, %0|%0, %1}" : "=v"(root) : "v"(*x));                     \
+    if constexpr (sizeof(T) == 8) asm("vsqrtpd {%1, %0|%0, %1}" : "=v"(root) : "v"(*x));                     \
+    return reg<T, N>::load(&root);                                                                           \
+  }                                                                                                          \
+  template <class T, int N>                                                                                  \
+  target static reg<T, N> fma(const reg<T, N>& a, const reg<T, N>& b, const reg<T, N>& c) {                  \
+    typename reg<T, N>::vector sum = *a;                                                                     \
+    if constexpr (sizeof(T) == 4) asm("vfmadd213ps {%2, %1, %0|%0, %1, %2}" : "+v"(sum) : "v"(*b), "v"(*c)); \
+    if constexpr (sizeof(T) == 8) asm("vfmadd213pd {%2, %1, %0|%0, %1, %2}" : "+v"(sum) : "v"(*b), "v"(*c)); \
+    return reg<T, N>::load(&sum);                                                                            \
+  }                                                                                                          \
+  template <class T, int N>                                                                                  \
+  target static reg<T, N> multiply_low_halves(const reg<T, N>& a, const reg<T, N>& b) {                      \
+    typename reg<T, N>::vector product;                                                                      \
+    asm("vpmuludq {%2, %1, %0|%0, %1, %2}" : "=v"(product) : "v"(*a), "v"(*b));                              \
+    return reg<T, N>::load(&product);                                                                        \
+  }                                                                                                          \
+  /* `x[places % N]` for each lane of a whole register. */                                                   \
+  template <class T, int N>                                                                                  \
+  target static reg<T, N> permute(const reg<T, N>& x, const reg<std::uint32_t, N>& places) {                 \
+    static_assert(sizeof(T) == 4);                                                                           \
+    typename reg<T, N>::vector picked;                                                                       \
+    asm("vpermd {%2, %1, %0|%0, %1, %2}" : "=v"(picked) : "v"(*places), "v"(*x));                            \
+    return reg<T, N>::load(&picked);                                                                         \
+  }                                                                                                          \
+  template <side Side, class T, int N>                                                                       \
+  target static reg<T, N> limit(const reg<T, N>& x, const reg<T, N>& bound) {                                \
+    typename reg<T, N>::vector value;                                                                        \
+    if constexpr (Side == side::lower) {                                                                     \
+      TENWELD_SIMD_BINARY("vmax", value, *bound, *x)                                                         \
+    } else {                                                                                                 \
+      TENWELD_SIMD_BINARY("vmin", value, *bound, *x)                                                         \
+    }                                                                                                        \
+    return reg<T, N>::load(&value);                                                                          \
+  }                                                                                                          \
+  template <int N>                                                                                           \
+  target static reg<float, N> from_float16(const reg<std::uint16_t, N>& halves) {                            \
+    reg<std::uint16_t, (N < 8 ? 8 : N)> padded{};                                                            \
+    halves.store(padded.lane);                                                                               \
+    typename reg<float, N>::vector singles;                                                                  \
+    asm("vcvtph2ps {%1, %0|%0, %1}" : "=v"(singles) : "v"(*padded));                                         \
+    return reg<float, N>::load(&singles);                                                                    \
+  }                                                                                                          \
+  template <int N>                                                                                           \
+  target static reg<std::uint16_t, N> to_float16(const reg<float, N>& singles) {                             \
+    typename reg<std::uint16_t, (N < 8 ? 8 : N)>::vector halves;                                             \
+    asm("vcvtps2ph {$0, %1, %0|%0, %1, 0}" : "=v"(halves) : "v"(*singles));                                  \
+    return reg<std::uint16_t, N>::load(&halves);                                                             \
+  }                                                                                                          \
+  /* g++ would convert each half by itself. */                                                               \
+  template <int N>                                                                                           \
+  target static reg<double, N> to_double(const reg<float, N>& singles) {                                     \
+    typename reg<double, N>::vector doubles;                                                                 \
+    asm("vcvtps2pd {%1, %0|%0, %1}" : "=v"(doubles) : "vm"(*singles));                                       \
+    return reg<double, N>::load(&doubles);                                                                   \
+  }                                                                                                          \
+  template <class To, class From, int N>                                                                     \
+  target static reg<To, N> widen(const reg<From, N>& x) {                                                    \
+    typename reg<To, N>::vector result;                                                                      \
+    TENWELD_SIMD_WIDEN(1, 2, "bw")                                                                           \
+    TENWELD_SIMD_WIDEN(1, 4, "bd")                                                                           \
+    TENWELD_SIMD_WIDEN(1, 8, "bq")                                                                           \
+    TENWELD_SIMD_WIDEN(2, 4, "wd")                                                                           \
+    TENWELD_SIMD_WIDEN(2, 8, "wq")                                                                           \
+    TENWELD_SIMD_WIDEN(4, 8, "dq")                                                                           \
+    return reg<To, N>::load(&result);                                                                        \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
@@ -200,23 +202,25 @@ struct avx2 : portable {
   template <rounding Mode, class T, int N>
   TENWELD_AVX2 static reg<T, N> round(const reg<T, N>& x) {
     typename reg<T, N>::vector whole;
-    if constexpr (sizeof(T) == 4) asm("vroundps %2, %1, %0" : "=x"(whole) : "x"(*x), "n"(8 + static_cast<int>(Mode)));
-    if constexpr (sizeof(T) == 8) asm("vroundpd %2, %1, %0" : "=x"(whole) : "x"(*x), "n"(8 + static_cast<int>(Mode)));
+    if constexpr (sizeof(T) == 4)
+      asm("vroundps {%2, %1, %0|%0, %1, %2}" : "=x"(whole) : "x"(*x), "n"(8 + static_cast<int>(Mode)));
+    if constexpr (sizeof(T) == 8)
+      asm("vroundpd {%2, %1, %0|%0, %1, %2}" : "=x"(whole) : "x"(*x), "n"(8 + static_cast<int>(Mode)));
     return reg<T, N>::load(&whole);
   }
 
   template <class T, int N>
   TENWELD_AVX2 static std::uint64_t signs(const reg<T, N>& x) {
     std::uint64_t bits = 0;
-    if constexpr (sizeof(T) == 4) asm("vmovmskps %1, %k0" : "=r"(bits) : "x"(*x));
-    if constexpr (sizeof(T) == 8) asm("vmovmskpd %1, %k0" : "=r"(bits) : "x"(*x));
+    if constexpr (sizeof(T) == 4) asm("vmovmskps {%1, %k0|%k0, %1}" : "=r"(bits) : "x"(*x));
+    if constexpr (sizeof(T) == 8) asm("vmovmskpd {%1, %k0|%k0, %1}" : "=r"(bits) : "x"(*x));
     return bits;
   }
 
   template <class Mask, int N>
   TENWELD_AVX2 static bool any(const reg<Mask, N>& mask) {
     unsigned signs = 0;
-    asm("vpmovmskb %1, %0" : "=r"(signs) : "x"(*mask));
+    asm("vpmovmskb {%1, %0|%0, %1}" : "=r"(signs) : "x"(*mask));
     return signs != 0;
   }
 
@@ -245,8 +249,8 @@ struct avx512 : portable {
   TENWELD_AVX512 static reg<T, N> round(const reg<T, N>& x) {
     constexpr int mode = 8 + static_cast<int>(Mode);
     typename reg<T, N>::vector whole;
-    if constexpr (sizeof(T) == 4) asm("vrndscaleps %2, %1, %0" : "=v"(whole) : "v"(*x), "n"(mode));
-    if constexpr (sizeof(T) == 8) asm("vrndscalepd %2, %1, %0" : "=v"(whole) : "v"(*x), "n"(mode));
+    if constexpr (sizeof(T) == 4) asm("vrndscaleps {%2, %1, %0|%0, %1, %2}" : "=v"(whole) : "v"(*x), "n"(mode));
+    if constexpr (sizeof(T) == 8) asm("vrndscalepd {%2, %1, %0|%0, %1, %2}" : "=v"(whole) : "v"(*x), "n"(mode));
     return reg<T, N>::load(&whole);
   }
 
@@ -260,7 +264,7 @@ struct avx512 : portable {
   template <class Mask, int N>
   TENWELD_AVX512 static bool any(const reg<Mask, N>& mask) {
     std::uint16_t set = 0;
-    asm("vptestmd %1, %1, %0" : "=k"(set) : "v"(*mask));
+    asm("vptestmd {%1, %1, %0|%0, %1, %1}" : "=k"(set) : "v"(*mask));
     return set != 0;
   }
 
@@ -268,17 +272,17 @@ struct avx512 : portable {
   template <class T, int N>
   TENWELD_AVX512 static reg<T, N> compress(const reg<T, N>& x, unsigned bits) {
     typename reg<T, N>::vector value = *x;
-    if constexpr (sizeof(T) == 4) asm("vpcompressd %0, %0%{%1%}" : "+v"(value) : "Yk"(bits));
-    if constexpr (sizeof(T) == 8) asm("vpcompressq %0, %0%{%1%}" : "+v"(value) : "Yk"(bits));
+    if constexpr (sizeof(T) == 4) asm("vpcompressd {%0, %0%{%1%}|%0%{%1%}, %0}" : "+v"(value) : "Yk"(bits));
+    if constexpr (sizeof(T) == 8) asm("vpcompressq {%0, %0%{%1%}|%0%{%1%}, %0}" : "+v"(value) : "Yk"(bits));
     return reg<T, N>::load(&value);
   }
 
   /// 1 for each lane that is set, and otherwise 0.
   TENWELD_AVX512 static reg<std::uint8_t, 16> bytes_of_mask(const reg<std::int32_t, 16>& mask) {
     std::uint16_t set = 0;
-    asm("vpmovd2m %1, %0" : "=k"(set) : "v"(*mask));
+    asm("vpmovd2m {%1, %0|%0, %1}" : "=k"(set) : "v"(*mask));
     typename reg<std::uint8_t, 16>::vector truths;
-    asm("vmovdqu8 %1, %0%{%2%}%{z%}" : "=v"(truths) : "v"(*splat<16>(std::uint8_t{1})), "Yk"(set));
+    asm("vmovdqu8 {%1, %0%{%2%}%{z%}|%0%{%2%}%{z%}, %1}" : "=v"(truths) : "v"(*splat<16>(std::uint8_t{1})), "Yk"(set));
     return reg<std::uint8_t, 16>::load(&truths);
   }
 
@@ -287,7 +291,7 @@ struct avx512 : portable {
   TENWELD_AVX512 static reg<float, N> look_up(const float (&table)[32], const reg<std::uint32_t, N>& places) {
     using half = reg<float, 16>;
     half::vector value = *half::load(table);
-    asm("vpermt2ps %2, %g1, %0" : "+v"(value) : "v"(*places), "v"(*half::load(table + 16)));
+    asm("vpermt2ps {%2, %g1, %0|%0, %g1, %2}" : "+v"(value) : "v"(*places), "v"(*half::load(table + 16)));
     return reg<float, N>::load(&value);
   }
 

@@ -25,7 +25,7 @@ bool copy_rows(const char* /*op*/, const cpu& device, const loop& nest, const ga
         std::int64_t inner = begin % inner_rows;
         for (std::int64_t outer = begin / inner_rows; begin < end; ++begin) {
           if (const std::byte* later = inner + ahead < inner_rows ? job.source(inner + ahead, outer) : nullptr) {
-            for (std::int64_t byte = 0; byte < fetched; byte += 64) simd::prefetch(later, byte);
+            for (std::int64_t line = 0; line < fetched; line += 64) simd::prefetch(later, line);
           }
           std::memcpy(job.output.at(inner, outer), job.source(inner, outer), static_cast<std::size_t>(job.row_bytes));
           if (++inner == inner_rows) {

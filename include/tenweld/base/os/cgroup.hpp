@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "tenweld/layout/shape.hpp"
+#include "tenweld/base/config.hpp"
 
 namespace tenweld::inline v1::detail::cgroup {
 
@@ -67,7 +67,9 @@ inline int limit_by_version(const char* root, int version, int cpus) {
   while (true) {
     const long long quota = read_number(folder, version == 1 ? "/cpu.cfs_quota_us" : "/cpu.max", 0);
     const long long period = read_number(folder, version == 1 ? "/cpu.cfs_period_us" : "/cpu.max", version - 1);
-    if (quota > 0 && period > 0) cpus = static_cast<int>(lesser<long long>(cpus, (quota - 1) / period + 1));
+    if (quota > 0 && period > 0) {
+      if (const long long granted = (quota - 1) / period + 1; granted < cpus) cpus = static_cast<int>(granted);
+    }
     if (std::strlen(folder) <= std::strlen(mount)) return cpus;
     char* const last = std::strrchr(folder, '/');
     if (last == nullptr) return cpus;
