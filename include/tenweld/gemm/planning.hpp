@@ -26,8 +26,8 @@ class forced_choice {
   /// Whether the latest op took it.
   [[nodiscard]] bool was_taken() const { return was_taken_; }
 
-  template <class Call>
-  static auto plan(const Call& call, const gpu_caps& caps) {
+  template <class Call, class Caps = gpu_caps>
+  static auto plan(const Call& call, const Caps& caps) {
     if (current != nullptr) {
       auto forced = plan_for(call, caps, current->choice_);
       current->was_taken_ = forced.has_value();
@@ -50,8 +50,8 @@ inline bool is_verbose() {
 }
 
 /// The plan for a call, which TENWELD_VERBOSE=1 prints to stderr.
-template <class Choice, class Call>
-auto planned(const char* op, const Call& call, const gpu_caps& caps) {
+template <class Choice, class Call, class Caps = gpu_caps>
+auto planned(const char* op, const Call& call, const Caps& caps) {
   auto plan = forced_choice<Choice>::plan(call, caps);
   if (is_verbose()) static_cast<void>(std::fprintf(stderr, "tenweld: %s: %s\n", op, describe(plan).c_str()));
   return plan;

@@ -10,6 +10,7 @@
 #include "tenweld/backend/cpu/buffered_loop.hpp"
 #include "tenweld/expr/pending.hpp"
 #include "tenweld/gemm/cpu/box.hpp"
+#include "tenweld/gemm/cpu/packing.hpp"
 #include "tenweld/gemm/cpu/prefetcher.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::gemm {
@@ -58,6 +59,10 @@ template <class S>
 void clear_sums(S* dense, const box& positions, std::int64_t channels) {
   std::memset(dense, 0, static_cast<std::size_t>(product(extents_of(positions)) * channels) * sizeof(S));
 }
+
+/// The most that are transposed at a time: a cache line, and a short remainder.
+template <class S>
+inline constexpr std::int64_t ordered_channels = 2 * line_bytes / sizeof(S) - 1;
 
 /// Whether a program's one output has the type of the sums, and takes them as they are.
 template <class Program>
@@ -109,6 +114,19 @@ struct erased_epilogue {
     follow_memory_order(nest, table[0]);
     merge_axes(nest);
     buffered_loop(nest, kernel).run_steps(0, nest.size());
+  }
+
+  /// For sums that have their channels innermost, and an output that does not. `buffer` holds ordered_channels.
+  template <class S>
+  void run_transposed(const sums_view<S>& sums, const box& positions, interval channels, S* buffer) const {
+    for (std::int64_t first = 0, count = 0; first < channels.size(); first += count) {
+      count = channels.size() - first <= ordered_channels<S> ? channels.size() - first : ordered_channels<S> / 2 + 1;
+      const auto ordered = sums_view<S>::dense(buffer, positions, count, false);
+      box_copy copy(buffer, sizeof(S), sums.start_of(positions) + first, sizeof(S));
+      for (int i = 0; i < position_axes; ++i) copy.axis(positions[i].size(), ordered.pitches[i], sums.pitches[i]);
+      copy.axis(count, ordered.channel_pitch, 1).run(&convert<S>);
+      run(ordered, positions, {channels.begin + first, channels.begin + first + count});
+    }
   }
 };
 

@@ -13,6 +13,13 @@ inline std::int64_t workspace_budget(const conv_problem& problem, std::int64_t e
   return greater(problem.element_total() * element_size, cpu_tuning::least_conv_workspace_bytes) - 8 * line_bytes;
 }
 
+/// For each byte of so many weights, which are all read in turn.
+inline double cycles_to_stream(std::int64_t bytes) {
+  if (bytes <= cpu_tuning::cached_weight_bytes) return 0;
+  return bytes <= cpu_tuning::shared_cache_bytes ? cpu_tuning::winograd_cycles::cached_byte
+                                                 : cpu_tuning::winograd_cycles::far_byte;
+}
+
 /// How many threads the products of a convolution repay.
 inline int threads_for_products(const cpu& device, const conv_problem& problem) {
   const shape_t<conv_rank> short_side = problem.transposed ? problem.input_shape() : problem.output_shape();

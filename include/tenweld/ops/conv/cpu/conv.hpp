@@ -9,6 +9,7 @@
 #include "tenweld/expr/functors.hpp"
 #include "tenweld/ops/conv/cpu/chunk.hpp"
 #include "tenweld/ops/conv/cpu/weight_packer.hpp"
+#include "tenweld/ops/conv/cpu/winograd/conv.hpp"
 #include "tenweld/ops/conv/cpu/worker.hpp"
 #include "tenweld/ops/conv/job.hpp"
 #include "tenweld/ops/conv/plan/problem.hpp"
@@ -198,30 +199,6 @@ struct chunked_convolution {
   }
 };
 
-/// Only the cheapest activations repay being applied to each patch, since patches overlap.
-template <class T>
-bool run_activated(const conv_job<T, cpu>& job, const conv_weights<T>& w, const erased_epilogue& epilogue,
-                   std::int64_t budget) {
-  const chain_op op = job.on_input.op;
-  if (is_depthwise(job.problem) || (op != chain_op::relu && op != chain_op::leaky_relu)) return false;
-  const program<call<float, relu_op, input<float>>> relu{};
-  const program<call<float, leaky_relu_op, input<float>, constant<float>>> leaky{
-      {{make_call<float>(leaky_relu_op{}, input<float>{}, constant<float>{job.on_input.numbers[0]})}}};
-  const compiled_program math = op == chain_op::relu ? compile(relu) : compile(leaky);
-  return run_within(job.device, job.problem, input_tensor(job.x, &math), w, epilogue, budget);
-}
-
-template <class T>
-bool run(const conv_job<T, cpu>& job, const conv_weights<T>& w, const erased_epilogue& epilogue) {
-  const std::int64_t budget = workspace_budget(job.problem, sizeof(T));
-  if constexpr (std::same_as<T, float>) {
-    if (job.on_input.op != chain_op::none) return run_activated(job, w, epilogue, budget);
-  }
-  if (!run_within(job.device, job.problem, input_tensor(job.x), w, epilogue, budget))
-    chunked_convolution<T>{job.device, job.problem, job.x, w, epilogue, budget}.run();
-  return true;
-}
-
 /// The form of `w` that `run` reads fastest. Only what `plan_kernel` sets may be looked at. Null for a depthwise layer,
 /// whose few weights take their form from the output's strides.
 template <class T>
@@ -237,24 +214,60 @@ storage_ptr<cpu> pack(const cpu& device, const conv_problem& problem, const conv
   return packed;
 }
 
+template <class T>
+storage_ptr<cpu> kept_form(const cpu& device, const conv_problem& problem, const conv_weights<T>& w,
+                           weight_forms<cpu>& forms) {
+  return forms.get({problem.transposed ? 1 : 0}, [&](bool& /*is_kept*/) { return pack(device, problem, w); });
+}
+
+/// Says whether it ran, which it may decline if the input has an activation.
+template <class T>
+bool run_on(const conv_job<T, cpu>& job, const input_tensor& x, const erased_epilogue& epilogue) {
+  const std::int64_t budget = workspace_budget(job.problem, sizeof(T));
+  conv_problem problem = job.problem;
+  problem.fast = problem.fast && std::same_as<T, float>;
+  const winograd::request<compute_t<T>> request{problem,   axes_of(problem), x,     winograd::plain_weights(job.w),
+                                                job.forms, epilogue,         budget};
+  if (winograd::run_if_faster(job.op, job.device, request)) return true;
+
+  conv_weights<T> w = job.w;
+  const auto packed = job.forms != nullptr ? kept_form(job.device, problem, w, *job.forms) : nullptr;
+  if (packed) w.packed = packed->data();
+  if (run_within(job.device, problem, x, w, epilogue, budget)) return true;
+  if (x.activation != nullptr) return false;
+  chunked_convolution<T>{job.device, problem, job.x, w, epilogue, budget}.run();
+  return true;
+}
+
+/// Only the cheapest activations repay being applied to each patch, since patches overlap.
+template <class T>
+bool run(const conv_job<T, cpu>& job, const erased_epilogue& epilogue) {
+  if constexpr (std::same_as<T, float>) {
+    if (const chain_op op = job.on_input.op; op != chain_op::none) {
+      if (is_depthwise(job.problem) || (op != chain_op::relu && op != chain_op::leaky_relu)) return false;
+      const program<call<float, relu_op, input<float>>> relu{};
+      const program<call<float, leaky_relu_op, input<float>, constant<float>>> leaky{
+          {{make_call<float>(leaky_relu_op{}, input<float>{}, constant<float>{job.on_input.numbers[0]})}}};
+      const compiled_program math = op == chain_op::relu ? compile(relu) : compile(leaky);
+      return run_on(job, input_tensor(job.x, &math), epilogue);
+    }
+  }
+  return run_on(job, input_tensor(job.x), epilogue);
+}
+
 }  // namespace host::conv
 
 /// Has `forms` keep the form of `w`, which is not empty, that this problem needs.
 template <class T>
 storage_ptr<cpu> pack_conv_weights(const char* /*op*/, const cpu& device, const conv_problem& problem,
                                    const conv_weights<T>& w, weight_forms<cpu>& forms) {
-  return forms.get({problem.transposed ? 1 : 0},
-                   [&](bool& /*is_kept*/) { return host::conv::pack(device, problem, w); });
+  return host::conv::kept_form(device, problem, w, forms);
 }
 
 /// Nothing is empty, and the epilogue's outputs overlap neither `x` nor `w`.
 template <class T, class Epilogue>
 bool run_conv(const conv_job<T, cpu>& job, const Epilogue& epilogue) {
-  conv_weights<T> w = job.w;
-  const auto packed =
-      job.forms != nullptr ? pack_conv_weights(job.op, job.device, job.problem, w, *job.forms) : nullptr;
-  if (packed) w.packed = packed->data();
-  return host::conv::run(job, w, host::conv::erased_epilogue(epilogue));
+  return host::conv::run(job, host::conv::erased_epilogue(epilogue));
 }
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl

@@ -63,16 +63,17 @@ struct patch_axis {
     return axis.shift(axis.transposed && segments == 1 ? axis.kernel - 1 : segment);
   }
 
+  /// One segment, with every input from the first to the last.
+  static patch_axis whole(const stepped_axis& axis) { return {1, 1, axis.in_stride, axis.shifts().size() - 1}; }
+
   /// The smallest that serves this many steps.
   static patch_axis of(const stepped_axis& axis, std::int64_t steps, bool steps_must_be_adjacent) {
-    const std::int64_t span = axis.shifts().size() - 1;
     const std::int64_t common = std::gcd(axis.in_stride, axis.dilation);
     const std::int64_t period = axis.in_stride / common;
-    const patch_axis whole{1, 1, axis.in_stride, span};
     const patch_axis by_phase{lesser(axis.kernel, period), axis.in_stride, 1,
                               (axis.kernel - 1) / period * (axis.dilation / common)};
     const patch_axis by_tap{axis.kernel, axis.in_stride, 1, 0};
-    patch_axis best = axis.in_stride == 1 || !steps_must_be_adjacent ? whole : by_phase;
+    patch_axis best = axis.in_stride == 1 || !steps_must_be_adjacent ? whole(axis) : by_phase;
     for (const patch_axis& other : {by_phase, by_tap}) {
       if (other.size(steps) < best.size(steps)) best = other;
     }
@@ -92,12 +93,13 @@ struct patch_layout {
   std::int64_t channel_pitch;
   std::int64_t size;
 
-  /// For tiles of at most `steps`.
-  patch_layout(const stepped_axes& source, const counts& steps, std::int64_t channels, bool is_planar)
+  /// For tiles of at most `steps`. A whole one is dense, and has one segment.
+  patch_layout(const stepped_axes& source, const counts& steps, std::int64_t channels, bool is_planar,
+               bool is_whole = false)
       : planar(is_planar) {
-    std::int64_t pitch = planar ? 1 : spread(channels);
+    std::int64_t pitch = planar ? 1 : is_whole ? channels : spread(channels);
     for (int i = 0; i < position_axes; ++i) {
-      axes[i] = patch_axis::of(source[i], steps[i], planar);
+      axes[i] = is_whole ? patch_axis::whole(source[i]) : patch_axis::of(source[i], steps[i], planar);
       pitches[i] = std::exchange(pitch, pitch * axes[i].length(steps[i]));
     }
     segment_size = pitch;

@@ -137,7 +137,7 @@ struct schedule : convolution<S> {
   /// How many channels are put in the output's order at a time.
   [[nodiscard]] std::int64_t ordered_channels() const {
     if (planar) return sum_channels();
-    return writes_channels_innermost ? 0 : lesser(sum_channels(), 2 * line_bytes / size - 1);
+    return writes_channels_innermost ? 0 : lesser(sum_channels(), gemm::ordered_channels<S>);
   }
 
  private:

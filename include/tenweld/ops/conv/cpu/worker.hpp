@@ -158,7 +158,8 @@ class worker {
     const auto sums = sums_view<S>::dense(sums_, held, channels.size(), true);
     if (plan_.has_dead_phases) clear_sums(sums_, held, channels.size());
     run_passes(panels, channels.size(), sums);
-    plan_.writes_channels_innermost ? plan_.epilogue.run(sums, outputs_, channels) : finish_transposed(sums, channels);
+    if (plan_.writes_channels_innermost) return plan_.epilogue.run(sums, outputs_, channels);
+    plan_.epilogue.run_transposed(sums, outputs_, channels, ordered_);
   }
 
   /// Whether the kernel can store to the output itself: it writes whole registers of one position, and no zeros.
@@ -182,18 +183,6 @@ class worker {
       }
       offsets += depth;
       panels += depth * weights_.multiply.padded(columns);
-    }
-  }
-
-  /// A cache line of channels at a time; a short remainder goes with the last.
-  void finish_transposed(const sums_view<S>& sums, interval channels) {
-    for (std::int64_t first = 0, count = 0; first < channels.size(); first += count) {
-      count = channels.size() - first <= plan_.ordered_channels() ? channels.size() - first : line_bytes / size;
-      const auto ordered = sums_view<S>::dense(ordered_, outputs_, count, false);
-      box_copy copy(ordered_, size, sums.start_of(outputs_) + first, size);
-      for (int i = 0; i < position_axes; ++i) copy.axis(outputs_[i].size(), ordered.pitches[i], sums.pitches[i]);
-      copy.axis(count, ordered.channel_pitch, 1).run(&convert<S>);
-      plan_.epilogue.run(ordered, outputs_, {channels.begin + first, channels.begin + first + count});
     }
   }
 

@@ -78,6 +78,7 @@ inline conv_problem plan_kernel(const char* op, int_list w_shape, const conv_set
   }
   conv_problem problem;
   problem.tf32 = settings.precision != exact;
+  problem.fast = settings.precision == fast;
   problem.groups = settings.groups;
   problem.in_channels = w_shape[0] / settings.groups;
   problem.out_channels = w_shape[1];

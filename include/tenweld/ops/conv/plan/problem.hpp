@@ -45,6 +45,7 @@ struct conv_axis {
 struct conv_problem {
   bool transposed = true;
   bool tf32 = false;
+  bool fast = false;
   std::int64_t batch = 1;
   std::int64_t groups = 1;
   std::int64_t in_channels = 1;   ///< of one group

@@ -1,0 +1,86 @@
+// Linear combinations of rows, which are all that Winograd's transforms need:
+//   to[place.in_sums + i] = sum over the terms of factor * from[place.in_patch + source + i]
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "tenweld/backend/cpu/simd/full_pack.hpp"
+#include "tenweld/gemm/cpu/microkernel.hpp"
+
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::gemm {
+
+inline constexpr int most_terms = 7;
+
+struct combination {
+  int count = 0;
+  std::int32_t sources[most_terms] = {};
+  double factors[most_terms] = {};
+
+  void add(std::int64_t source, double factor) {
+    if (factor == 0) return;
+    sources[count] = static_cast<std::int32_t>(source);
+    factors[count++] = factor;
+  }
+
+  bool operator==(const combination&) const = default;
+};
+
+/// Rows of whole registers.
+struct combined_rows {
+  std::span<const place> places;
+  std::int64_t length;
+  std::int64_t source_pitch;  ///< from one source to the next
+};
+
+template <class S, int Terms>
+struct row_combiner {
+  using signature = bool(S*, const S*, const combination*, const combined_rows*);
+
+  template <class Isa>
+  TENWELD_INLINE static bool run(S* to, const S* from, const combination* terms, const combined_rows* rows) {
+    return run_terms<Isa>(to, from, *terms, *rows, indices_below<Terms>{});
+  }
+
+ private:
+  template <class Isa, int... Ts>
+  TENWELD_INLINE static bool run_terms(S* to, const S* from, const combination& terms, const combined_rows rows,
+                                       indices<Ts...> /*all*/) {
+    using values = simd::full_pack<S, Isa>;
+    constexpr std::int64_t lanes = Isa::bytes / sizeof(S);
+    const values factors[] = {values(static_cast<S>(terms.factors[Ts]))...};
+    const S* const sources[] = {from + terms.sources[Ts] * rows.source_pitch...};
+    values spoiled = S{0};
+    for (const place at : rows.places) {
+      S* target = to + at.in_sums;
+      for (std::int64_t i = at.in_patch; i != at.in_patch + rows.length; i += lanes, target += lanes) {
+        values sum = S{0};
+        ((sum = simd::fma(simd::load_pack<values>(sources[Ts] + i), factors[Ts], sum)), ...);
+        sum.value.store(target);
+        spoiled = spoiled | (simd::opaque(sum) - sum);
+      }
+    }
+    return !simd::any_lane(simd::is_nan(spoiled));
+  }
+};
+
+template <class S>
+class combiner {
+ public:
+  combiner() { choose(indices_below<most_terms>{}); }
+
+  /// Says whether all results are finite. There is at least one term.
+  bool operator()(S* to, const S* from, const combination& terms, const combined_rows& rows) const {
+    return kernels_[terms.count - 1](to, from, &terms, &rows);
+  }
+
+ private:
+  template <int... Is>
+  void choose(indices<Is...> /*counts*/) {
+    ((kernels_[Is] = simd::dispatch<row_combiner<S, Is + 1>>()), ...);
+  }
+
+  typename row_combiner<S, 1>::signature* kernels_[most_terms] = {};
+};
+
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::gemm
