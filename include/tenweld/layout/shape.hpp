@@ -41,7 +41,9 @@ using braced_list = const list_entry (&&)[Size];
 
 /// `{}` as a shape. A rank that defaults to 0 cannot serve, since libc++ 14 to 17 let any list initialise an empty
 /// array.
-struct no_axes {};
+struct no_axes {
+  no_axes() = default;  // nvcc would let a longer list match an aggregate
+};
 
 template <std::size_t Size>
 constexpr std::array<std::int64_t, Size> to_array(const list_entry (&list)[Size]) {
