@@ -86,7 +86,7 @@ class worker {
     if (next != nullptr) {
       const task_shape shape(plan_, extents_of(next->steps));
       patch.fetch_with(ahead_, plan_.axes, x_, patch_steps(next->steps, shape.patch_steps),
-                       shifted({0, form_.in_channels}, next->group * form_.in_channels));
+                       shifted(interval{0, form_.in_channels}, next->group * form_.in_channels));
     }
     const std::int64_t width = form_.multiply.panel_width(columns_);
     const std::int64_t turns = form_.multiply.turns(width, tiles_, form_.slice_channels);
