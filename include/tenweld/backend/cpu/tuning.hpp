@@ -132,7 +132,7 @@ inline constexpr std::int64_t tile_over_edges = 6;  ///< the least ratio that re
 
 // Winograd's transforms.
 inline constexpr std::int64_t winograd_depth = 64;  ///< of a slice of input channels; it fixes the order of the sums
-inline constexpr std::int64_t most_winograd_tiles = 72;         ///< of a task; a slice of them stays in L1
+inline constexpr std::int64_t winograd_slice_bytes = 18 << 10;  ///< of one combination of inputs; it stays in L1
 inline constexpr std::int64_t winograd_task_bytes = 400 << 10;  ///< stay in L2
 inline constexpr std::int64_t winograd_rows_packed_together = 16;
 inline constexpr std::int64_t fewest_winograd_products = 1 << 21;  ///< repay the planning
@@ -142,7 +142,7 @@ inline constexpr std::int64_t shared_cache_bytes = 12 << 20;       ///< more wei
 namespace winograd_cycles {
 inline constexpr double product = 0.5;          ///< of two registers
 inline constexpr double direct_product = 0.56;  ///< with all that comes with it
-inline constexpr double steps_per_sum = 4;      ///< take as long as starting and storing one
+inline constexpr double steps_per_sum = 3;      ///< take as long as starting and storing one
 inline constexpr double transform = 2.5;        ///< for each register of the transformed inputs and sums
 inline constexpr double copy = 2.5;             ///< of a register, to the patch or the output
 inline constexpr double row = 8;                ///< to start one of those copies
@@ -153,7 +153,7 @@ inline constexpr double spilled_byte = 0.03;    ///< of a task's buffers
 inline constexpr double start = 1500;           ///< of a slice or a block
 inline constexpr double call = 20;
 inline constexpr double packed_register = 8;
-inline constexpr double least_gain = 1.1;
+inline constexpr double least_gain = 1.0;
 }  // namespace winograd_cycles
 
 // The gradient of a convolution's weights. These fix the order of its sums.

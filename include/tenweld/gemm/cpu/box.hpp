@@ -17,6 +17,7 @@ struct per_position_axis {
 
   T& operator[](int axis) { return values[axis]; }
   const T& operator[](int axis) const { return values[axis]; }
+  bool operator==(const per_position_axis&) const = default;
 };
 using counts = per_position_axis<std::int64_t>;
 
@@ -30,6 +31,7 @@ struct interval {
   std::int64_t end;
 
   [[nodiscard]] std::int64_t size() const { return end - begin; }
+  bool operator==(const interval&) const = default;
 };
 using box = per_position_axis<interval>;
 

@@ -43,21 +43,48 @@ struct row_combiner {
   }
 
  private:
+  template <class Pack, int... Ts>
+  TENWELD_INLINE static Pack sum_at(const S* const* sources, const Pack* factors, std::int64_t i,
+                                    indices<Ts...> /*all*/) {
+    Pack sum = S{0};
+    ((sum = simd::fma(simd::load_pack<Pack>(sources[Ts] + i), factors[Ts], sum)), ...);
+    return sum;
+  }
+
+  template <class Pack>
+  TENWELD_INLINE static Pack nan_unless_finite(const Pack& x) {
+    return simd::opaque(x) - x;
+  }
+
   template <class Isa, int... Ts>
   TENWELD_INLINE static bool run_terms(S* to, const S* from, const combination& terms, const combined_rows rows,
-                                       indices<Ts...> /*all*/) {
+                                       indices<Ts...> all) {
     using values = simd::full_pack<S, Isa>;
     constexpr std::int64_t lanes = Isa::bytes / sizeof(S);
     const values factors[] = {values(static_cast<S>(terms.factors[Ts]))...};
     const S* const sources[] = {from + terms.sources[Ts] * rows.source_pitch...};
     values spoiled = S{0};
-    for (const place at : rows.places) {
+    const std::int64_t unrolled = rows.length & -(4 * lanes);
+    for (const place at : unrolled != 0 ? rows.places : rows.places.first(0)) {
       S* target = to + at.in_sums;
-      for (std::int64_t i = at.in_patch; i != at.in_patch + rows.length; i += lanes, target += lanes) {
-        values sum = S{0};
-        ((sum = simd::fma(simd::load_pack<values>(sources[Ts] + i), factors[Ts], sum)), ...);
-        sum.value.store(target);
-        spoiled = spoiled | (simd::opaque(sum) - sum);
+      std::int64_t i = at.in_patch;
+      do {
+        const values sums[] = {sum_at(sources, factors, i, all), sum_at(sources, factors, i + lanes, all),
+                               sum_at(sources, factors, i + 2 * lanes, all),
+                               sum_at(sources, factors, i + 3 * lanes, all)};
+        sums[0].value.store(target);
+        sums[1].value.store(target + lanes);
+        sums[2].value.store(target + 2 * lanes);
+        sums[3].value.store(target + 3 * lanes);
+        spoiled = spoiled | nan_unless_finite((sums[0] + sums[1]) + (sums[2] + sums[3]));
+        target += 4 * lanes;
+      } while ((i += 4 * lanes) != at.in_patch + unrolled);
+    }
+    for (std::int64_t i = unrolled; i != rows.length; i += lanes) {
+      for (const place at : rows.places) {
+        const values sum = sum_at(sources, factors, at.in_patch + i, all);
+        sum.value.store(to + at.in_sums + i);
+        spoiled = spoiled | nan_unless_finite(sum);
       }
     }
     return !simd::any_lane(simd::is_nan(spoiled));
@@ -69,7 +96,8 @@ class combiner {
  public:
   combiner() { choose(indices_below<most_terms>{}); }
 
-  /// Says whether all results are finite. There is at least one term.
+  /// Says whether all results are finite, or at times no if they are near the largest float. There is at least one
+  /// term.
   bool operator()(S* to, const S* from, const combination& terms, const combined_rows& rows) const {
     return kernels_[terms.count - 1](to, from, &terms, &rows);
   }

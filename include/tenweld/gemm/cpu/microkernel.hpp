@@ -36,8 +36,14 @@ constexpr int places_in_block(int width, int vector_bytes) {
   return lesser((simd::register_count(vector_bytes) == 32 ? 27 : 12) / width, most_places);
 }
 
+/// With few registers a step is short, and counting steps or turns would take a fifth of the instructions.
+constexpr bool is_unrolled(lanes_along form, int vector_bytes) {
+  return form == lanes_along::columns && vector_bytes == 32;
+}
+
 /// A depthwise step waits for memory more than for arithmetic, so fetches in bursts would hold it up.
-constexpr std::int64_t steps_between_turns(lanes_along form) {
+constexpr std::int64_t steps_between_turns(lanes_along form, int vector_bytes) {
+  if (is_unrolled(form, vector_bytes)) return highest<std::int32_t>;
   return form == lanes_along::both ? cpu_tuning::depthwise_steps_between_fetches : cpu_tuning::steps_between_fetches;
 }
 
@@ -80,7 +86,7 @@ struct register_block {
     }
   }
 
- private:
+ protected:
   template <class Isa>
   static constexpr int lanes = Isa::bytes / sizeof(S);
 
@@ -168,11 +174,17 @@ struct register_block {
     store(sums, work, of_place, all);
   }
 
+ private:
   template <class Isa, int... Ms, int... Vs>
   TENWELD_INLINE static void run_blocks(const microkernel_work<S>& work, indices<Ms...> places, indices<Vs...> all) {
     constexpr std::int64_t panel_pitch = Width * (Form == lanes_along::patch ? 1 : lanes<Isa>);
     auto ahead = reinterpret_cast<std::uintptr_t>(work.panel + work.depth * panel_pitch);
+    [[maybe_unused]] const auto pace = static_cast<std::uintptr_t>(
+        work.panel_lines_ahead == 0
+            ? 0
+            : lesser(divide_up(4 * line_bytes * work.panel_lines_ahead, work.depth), line_bytes));
     for (const place* at = work.places; at < work.places + work.place_count; at += sizeof...(Ms)) {
+      if constexpr (is_unrolled(Form, Isa::bytes)) work.operands_ahead->take_turn();
       registers<Isa> sums[sizeof...(Ms)];
       if (work.resumes) {
         (resume(sums[Ms], work, work.sums + at[Ms].in_sums, all), ...);
@@ -182,25 +194,30 @@ struct register_block {
       const S* const patch[] = {work.patch + at[Ms].in_patch...};
       const S* panel = work.panel;
       const std::int64_t* offset = work.offsets;
-      std::int64_t left = work.depth;
-      do {
-        work.operands_ahead->take_turn();
-        for (std::int64_t i = work.panel_lines_ahead; i > 0; --i, ahead += line_bytes) prefetch(ahead);
-        std::int64_t steps = lesser(left, steps_between_turns(Form));
-        left -= steps;
-        // With few registers a step is short, and counting it would take a fifth of the instructions.
-        if constexpr (Isa::bytes == 32 && Form == lanes_along::columns && Width > 1) {
-          for (; steps >= 4; steps -= 4, offset += 4, panel += 4 * panel_pitch) {
-            add_step<Isa>(sums, patch, offset[0], panel, places, all);
-            add_step<Isa>(sums, patch, offset[1], panel + panel_pitch, places, all);
-            add_step<Isa>(sums, patch, offset[2], panel + 2 * panel_pitch, places, all);
-            add_step<Isa>(sums, patch, offset[3], panel + 3 * panel_pitch, places, all);
-          }
-        }
-        for (const std::int64_t* const end = offset + steps; offset != end; ++offset, panel += panel_pitch) {
+      if constexpr (is_unrolled(Form, Isa::bytes)) {
+        for (const std::int64_t* const end = offset + (work.depth & 3); offset != end; ++offset, panel += panel_pitch) {
           add_step<Isa>(sums, patch, *offset, panel, places, all);
         }
-      } while (left > 0);
+        for (const std::int64_t* const end = work.offsets + work.depth; offset != end;
+             offset += 4, panel += 4 * panel_pitch, ahead += pace) {
+          prefetch(ahead);
+          add_step<Isa>(sums, patch, offset[0], panel, places, all);
+          add_step<Isa>(sums, patch, offset[1], panel + panel_pitch, places, all);
+          add_step<Isa>(sums, patch, offset[2], panel + 2 * panel_pitch, places, all);
+          add_step<Isa>(sums, patch, offset[3], panel + 3 * panel_pitch, places, all);
+        }
+      } else {
+        std::int64_t left = work.depth;
+        do {
+          work.operands_ahead->take_turn();
+          for (std::int64_t i = work.panel_lines_ahead; i > 0; --i, ahead += line_bytes) prefetch(ahead);
+          const std::int64_t steps = lesser(left, steps_between_turns(Form, Isa::bytes));
+          left -= steps;
+          for (const std::int64_t* const end = offset + steps; offset != end; ++offset, panel += panel_pitch) {
+            add_step<Isa>(sums, patch, *offset, panel, places, all);
+          }
+        } while (left > 0);
+      }
       if constexpr (Form == lanes_along::columns) {
         if (work.adds) (add_old(sums[Ms], work.sums + at[Ms].in_sums, all), ...);
       }
@@ -220,7 +237,7 @@ class microkernel {
   explicit microkernel(lanes_along form)
       : unit_(form == lanes_along::patch ? 1 : simd::vector_bytes() / int{sizeof(S)}),
         widest_(widest_block(form, simd::vector_bytes())),
-        steps_between_turns_(steps_between_turns(form)) {
+        steps_between_turns_(steps_between_turns(form, simd::vector_bytes())) {
     if (form == lanes_along::columns) choose<lanes_along::columns>(indices_below<most_vectors>{});
     if (form == lanes_along::patch) choose<lanes_along::patch>(indices_below<most_width>{});
     if (form == lanes_along::both) choose<lanes_along::both>(indices_below<most_vectors>{});
@@ -230,9 +247,10 @@ class microkernel {
   [[nodiscard]] std::int64_t padded(std::int64_t columns) const { return (columns + unit_ - 1) & -unit_; }
   [[nodiscard]] bool fills_registers(std::int64_t columns) const { return padded(columns) == columns; }
 
-  /// Of each panel but the last: the fewest panels, as even as can be.
+  /// Of each panel but the last: the fewest panels, as even as can be. In 16 registers, six places by two are fastest.
   [[nodiscard]] std::int64_t panel_width(std::int64_t columns) const {
     const std::int64_t registers = registers_for(columns);
+    if (widest_ == 3 && registers % 2 == 0) return std::int64_t{2} * unit_;
     return (registers <= widest_ ? registers : divide_up(registers, divide_up<std::int64_t>(registers, widest_))) *
            unit_;
   }

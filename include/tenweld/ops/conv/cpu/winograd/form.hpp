@@ -6,6 +6,7 @@
 #include <cstring>
 #include <vector>
 
+#include "tenweld/gemm/cpu/dense_kernel.hpp"
 #include "tenweld/gemm/cpu/packing.hpp"
 #include "tenweld/ops/conv/cpu/budget.hpp"
 #include "tenweld/ops/conv/cpu/weights.hpp"
@@ -27,6 +28,7 @@ struct form {
   int tile;
   std::vector<axis_transform> axes;
   microkernel<S> multiply{lanes_along::columns};
+  dense_kernel<S> multiply_dense;
   combiner<S> combine;
   std::int64_t groups;
   std::int64_t in_channels;
@@ -126,7 +128,7 @@ template <class S>
 class weight_transformer {
  public:
   weight_transformer(const form<S>& layout, const stepped_axes& axes, const plain_weights& w) : form_(layout), w_(w) {
-    std::int64_t size = rows * layout.multiply.panel_width(most_vectors * most_width * form<S>::line);
+    std::int64_t size = rows * most_vectors * layout.multiply.padded(1);
     for (int i = 0; i < spatial_axes; ++i) {
       taps_[i] = {0, 1, axes[i].kernel};
       stages_[i] = buffers_.add<S>(size *= axes[i].kernel);

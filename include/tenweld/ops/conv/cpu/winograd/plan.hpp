@@ -76,7 +76,6 @@ struct schedule : layer<S> {
   buffer_list::entry<S> sums_buffer{};
   per_position_axis<buffer_list::entry<place>> input_places{};
   per_position_axis<buffer_list::entry<place>> output_places{};
-  buffer_list::entry<place> tile_places{};
   buffer_list::entry<S> direct_panel{};
   buffer_list::entry<S> direct_sums{};
   buffer_list::entry<std::int64_t> direct_offsets{};
@@ -91,19 +90,18 @@ struct schedule : layer<S> {
       boxes[i] = divide_up(this->all_steps(i), length[i]);
       taps *= weights.axis(i).phases.front().taps.count;
       if (weights.axis(i).is_plain()) continue;
-      stage_buffers[i] = buffers.add<S>(
-          greater(largest.mixed(i, largest.inputs) * slice,
-                  largest.mixed(i, largest.outputs) * weights.axis(i).most_points * weights.block_channels));
+      const std::int64_t sums = largest.mixed(i, largest.outputs) * weights.axis(i).most_points + most_places;
+      stage_buffers[i] =
+          buffers.add<S>(greater(largest.mixed(i, largest.inputs) * slice, sums * weights.block_channels));
     }
     const std::int64_t ordered = this->writes_channels_innermost ? 0 : outputs * ordered_channels<S>;
     patch_buffer = buffers.add<S>(greater(product(largest.inputs) * slice + form<S>::line, ordered));
-    inputs_buffer = buffers.add<S>(weights.slices() * weights.inputs * product(largest.tiles) * slice);
+    inputs_buffer = buffers.add<S>((weights.slices() * weights.inputs * product(largest.tiles) + most_places) * slice);
     sums_buffer = buffers.add<S>(outputs * weights.block_channels);
     for (int i = 0; i < spatial_axes; ++i) {
       input_places[i] = buffers.add<place>(largest.mixed(i, ones));
       output_places[i] = buffers.add<place>(largest.mixed(i, ones));
     }
-    tile_places = buffers.add<place>(product(largest.tiles) + most_places);
 
     const std::int64_t depth = greater(taps, cpu_tuning::winograd_depth);
     direct_panel = buffers.add<S>(depth * form<S>::line);
@@ -152,8 +150,8 @@ struct schedule : layer<S> {
         real(weights.multiply.padded(weights.out_channels) * blocks_per_task) / real(weights.blocks());
 
     const double weight_vectors = real(weights.products * weights.in_channels) * columns / lanes;
-    const double multiplying = real(divide_up(product(largest.tiles), most_places) * most_places) * rates::product *
-                               (1 + rates::steps_per_sum / real(weights.slice_channels));
+    const double multiplying = real(greater<std::int64_t>(divide_up(product(largest.tiles), 2) * 2, 4)) *
+                               rates::product * (1 + rates::steps_per_sum / real(weights.slice_channels));
     const double streaming = cycles_to_stream(weights.bytes()) * lanes * size;
     const double on_weights = weight_vectors * (greater(multiplying, streaming) + streaming * rates::exposed_stream);
 
@@ -194,7 +192,8 @@ struct schedule : layer<S> {
       if (i == position_axes) return try_blocks();
       const axis_transform& own = given.weights.axis(i);
       const std::int64_t runs = divide_up(given.all_steps(i), own.tile * own.gap);
-      const auto most = greater<std::int64_t>(cpu_tuning::most_winograd_tiles / tiles / own.gap, 1);
+      const auto most = greater<std::int64_t>(
+          cpu_tuning::winograd_slice_bytes / size / given.weights.slice_channels / tiles / own.gap, 1);
       // Long boxes go by whole blocks of the microkernel.
       for (std::int64_t count = lesser(runs, most); count > 0;
            count = count > 2 * most_places ? (count * 3 / 4) / most_places * most_places : count - 1) {

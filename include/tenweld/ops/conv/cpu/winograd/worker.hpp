@@ -20,20 +20,15 @@ class worker {
  public:
   worker(const schedule<S>& plan, const input_tensor& x, const plain_weights& w, const erased_epilogue& epilogue,
          std::byte* scratch)
-      : plan_(plan), form_(plan.weights), x_(x), w_(w), epilogue_(epilogue), scratch_(scratch) {
-    for (std::int64_t k = 0; k < cpu_tuning::winograd_depth; ++k) offsets_[k] = k;
-  }
+      : plan_(plan), form_(plan.weights), x_(x), w_(w), epilogue_(epilogue), scratch_(scratch) {}
 
   /// `packed` starts with the task's first block. The input of `next`, which may be null, is fetched on the way.
   void run(const task& work, const S* packed, const task* next) {
+    if (tiles_ == 0 || extents_of(work.steps) != extents_of(work_.steps)) take_shape(extents_of(work.steps));
     work_ = work;
-    shape_ = task_shape(plan_, extents_of(work.steps));
-    tiles_ = product(shape_.tiles);
-    const patch_layout<S> patch(plan_.axes, shape_.patch_steps, form_.slice_channels, false, true);
-    list_input_places(patch);
     inputs_ = plan_.inputs_buffer.in(scratch_);
     for (std::int64_t slice = 0; slice < form_.slices(); ++slice) {
-      transform_inputs(spatial_axes - 1, fill(patch, slice));
+      transform_inputs(spatial_axes - 1, fill(slice));
     }
 
     box held{};
@@ -43,16 +38,15 @@ class worker {
       held[i] = {first, first + shape_.outputs[i]};
       outputs[i] = {greater<std::int64_t>(first, 0), lesser(held[i].end, plan_.axes[i].out)};
     }
-    columns_ = 0;
     for (std::int64_t block = work.blocks.begin; block < work.blocks.end; ++block, packed += form_.block_size()) {
       const interval own = form_.channels_of(block);
       const interval channels = shifted(own, work.group * form_.out_channels);
       if (const std::int64_t columns = form_.multiply.padded(own.size()); columns != columns_)
         list_output_places(columns);
-      fetch_ahead(patch, outputs, channels, block + 1 == work.blocks.end ? next : nullptr);
+      fetch_ahead(outputs, channels, block + 1 == work.blocks.end ? next : nullptr);
       panels_ = packed;
       const auto sums = sums_view<S>::dense(plan_.sums_buffer.in(scratch_), held, columns_, true);
-      if (!sum_outputs(spatial_axes - 1, {}, sums.data)) mend(patch, sums, own);
+      if (!sum_outputs(spatial_axes - 1, {}, sums.data)) mend(sums, own);
       if (plan_.writes_channels_innermost) {
         epilogue_.run(sums, outputs, channels);
       } else {
@@ -64,35 +58,38 @@ class worker {
  private:
   static interval shifted(interval range, std::int64_t by) { return {range.begin + by, range.end + by}; }
 
+  void take_shape(const counts& steps) {
+    shape_ = task_shape(plan_, steps);
+    tiles_ = product(shape_.tiles);
+    patch_ = patch_layout<S>(plan_.axes, shape_.patch_steps, form_.slice_channels, false, true);
+    list_input_places();
+    columns_ = 0;
+  }
+
   /// As a patch counts them.
-  [[nodiscard]] box patch_steps(const box& steps, const counts& extents) const {
+  [[nodiscard]] box patch_steps(const box& steps) const {
     box result{};
     for (int i = 0; i < position_axes; ++i) {
-      result[i] = shifted({0, extents[i]}, steps[i].begin + plan_.axes[i].crop / plan_.axes[i].out_stride);
+      result[i] = shifted(interval{0, shape_.patch_steps[i]}, steps[i].begin + plan_.axes[i].crop / plan_.axes[i].out_stride);
     }
     return result;
   }
 
-  const S* fill(const patch_layout<S>& patch, std::int64_t slice) {
+  const S* fill(std::int64_t slice) {
     S* const buffer = plan_.patch_buffer.in(scratch_);
-    patch.fill(buffer, plan_.axes, x_, patch_steps(work_.steps, shape_.patch_steps),
-               shifted(form_.slice(slice), work_.group * form_.in_channels));
+    patch_.fill(buffer, plan_.axes, x_, patch_steps(work_.steps),
+                shifted(form_.slice(slice), work_.group * form_.in_channels));
     return buffer;
   }
 
-  void fetch_ahead(const patch_layout<S>& patch, const box& outputs, interval channels, const task* next) {
+  void fetch_ahead(const box& outputs, interval channels, const task* next) {
     ahead_.clear();
     epilogue_.fetch_with(ahead_, outputs, channels);
     if (next != nullptr) {
-      const task_shape shape(plan_, extents_of(next->steps));
-      patch.fetch_with(ahead_, plan_.axes, x_, patch_steps(next->steps, shape.patch_steps),
-                       shifted(interval{0, form_.in_channels}, next->group * form_.in_channels));
+      patch_.fetch_with(ahead_, plan_.axes, x_, patch_steps(next->steps),
+                        shifted(interval{0, form_.in_channels}, next->group * form_.in_channels));
     }
-    const std::int64_t width = form_.multiply.panel_width(columns_);
-    const std::int64_t turns = form_.multiply.turns(width, tiles_, form_.slice_channels);
-    ahead_.start(form_.products * form_.slices() * (columns_ / width) * turns);
-    const bool streams = form_.bytes() > cpu_tuning::cached_weight_bytes;
-    lines_ahead_ = streams ? divide_up(form_.slice_channels * width / form<S>::line, turns) : 0;
+    ahead_.start(form_.products * form_.slices() * (columns_ / width_) * divide_up(tiles_, most_places));
   }
 
   /// Calls `make(outer, step, tile)` for each tile of an axis within each of the axes outside it, and keeps the places.
@@ -111,10 +108,10 @@ class worker {
     return {places, static_cast<std::size_t>(count)};
   }
 
-  void list_input_places(const patch_layout<S>& patch) {
+  void list_input_places() {
     for (int i = 0; i < spatial_axes; ++i) {
       if (form_.axis(i).is_plain()) continue;
-      const std::int64_t pitch = patch.pitches[i];
+      const std::int64_t pitch = patch_.pitches[i];
       const auto make = [&](std::int64_t outer, std::int64_t step, std::int64_t tile) {
         return place{(outer * shape_.inputs[i] + step * plan_.axes[i].in_stride) * pitch, tile * pitch};
       };
@@ -124,6 +121,8 @@ class worker {
 
   void list_output_places(std::int64_t columns) {
     columns_ = columns;
+    width_ = form_.multiply.panel_width(columns);
+    pace_ = form_.bytes() > cpu_tuning::cached_weight_bytes ? dense_kernel<S>::pace_for(width_, tiles_) : 0;
     std::int64_t pitch = columns;
     for (int i = 0; i < spatial_axes; pitch *= shape_.outputs[i++]) {
       if (form_.axis(i).is_plain()) continue;
@@ -133,9 +132,6 @@ class worker {
       output_rows_[i] = {list(i, plan_.output_places[i].in(scratch_), make), pitch,
                          shape_.mixed(i, shape_.outputs) * columns};
     }
-    place* const places = plan_.tile_places.in(scratch_);
-    for (std::int64_t tile = 0; tile < tiles_; ++tile) places[tile] = {tile * form_.slice_channels, tile * columns};
-    finish_places(places, places + tiles_);
   }
 
   [[nodiscard]] int skip_plain(int axis) const {
@@ -181,28 +177,24 @@ class worker {
 
   /// The GEMM of one point, whose weights come next.
   void multiply(const box& point, S* sums) {
-    const std::int64_t width = form_.multiply.panel_width(columns_);
     const std::int64_t plane = tiles_ * form_.slice_channels;
-    microkernel_work<S> work{.places = plan_.tile_places.in(scratch_),
-                             .place_count = tiles_,
-                             .offsets = offsets_,
-                             .operands_ahead = &ahead_,
-                             .panel_lines_ahead = lines_ahead_};
+    dense_work<S> work{.rows = tiles_,
+                       .a_pitch = form_.slice_channels,
+                       .columns = columns_,
+                       .sums = sums,
+                       .operands_ahead = &ahead_,
+                       .pace = pace_};
     for_each_index({{point[0].size(), point[1].size(), point[2].size(), 1}}, [&](const counts& at) {
       std::int64_t input = 0;
       for (int i = spatial_axes - 1; i >= 0; --i) {
         const axis_transform& own = form_.axis(i);
         input = input * std::ssize(own.inputs) + nth(own.products, point[i].begin + at[i]).input;
       }
-      work.patch = plan_.inputs_buffer.in(scratch_) + input * plane;
-      for (std::int64_t k = 0; k < form_.in_channels; k += form_.slice_channels, work.patch += form_.inputs * plane) {
+      work.a = plan_.inputs_buffer.in(scratch_) + input * plane;
+      for (std::int64_t k = 0; k < form_.in_channels; k += form_.slice_channels, work.a += form_.inputs * plane) {
         work.depth = lesser(form_.slice_channels, form_.in_channels - k);
-        for (std::int64_t first = 0; first < columns_; first += width) {
-          work.columns = lesser(width, columns_ - first);
-          work.panel = std::exchange(panels_, panels_ + work.depth * work.columns);
-          work.sums = sums + first;
-          form_.multiply(work);
-        }
+        work.panels = std::exchange(panels_, panels_ + work.depth * columns_);
+        form_.multiply_dense(work, width_);
         work.adds = true;
       }
     });
@@ -210,13 +202,13 @@ class worker {
 
   /// The transforms turn an infinity into NaN, and a large number into an infinity. Sums such results directly, and
   /// leaves the others, whose bits must not depend on their neighbours.
-  [[gnu::noinline]] void mend(const patch_layout<S>& patch, const sums_view<S>& sums, interval channels) {
+  [[gnu::noinline]] void mend(const sums_view<S>& sums, interval channels) {
     const S* const direct = plan_.direct_sums.in(scratch_);
     const counts phases{{plan_.axes[0].out_stride, plan_.axes[1].out_stride, plan_.axes[2].out_stride, 1}};
     for (std::int64_t first = 0; first < channels.size(); first += form<S>::line) {
       const std::int64_t count = lesser(form<S>::line, channels.size() - first);
       for_each_index(phases, [&](const counts& phase) {
-        sum_directly(patch, phase, shifted({0, count}, channels.begin + first));
+        sum_directly(phase, shifted(interval{0, count}, channels.begin + first));
         const S* from = direct;
         for_each_index(shape_.steps, [&](const counts& step) {
           S* to = sums.data + first;
@@ -234,7 +226,7 @@ class worker {
   }
 
   /// One phase of up to a cache line of channels, in the order of the direct kernels.
-  void sum_directly(const patch_layout<S>& patch, const counts& phase, interval channels) {
+  void sum_directly(const counts& phase, interval channels) {
     per_position_axis<tap_run> taps{};
     for (int i = 0; i < position_axes; ++i) taps[i] = nth(form_.axis(i).phases, phase[i]).taps;
     place* const places = plan_.direct_places.in(scratch_);
@@ -242,7 +234,7 @@ class worker {
     for_each_index(shape_.steps, [&](const counts& step) {
       *next = {0, (next - places) * form<S>::line};
       for (int i = 0; i < position_axes; ++i) {
-        next->in_patch += (step[i] + nth(form_.axis(i).phases, phase[i]).delay) * patch.step_pitch(i);
+        next->in_patch += (step[i] + nth(form_.axis(i).phases, phase[i]).delay) * patch_.step_pitch(i);
       }
       ++next;
     });
@@ -250,7 +242,7 @@ class worker {
     std::int64_t count = 0;
     for_each_index({{taps[0].count, taps[1].count, taps[2].count, 1}}, [&](counts tap) {
       for (int i = 0; i < spatial_axes; ++i) tap[i] = taps[i].first + tap[i] * taps[i].period;
-      offsets[count++] = patch.offset_of(plan_.axes, tap);
+      offsets[count++] = patch_.offset_of(plan_.axes, tap);
     });
     const auto together = greater<std::int64_t>(cpu_tuning::winograd_depth / count, 1);
     for (std::int64_t k = count; k < together * count; ++k) offsets[k] = offsets[k - count] + 1;
@@ -263,7 +255,7 @@ class worker {
                              .panel = panel,
                              .operands_ahead = &ahead_};
     for (std::int64_t index = 0; index < form_.slices(); ++index) {
-      const S* const inputs = fill(patch, index);
+      const S* const inputs = fill(index);
       const interval slice = form_.slice(index);
       for (std::int64_t in = slice.begin; in < slice.end; in += together) {
         const interval some{in, lesser(in + together, slice.end)};
@@ -287,17 +279,18 @@ class worker {
   const plain_weights& w_;
   const erased_epilogue& epilogue_;
   std::byte* scratch_;
-  std::int64_t offsets_[cpu_tuning::winograd_depth] = {};
   prefetcher ahead_;
   task work_{};  // at hand
   task_shape shape_;
+  patch_layout<S> patch_{plan_.axes, {{1, 1, 1, 1}}, 1, false};
   std::int64_t tiles_ = 0;
   per_position_axis<combined_rows> input_rows_{};
   S* inputs_ = nullptr;       // the next to be written
   std::int64_t columns_ = 0;  // of the block at hand
   per_position_axis<combined_rows> output_rows_{};
   const S* panels_ = nullptr;  // the next to be read
-  std::int64_t lines_ahead_ = 0;
+  std::int64_t width_ = 0;
+  std::uintptr_t pace_ = 0;
 };
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv::winograd
