@@ -98,12 +98,12 @@ inline constexpr std::int64_t gemv_line_bytes = 16 << 10;
 // GEMMs and convolutions: threads.
 inline constexpr std::int64_t picoseconds_per_product = 25;
 inline constexpr std::int64_t picoseconds_per_packed_weight = 1000;
-inline constexpr int conv_tasks_per_thread = 2;    ///< tiles shrink until there are this many
+inline constexpr double least_busy_share = 0.9;    ///< of the threads' time; tasks shrink until they keep it
 inline constexpr int gemm_ranges_per_thread = 16;  ///< of consecutive tasks
 
 // Convolutions: weights.
 inline constexpr std::int64_t channel_block_bytes = 256;  ///< the output channels that are finished together
-inline constexpr std::int64_t depthwise_block_bytes = 1024;
+inline constexpr std::int64_t depthwise_block_bytes = 512;
 inline constexpr std::int64_t channels_packed_together = 4;    ///< few, since each pass reads their weights again
 inline constexpr std::int64_t channels_copied_together = 64;   ///< where there is one pass
 inline constexpr std::int64_t staged_weight_bytes = 16 << 10;  ///< that are transposed in L1 on their way to the panels
@@ -129,6 +129,12 @@ inline constexpr std::int64_t planar_row_start = 128;  ///< a new row costs as m
 inline constexpr std::int64_t interleaved_row_start = 8;
 inline constexpr std::int64_t most_taps_read_in_place = 32;  ///< of a depthwise layer; more repay a patch
 inline constexpr std::int64_t tile_over_edges = 6;  ///< the least ratio that repays running its padded edges apart
+
+// Convolutions: regions that skip the taps in the padding.
+inline constexpr std::int64_t most_taps_in_regions = 27;  ///< each box of them may become a form of the weights
+inline constexpr std::int64_t fewest_region_channel_pairs = 1024;
+inline constexpr std::int64_t positions_to_start_region = 16;  ///< take as long as reading its weights
+inline constexpr double most_cost_of_regions = 0.85;           ///< along one axis, over that of the whole
 
 // Winograd's transforms.
 inline constexpr std::int64_t winograd_depth = 64;  ///< of a slice of input channels; it fixes the order of the sums

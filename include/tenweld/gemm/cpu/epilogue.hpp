@@ -119,13 +119,18 @@ struct erased_epilogue {
   /// For sums that have their channels innermost, and an output that does not. `buffer` holds ordered_channels.
   template <class S>
   void run_transposed(const sums_view<S>& sums, const box& positions, interval channels, S* buffer) const {
+    const bool is_copy = only_stores && operands[0].strides[0] == sizeof(S);
     for (std::int64_t first = 0, count = 0; first < channels.size(); first += count) {
       count = channels.size() - first <= ordered_channels<S> ? channels.size() - first : ordered_channels<S> / 2 + 1;
-      const auto ordered = sums_view<S>::dense(buffer, positions, count, false);
-      box_copy copy(buffer, sizeof(S), sums.start_of(positions) + first, sizeof(S));
+      auto ordered = sums_view<S>::dense(buffer, positions, count, false);
+      if (is_copy) {
+        ordered = sums_view<S>::over(operands[0]);
+        ordered.data += (channels.begin + first) * ordered.channel_pitch;
+      }
+      box_copy copy(ordered.start_of(positions), sizeof(S), sums.start_of(positions) + first, sizeof(S));
       for (int i = 0; i < position_axes; ++i) copy.axis(positions[i].size(), ordered.pitches[i], sums.pitches[i]);
       copy.axis(count, ordered.channel_pitch, 1).run(&convert<S>);
-      run(ordered, positions, {channels.begin + first, channels.begin + first + count});
+      if (!is_copy) run(ordered, positions, {channels.begin + first, channels.begin + first + count});
     }
   }
 };

@@ -55,13 +55,32 @@ class buffer_list {
   std::int64_t bytes_ = 0;
 };
 
+/// Whether equal tasks keep the threads busy until nearly the end, and leave a fast thread some to take from a slow
+/// one.
+inline bool is_balanced(std::int64_t tasks, std::int64_t threads) {
+  const auto turns = static_cast<double>(divide_up(tasks, threads) * threads);
+  return threads == 1 || (tasks > threads && static_cast<double>(tasks) >= cpu_tuning::least_busy_share * turns);
+}
+
+/// How tasks are handed out: each thread takes the next range when it is free.
+struct task_sharing {
+  std::int64_t threads;  ///< fewer than may run, if their scratch would pass the budget
+  std::int64_t range;
+
+  task_sharing(int most_threads, std::int64_t count, std::int64_t bytes, std::int64_t budget)
+      : threads(lesser(lesser<std::int64_t>(most_threads, count), greater<std::int64_t>(budget / bytes, 1))),
+        range(threads == 1 ? count : greater<std::int64_t>(count / (threads * cpu_tuning::gemm_ranges_per_thread), 1)) {
+  }
+};
+
 /// Calls `body(scratch, begin, end)` on ranges that cover [0, count). Each thread has `bytes` of scratch, which start
-/// as zeros so that a register's spare lanes hold no slow denormals. Fewer threads run if theirs would pass `budget`.
+/// as zeros so that a register's spare lanes hold no slow denormals.
 template <class Body>
 void share_tasks(const cpu& device, int most_threads, std::int64_t count, std::int64_t bytes, std::int64_t budget,
                  const Body& body) {
-  const auto threads = lesser(lesser<std::int64_t>(most_threads, count), greater<std::int64_t>(budget / bytes, 1));
-  const std::int64_t length = threads == 1 ? count : divide_up(count, threads * cpu_tuning::gemm_ranges_per_thread);
+  const task_sharing sharing(most_threads, count, bytes, budget);
+  const std::int64_t threads = sharing.threads;
+  const std::int64_t length = sharing.range;
   workspace memory(device, threads * bytes);
   std::atomic<std::int64_t> next = 0;
   const auto serve = [&](std::int64_t thread) {

@@ -8,6 +8,7 @@
 #include "tenweld/backend/cpu/memory.hpp"
 #include "tenweld/expr/functors.hpp"
 #include "tenweld/ops/conv/cpu/chunk.hpp"
+#include "tenweld/ops/conv/cpu/regions.hpp"
 #include "tenweld/ops/conv/cpu/weight_packer.hpp"
 #include "tenweld/ops/conv/cpu/winograd/conv.hpp"
 #include "tenweld/ops/conv/cpu/worker.hpp"
@@ -112,10 +113,13 @@ inline bool widen_free_strides(conv_problem& problem, bool is_packed) {
   return true;
 }
 
-/// Whether a depthwise layer's lanes should run along its channels: they lie so in memory, or its rows are short.
-inline bool suits_lanes_along_groups(const conv_problem& problem, const operand& output, std::int64_t lanes) {
+/// The bytes of a block, if the layer is depthwise and its lanes should run along its channels, and otherwise 0. Where
+/// the channels are outermost each is a stream of its own in memory, so a block has few.
+inline std::int64_t depthwise_block_bytes(const conv_problem& problem, const operand& output, std::int64_t lanes) {
+  if (!is_depthwise(problem) || 2 * problem.groups < lanes) return 0;
+  if (has_channels_innermost(output.strides)) return cpu_tuning::depthwise_block_bytes;
   const bool short_rows = lesser(problem.axes[0].in, problem.axes[0].out) < 2 * lanes;
-  return is_depthwise(problem) && 2 * problem.groups >= lanes && (short_rows || has_channels_innermost(output.strides));
+  return short_rows || problem.groups >= 2 * lanes ? line_bytes : 0;
 }
 
 /// Says whether its scratch fits the budget, and otherwise does nothing.
@@ -124,12 +128,11 @@ bool run_within(const cpu& device, conv_problem problem, const input_tensor& x, 
                 const erased_epilogue& epilogue, std::int64_t budget) {
   using sum = compute_t<T>;
   if (widen_free_strides(problem, w.packed != nullptr)) w.packed = nullptr;
-  const bool lanes_along_groups =
-      suits_lanes_along_groups(problem, epilogue.operands[0], simd::vector_bytes() / int{sizeof(sum)});
+  const std::int64_t lanes = simd::vector_bytes() / int{sizeof(sum)};
   const stepped_axes axes = axes_of(problem);
   constexpr std::int64_t pass_bytes = sizeof(pass);
   if (axes[0].live_phases() * axes[1].live_phases() * axes[2].live_phases() > budget / 4 / pass_bytes) return false;
-  weight_layout<sum> layout(problem, axes, lanes_along_groups);
+  weight_layout<sum> layout(problem, axes, depthwise_block_bytes(problem, epilogue.operands[0], lanes));
   const std::int64_t room_for_weights = budget / 2;
   if (w.packed == nullptr) layout.fit_block_in(room_for_weights);
   budget -= layout.depth() * offset_bytes + static_cast<std::int64_t>(layout.passes.capacity()) * pass_bytes;
@@ -206,7 +209,7 @@ storage_ptr<cpu> pack(const cpu& device, const conv_problem& problem, const conv
   using sum = compute_t<T>;
   if (is_depthwise(problem)) return nullptr;
   const stepped_axes axes = axes_of(problem);
-  const weight_layout<sum> layout(problem, axes, false);
+  const weight_layout<sum> layout(problem, axes);
   const channel_range all{{0, layout.groups}, {0, layout.blocks()}};
   const std::int64_t bytes = layout.groups * layout.size_of(all.blocks) * std::int64_t{sizeof(sum)};
   auto packed = allocate(device, static_cast<std::size_t>(bytes + line_bytes));
@@ -216,26 +219,46 @@ storage_ptr<cpu> pack(const cpu& device, const conv_problem& problem, const conv
 
 template <class T>
 storage_ptr<cpu> kept_form(const cpu& device, const conv_problem& problem, const conv_weights<T>& w,
-                           weight_forms<cpu>& forms) {
-  return forms.get({problem.transposed ? 1 : 0}, [&](bool& /*is_kept*/) { return pack(device, problem, w); });
+                           weight_forms<cpu>& forms, const form_key& key) {
+  return forms.get(key, [&](bool& /*is_kept*/) { return pack(device, problem, w); });
 }
 
-/// Says whether it ran, which it may decline if the input has an activation.
+/// Says whether it ran, which it may decline if the input has an activation. `key` is that of its direct form.
 template <class T>
-bool run_on(const conv_job<T, cpu>& job, const input_tensor& x, const erased_epilogue& epilogue) {
+bool run_region(const conv_job<T, cpu>& job, const conv_problem& problem, conv_weights<T> w, const form_key& key,
+                const input_tensor& x, const erased_epilogue& epilogue) {
   const std::int64_t budget = workspace_budget(job.problem, sizeof(T));
-  conv_problem problem = job.problem;
-  problem.fast = problem.fast && std::same_as<T, float>;
-  const winograd::request<compute_t<T>> request{problem,   axes_of(problem), x,     winograd::plain_weights(job.w),
-                                                job.forms, epilogue,         budget};
+  const winograd::request<compute_t<T>> request{problem, axes_of(problem), x,     winograd::plain_weights(w), job.forms,
+                                                key,     epilogue,         budget};
   if (winograd::run_if_faster(job.op, job.device, request)) return true;
 
-  conv_weights<T> w = job.w;
-  const auto packed = job.forms != nullptr ? kept_form(job.device, problem, w, *job.forms) : nullptr;
+  const auto packed = job.forms != nullptr ? kept_form(job.device, problem, w, *job.forms, key) : nullptr;
   if (packed) w.packed = packed->data();
   if (run_within(job.device, problem, x, w, epilogue, budget)) return true;
   if (x.activation != nullptr) return false;
   chunked_convolution<T>{job.device, problem, job.x, w, epilogue, budget}.run();
+  return true;
+}
+
+template <class T>
+bool run_on(const conv_job<T, cpu>& job, const input_tensor& x, const erased_epilogue& epilogue) {
+  conv_problem whole = job.problem;
+  whole.fast = whole.fast && std::same_as<T, float>;
+  const regions cut(whole);
+  if (cut.is_whole()) return run_region(job, whole, job.w, {whole.transposed ? 1 : 0}, x, epilogue);
+  if (x.activation != nullptr) return false;
+  cut.for_each([&](const chunk& own) {
+    operand operands[max_operands];
+    erased_epilogue of_region = epilogue;
+    of_region.operands = operands;
+    for (int k = 0; k < epilogue.operand_count; ++k) {
+      operands[k] = epilogue.operands[k];
+      if (!epilogue.is_sum(k)) cut_to(operands[k], own.positions, own.output_channels(whole));
+    }
+    conv_weights<T> w = job.w;
+    w.data += own.offset_in(w);
+    run_region(job, own.part_of(whole), w, cut.key_of(own), x, of_region);
+  });
   return true;
 }
 
@@ -261,7 +284,7 @@ bool run(const conv_job<T, cpu>& job, const erased_epilogue& epilogue) {
 template <class T>
 storage_ptr<cpu> pack_conv_weights(const char* /*op*/, const cpu& device, const conv_problem& problem,
                                    const conv_weights<T>& w, weight_forms<cpu>& forms) {
-  return host::conv::kept_form(device, problem, w, forms);
+  return host::conv::kept_form(device, problem, w, forms, {problem.transposed ? 1 : 0});
 }
 
 /// Nothing is empty, and the epilogue's outputs overlap neither `x` nor `w`.

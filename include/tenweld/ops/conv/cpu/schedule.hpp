@@ -66,7 +66,7 @@ struct schedule : convolution<S> {
         groups_per_task(fewest_groups()),
         slice_channels(choose_slice()),
         tiles(choose_tiles(most_tile_bytes)),
-        blocks_per_task(choose_blocks()),
+        blocks_per_task(greater<std::int64_t>(balanced_blocks(tiles), 1)),
         patch(axes, tiles.most_steps(), patch_channels(), planar),
         plane_size(patch_layout<S>::spread(patch.segment_size + line_bytes / size)) {
     for (int i = 0; i < position_axes; ++i) {
@@ -76,7 +76,7 @@ struct schedule : convolution<S> {
     const std::int64_t outputs = product(tiles.most_outputs());
     const std::int64_t sums = planar ? product(live_phases) * plane_size : outputs;
     patch_buffer = buffers.add<S>(patch.size);
-    sums_buffer = buffers.add<S>(sums * sum_channels() + line_bytes / size);
+    sums_buffer = buffers.add<S>(sums * sum_pitch(sum_channels()) + line_bytes / size);
     ordered_buffer = buffers.add<S>(outputs * ordered_channels());
     const counts steps = tiles.most_steps();
     const std::int64_t row_places = planar ? divide_up(steps[0], simd::vector_bytes() / size) : steps[0];
@@ -134,6 +134,11 @@ struct schedule : convolution<S> {
     return steps;
   }
 
+  /// The depthwise kernel stores whole registers.
+  [[nodiscard]] std::int64_t sum_pitch(std::int64_t count) const {
+    return weights.form == lanes_along::both ? weights.multiply.padded(count) : count;
+  }
+
   /// How many channels are put in the output's order at a time.
   [[nodiscard]] std::int64_t ordered_channels() const {
     if (planar) return sum_channels();
@@ -146,9 +151,6 @@ struct schedule : convolution<S> {
   [[nodiscard]] std::int64_t sum_channels() const { return groups_per_task * weights.block_channels; }
   [[nodiscard]] std::int64_t patch_channels() const {
     return weights.form == lanes_along::both ? weights.block_channels : groups_per_task * slice_channels;
-  }
-  [[nodiscard]] std::int64_t tasks_wanted() const {
-    return this->threads == 1 ? 1 : std::int64_t{this->threads} * cpu_tuning::conv_tasks_per_thread;
   }
 
   /// Thin groups go together, to use whole cache lines, or to make a task worth its start.
@@ -186,17 +188,19 @@ struct schedule : convolution<S> {
         lesser(wanted, greater(this->budget / this->threads * 3 / 4, cpu_tuning::least_conv_tile_bytes));
     while (true) {
       const tiling result(axes, costs, allowed);
-      const bool enough = result.count() * group_pieces() * channels.blocks.size() >= tasks_wanted();
-      if (enough || allowed <= cpu_tuning::least_conv_tile_bytes) return result;
-      allowed /= 2;
+      if (allowed <= cpu_tuning::least_conv_tile_bytes || balanced_blocks(result) != 0) return result;
+      allowed = allowed * 3 / 4;
     }
   }
 
-  /// All share a patch, unless there would be too few tasks.
-  [[nodiscard]] std::int64_t choose_blocks() const {
-    if (weights.form == lanes_along::both) return 1;
-    const std::int64_t pieces = divide_up(tasks_wanted(), tiles.count() * group_pieces());
-    return greater<std::int64_t>(channels.blocks.size() / pieces, 1);
+  /// The most blocks that may share a patch while the tasks are balanced, or 0.
+  [[nodiscard]] std::int64_t balanced_blocks(const tiling& cut) const {
+    const std::int64_t all = channels.blocks.size();
+    for (std::int64_t blocks = weights.form == lanes_along::both ? 1 : all; blocks > 0;
+         blocks = blocks == 1 ? 0 : evened(all, blocks - 1)) {
+      if (is_balanced(cut.count() * group_pieces() * divide_up(all, blocks), this->threads)) return blocks;
+    }
+    return 0;
   }
 };
 

@@ -1,7 +1,8 @@
-// Lets a depthwise layer read its input where it lies, wherever no tap meets padding. Such a layer has so few products
-// for each input that copying it to a patch would take a good part of the time.
+// Lets a depthwise or pointwise layer read its input where it lies, wherever no tap meets padding. Such a layer has so
+// few products for each input that copying it to a patch would take a good part of the time.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "tenweld/ops/conv/cpu/schedule.hpp"
@@ -19,17 +20,21 @@ struct kernel_input {
 template <class S>
 class unpadded_input {
  public:
-  explicit unpadded_input(const schedule<S>& plan) : plan_(plan) {
-    const bool needs_converting = plan.x.element_size != sizeof(S);
-    if (plan.weights.form != lanes_along::both || needs_converting || plan.x.strides[channel_axis] != 1) return;
-    if (plan.weights.depth() > cpu_tuning::most_taps_read_in_place) return;
+  explicit unpadded_input(const schedule<S>& plan)
+      : plan_(plan), is_depthwise_(plan.weights.form == lanes_along::both) {
+    const bool needs_converting = plan.x.element_size != sizeof(S) || plan.x.activation != nullptr;
+    if (plan.planar || needs_converting || plan.x.strides[channel_axis] != 1) return;
+    const bool is_pointwise =
+        std::ranges::all_of(plan.axes.values, [](auto& axis) { return axis.shifts().size() == 1; });
+    if (is_depthwise_ ? plan.weights.depth() > cpu_tuning::most_taps_read_in_place : !is_pointwise) return;
     for (int i = 0; i < position_axes; ++i) {
       const stepped_axis& axis = plan.axes[i];
       const interval steps = axis.unpadded_steps();
       if (steps.size() <= 0) return;
       outputs_[i] = {steps.begin * axis.out_stride - axis.crop, steps.end * axis.out_stride - axis.crop};
-      if (steps.size() > 1) step_pitches_[i] = axis.in_stride * stride(i);
+      if (steps.size() > 1 || axis.in_stride == 1) step_pitches_[i] = axis.in_stride * stride(i);
     }
+    if (!is_depthwise_) return;
     std::int64_t* offset = offsets_;
     for (const pass& p : plan.weights.passes) {
       p.for_each_tap(plan.axes, [&](const counts& tap) {
@@ -51,22 +56,24 @@ class unpadded_input {
     }
     const std::int64_t all = product(extents_of(work.outputs));
     const bool has_thin_edges = (all - product(extents_of(part))) * cpu_tuning::tile_over_edges <= all;
-    return has_thin_edges && plan_.weights.multiply.fills_registers(plan_.inputs_of(work).size()) ? part : box{};
+    const bool stays_inside = !is_depthwise_ || plan_.weights.multiply.fills_registers(plan_.inputs_of(work).size());
+    return has_thin_edges && stays_inside ? part : box{};
   }
 
-  /// `steps` are those of a `part_of`.
-  [[nodiscard]] kernel_input<S> at(const box& steps, interval channels) const {
+  /// `steps` are those of a `part_of`. A pointwise layer has the same offsets as in its patch.
+  [[nodiscard]] kernel_input<S> at(const box& steps, interval channels, const std::int64_t* patch_offsets) const {
     std::int64_t first = channels.begin;
     for (int i = 0; i < position_axes; ++i) {
       first += (steps[i].begin * plan_.axes[i].in_stride + plan_.axes[i].shifts().begin) * stride(i);
     }
-    return {reinterpret_cast<const S*>(plan_.x.data) + first, step_pitches_, offsets_};
+    return {reinterpret_cast<const S*>(plan_.x.data) + first, step_pitches_, is_depthwise_ ? offsets_ : patch_offsets};
   }
 
  private:
   [[nodiscard]] std::int64_t stride(int axis) const { return plan_.x.strides[tensor_axis(axis)]; }
 
   const schedule<S>& plan_;
+  bool is_depthwise_;
   box outputs_{};  // empty along some axis if nothing can be read in place
   counts step_pitches_{};
   std::int64_t offsets_[cpu_tuning::most_taps_read_in_place] = {};

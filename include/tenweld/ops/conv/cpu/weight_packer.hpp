@@ -100,7 +100,7 @@ class weight_packer {
   /// With one phase, a panel is a box of the weights.
   void copy_block(const T* source, std::int64_t channels, interval inputs, sum* target) const {
     const pass& only = layout_.passes[0];
-    const std::int64_t width = layout_.multiply.panel_width(channels);
+    const std::int64_t width = layout_.panel_width(channels);
     for (std::int64_t first = 0; first < channels; first += width) {
       const std::int64_t count = lesser(width, channels - first);
       std::int64_t pitch = layout_.multiply.padded(count);
@@ -170,7 +170,7 @@ class weight_packer {
       const std::int64_t* tap_offsets = phase_offsets + product(p.phases);
       const std::int64_t taps = product(p.taps);
       const std::int64_t columns = product(p.phases) * channels;
-      const std::int64_t width = layout_.multiply.panel_width(columns);
+      const std::int64_t width = layout_.panel_width(columns);
       for (std::int64_t first = 0; first < columns; first += width) {
         const std::int64_t count = lesser(width, columns - first);
         const std::int64_t pitch = layout_.multiply.padded(count);

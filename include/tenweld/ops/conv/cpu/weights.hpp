@@ -49,16 +49,16 @@ struct weight_layout {
   bool joins_innermost_phases;
   std::vector<pass> passes;
 
-  weight_layout(const conv_problem& problem, const stepped_axes& axes, bool lanes_along_groups)
-      : form(lanes_along_groups ? lanes_along::both : form_for(problem, axes[0])),
+  /// With `group_bytes` above 0 the lanes run along the groups, and a block has so many bytes of them.
+  weight_layout(const conv_problem& problem, const stepped_axes& axes, std::int64_t group_bytes = 0)
+      : form(group_bytes != 0 ? lanes_along::both : form_for(problem, axes[0])),
         multiply(form),
-        groups(lanes_along_groups ? 1 : problem.groups),
+        groups(group_bytes != 0 ? 1 : problem.groups),
         in_channels(problem.in_channels),
-        out_channels(lanes_along_groups ? problem.groups : problem.out_channels),
-        block_channels(lesser(
-            out_channels, (lanes_along_groups ? cpu_tuning::depthwise_block_bytes : cpu_tuning::channel_block_bytes) /
-                              std::int64_t{sizeof(S)})),
-        joins_innermost_phases(form == lanes_along::patch || (!lanes_along_groups && is_narrow(out_channels))) {
+        out_channels(group_bytes != 0 ? problem.groups : problem.out_channels),
+        block_channels(lesser(out_channels, (group_bytes != 0 ? group_bytes : cpu_tuning::channel_block_bytes) /
+                                                std::int64_t{sizeof(S)})),
+        joins_innermost_phases(form == lanes_along::patch || (group_bytes == 0 && is_narrow(out_channels))) {
     pass first{};
     add_passes(axes, first, position_axes - 1);
   }
@@ -69,6 +69,11 @@ struct weight_layout {
            block_channels > multiply.padded(1)) {
       block_channels = multiply.padded(block_channels / 2);
     }
+  }
+
+  /// Of each panel but the last.
+  [[nodiscard]] std::int64_t panel_width(std::int64_t columns) const {
+    return form == lanes_along::both ? multiply.padded(1) : multiply.panel_width(columns);
   }
 
   [[nodiscard]] std::int64_t blocks() const { return divide_up(out_channels, block_channels); }

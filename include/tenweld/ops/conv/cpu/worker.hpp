@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <initializer_list>
 
+#include "tenweld/ops/conv/cpu/depthwise_kernel.hpp"
 #include "tenweld/ops/conv/cpu/planar_sums.hpp"
 #include "tenweld/ops/conv/cpu/schedule.hpp"
 #include "tenweld/ops/conv/cpu/unpadded_input.hpp"
@@ -34,7 +35,8 @@ class worker {
   void run(task work, const task* next) {
     const box inner = unpadded_.part_of(work);
     if (product(extents_of(inner)) == 0) return run_from_patch(work, next);
-    run_from(unpadded_.at(plan_.steps_of(inner), plan_.inputs_of(work)), {inner, work.channels, work.slice}, next);
+    run_from(unpadded_.at(plan_.steps_of(inner), plan_.inputs_of(work), patch_offsets_),
+             {inner, work.channels, work.slice}, next);
     // Peels two edges off each axis in turn, until only `inner` is left.
     for (int i = position_axes - 1; i >= 0; --i) {
       const interval all = work.outputs[i];
@@ -100,8 +102,11 @@ class worker {
     std::int64_t turns = 0;
     for (const pass& p : weights_.passes) {
       const std::int64_t columns = product(p.phases) * channels;
-      const std::int64_t width = weights_.multiply.panel_width(columns);
-      turns += divide_up(columns, width) * weights_.multiply.turns(width, places, rows_in_slice(p));
+      const std::int64_t width = weights_.panel_width(columns);
+      turns += divide_up(columns, width) *
+               (weights_.form == lanes_along::both
+                    ? divide_up(places, depthwise_kernel<S>::long_block) * product(p.taps) / sliding_taps(p)
+                    : weights_.multiply.turns(width, places, rows_in_slice(p)));
     }
     return turns;
   }
@@ -121,7 +126,7 @@ class worker {
   /// Runs the slice's rows of a pass's panels, and calls `aim(products, first_column)` to point each at its sums.
   template <class Aim>
   void multiply(microkernel_work<S> work, const pass& p, std::int64_t columns, const Aim& aim) {
-    const std::int64_t width = weights_.multiply.panel_width(columns);
+    const std::int64_t width = weights_.panel_width(columns);
     const std::int64_t first_row = slice_.begin * product(p.taps);
     const std::int64_t rows = rows_in_slice(p);
     const std::int64_t together = divide_up(rows, divide_up(rows, cpu_tuning::panel_depth));
@@ -155,8 +160,9 @@ class worker {
     }
     box held = outputs_;
     if (weights_.joins_innermost_phases) held[0] = axes_[0].with_margins(held[0], axes_[0].adjacent_phases());
-    const auto sums = sums_view<S>::dense(sums_, held, channels.size(), true);
-    if (plan_.has_dead_phases) clear_sums(sums_, held, channels.size());
+    const std::int64_t pitch = plan_.sum_pitch(channels.size());
+    const auto sums = sums_view<S>::dense(sums_, held, pitch, true);
+    if (plan_.has_dead_phases) clear_sums(sums_, held, pitch);
     run_passes(panels, channels.size(), sums);
     if (plan_.writes_channels_innermost) return plan_.epilogue.run(sums, outputs_, channels);
     plan_.epilogue.run_transposed(sums, outputs_, channels, ordered_);
@@ -174,20 +180,46 @@ class worker {
     for (const pass& p : weights_.passes) {
       const std::int64_t depth = weights_.depth_of(p);
       const std::int64_t columns = p.phases[0] * channels;
-      if (const std::int64_t count = list_positions(p, sums); count != 0) {
-        multiply({.patch = input_.first, .place_count = count, .offsets = offsets, .panel = panels}, p, columns,
-                 [&](microkernel_work<S>& work, std::int64_t first) {
-                   work.sums = sums.data + first;
-                   if (weights_.form == lanes_along::both) work.patch = input_.first + first;
-                 });
+      if (const box steps = steps_of(p); product(extents_of(steps)) != 0) {
+        if (weights_.form == lanes_along::both) {
+          run_depthwise(p, steps, offsets, panels, columns, sums);
+        } else {
+          const std::int64_t count = list_positions(p, steps, steps[0].size(), sums);
+          multiply({.patch = input_.first, .place_count = count, .offsets = offsets, .panel = panels}, p, columns,
+                   [&](microkernel_work<S>& work, std::int64_t first) { work.sums = sums.data + first; });
+        }
       }
       offsets += depth;
       panels += depth * weights_.multiply.padded(columns);
     }
   }
 
-  std::int64_t list_positions(const pass& p, const sums_view<S>& sums) {
-    const box steps = steps_of(p);
+  /// How many taps in a row read what neighbouring steps do.
+  [[nodiscard]] std::int64_t sliding_taps(const pass& p) const {
+    return axes_[0].in_stride == 1 && axes_[0].dilation == 1 ? p.taps[0] : 1;
+  }
+
+  void run_depthwise(const pass& p, const box& steps, const std::int64_t* offsets, const S* panels,
+                     std::int64_t channels, const sums_view<S>& sums) {
+    const place advance{input_.step_pitches[0], axes_[0].out_stride * sums.pitches[0]};
+    const depthwise_work<S> work{.patch = input_.first,
+                                 .sums = sums.data,
+                                 .rows = places_,
+                                 .row_count = list_positions(p, steps, 1, sums),
+                                 .steps = steps[0].size(),
+                                 .advance = advance,
+                                 .offsets = offsets,
+                                 .taps = product(p.taps),
+                                 .run = sliding_taps(p),
+                                 .runs_backward = axes_[0].transposed,
+                                 .weights = panels,
+                                 .channels = weights_.multiply.padded(channels),
+                                 .operands_ahead = &ahead_};
+    simd::dispatch<depthwise_kernel<S>>()(&work);
+  }
+
+  /// The first `length` of each row.
+  std::int64_t list_positions(const pass& p, const box& steps, std::int64_t length, const sums_view<S>& sums) {
     std::int64_t origin = 0;
     counts pitches{};
     for (int i = 0; i < position_axes; ++i) {
@@ -198,7 +230,7 @@ class worker {
     place* next = places_;
     for_each_row(steps, [&](const counts& at, std::int64_t start) {
       place here{start, origin + at[1] * pitches[1] + at[2] * pitches[2] + at[3] * pitches[3]};
-      for (const place* end = next + steps[0].size(); next != end; ++next) {
+      for (const place* end = next + length; next != end; ++next) {
         *next = here;
         here = {here.in_patch + advance.in_patch, here.in_sums + advance.in_sums};
       }

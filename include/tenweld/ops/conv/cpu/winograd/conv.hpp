@@ -27,6 +27,7 @@ struct request {
   const input_tensor& x;
   plain_weights w;
   weight_forms<cpu>* forms;  ///< null for plain weights
+  form_key key;              ///< of the direct form
   const erased_epilogue& epilogue;
   std::int64_t budget;
 };
@@ -102,12 +103,14 @@ class candidate {
     const schedule<S> plan = schedule_for(threads);
     const weight_transformer<S> transformer(form_, given_.axes, given_.w);
     if (given_.forms != nullptr) {
-      const auto packed = given_.forms->get({given_.problem.transposed ? 1 : 0, form_.tile}, [&](bool& /*is_kept*/) {
+      form_key key = given_.key;
+      key[1] = form_.tile;
+      const auto packed = given_.forms->get(key, [&](bool& /*is_kept*/) {
         auto memory = allocate(given_.forms->device(), static_cast<std::size_t>(form_.bytes() + line_bytes));
         transformer.pack(device, {0, blocks_together_}, reinterpret_cast<S*>(first_line(memory->data())), budget_);
         return memory;
       });
-      return run_blocks(device, plan, threads, {0, form_.groups}, {0, form_.blocks()},
+      return run_blocks(device, plan, threads, {{0, form_.groups}, {0, form_.blocks()}},
                         reinterpret_cast<const S*>(first_line(packed->data())));
     }
     workspace memory(device, blocks_together_ * form_.block_size() * std::int64_t{sizeof(S)});
@@ -117,35 +120,24 @@ class candidate {
         const interval blocks = piece_of(form_.blocks(), blocks_together_, part);
         const std::int64_t before = group * form_.blocks();
         transformer.pack(device, {before + blocks.begin, before + blocks.end}, packed, budget_);
-        run_blocks(device, plan, threads, {group, group + 1}, blocks, packed);
+        run_blocks(device, plan, threads, {{group, group + 1}, blocks}, packed);
       }
     }
   }
 
  private:
-  /// `packed` has those blocks of those groups.
-  void run_blocks(const cpu& device, const schedule<S>& plan, int threads, interval groups, interval blocks,
+  /// `packed` has the weights of `range`.
+  void run_blocks(const cpu& device, const schedule<S>& plan, int threads, const channel_range& range,
                   const S* packed) const {
-    const auto task_at = [&](std::int64_t index) {
-      task own{};
-      for (int i = 0; i < position_axes; index /= plan.boxes[i++]) {
-        own.steps[i] = piece_of(plan.all_steps(i), plan.length[i], index % plan.boxes[i]);
-      }
-      const std::int64_t pieces = divide_up(blocks.size(), plan.blocks_per_task);
-      const interval some = piece_of(blocks.size(), plan.blocks_per_task, index % pieces);
-      own.group = groups.begin + index / pieces;
-      own.blocks = {blocks.begin + some.begin, blocks.begin + some.end};
-      return own;
-    };
-    share_tasks(device, threads, groups.size() * plan.task_count(blocks.size()), plan.buffers.bytes(), budget_,
+    share_tasks(device, threads, plan.task_count(range), plan.buffers.bytes(), budget_,
                 [&](std::byte* scratch, std::int64_t begin, std::int64_t end) {
                   worker<S> own(plan, given_.x, given_.w, given_.epilogue, scratch);
-                  for (std::int64_t index = begin; index < end; ++index) {
-                    const task current = task_at(index);
-                    const task next = task_at(index + 1);
-                    const std::int64_t block =
-                        (current.group - groups.begin) * blocks.size() + current.blocks.begin - blocks.begin;
-                    own.run(current, packed + block * form_.block_size(), index + 1 < end ? &next : nullptr);
+                  task next = plan.task_at(begin, range);
+                  for (std::int64_t index = begin + 1; index <= end; ++index) {
+                    const task current = std::exchange(next, plan.task_at(index, range));
+                    const std::int64_t block = (current.group - range.groups.begin) * range.blocks.size() +
+                                               current.blocks.begin - range.blocks.begin;
+                    own.run(current, packed + block * form_.block_size(), index < end ? &next : nullptr);
                   }
                 });
   }

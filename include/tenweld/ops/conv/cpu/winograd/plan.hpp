@@ -56,6 +56,12 @@ struct task_shape {
   }
 };
 
+struct task {
+  box steps;
+  std::int64_t group;
+  interval blocks;
+};
+
 /// A task is a box of tiles and some blocks of one group's output channels. It transforms all of its inputs, and then
 /// finishes a block at a time. Tiles lie where they do whatever the tasks, so these change no bits.
 template <class S>
@@ -110,9 +116,20 @@ struct schedule : layer<S> {
     direct_places = buffers.add<place>(product(largest.steps) + most_places);
   }
 
-  /// Of `blocks` of one group.
-  [[nodiscard]] std::int64_t task_count(std::int64_t blocks) const {
-    return product(boxes) * divide_up(blocks, blocks_per_task);
+  [[nodiscard]] std::int64_t task_count(const channel_range& range) const {
+    return range.groups.size() * product(boxes) * divide_up(range.blocks.size(), blocks_per_task);
+  }
+
+  [[nodiscard]] task task_at(std::int64_t index, const channel_range& range) const {
+    task own{};
+    for (int i = 0; i < position_axes; index /= boxes[i++]) {
+      own.steps[i] = piece_of(this->all_steps(i), length[i], index % boxes[i]);
+    }
+    const std::int64_t pieces = divide_up(range.blocks.size(), blocks_per_task);
+    const interval some = piece_of(range.blocks.size(), blocks_per_task, index % pieces);
+    own.group = range.groups.begin + index / pieces;
+    own.blocks = {range.blocks.begin + some.begin, range.blocks.begin + some.end};
+    return own;
   }
 
   /// How many threads have room for their buffers.
@@ -122,7 +139,8 @@ struct schedule : layer<S> {
 
   /// Until the last thread is done.
   [[nodiscard]] double cycles(std::int64_t threads) const {
-    return static_cast<double>(divide_up(weights.groups * task_count(weights.blocks()), threads)) * task_cycles();
+    return static_cast<double>(divide_up(task_count({{0, weights.groups}, {0, weights.blocks()}}), threads)) *
+           task_cycles();
   }
 
   /// The fastest that fits, or one that does not if there is none.

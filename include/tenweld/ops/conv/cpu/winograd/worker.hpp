@@ -9,12 +9,6 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host::conv::winograd {
 
-struct task {
-  box steps;
-  std::int64_t group;
-  interval blocks;
-};
-
 template <class S>
 class worker {
  public:
@@ -70,7 +64,8 @@ class worker {
   [[nodiscard]] box patch_steps(const box& steps) const {
     box result{};
     for (int i = 0; i < position_axes; ++i) {
-      result[i] = shifted(interval{0, shape_.patch_steps[i]}, steps[i].begin + plan_.axes[i].crop / plan_.axes[i].out_stride);
+      result[i] =
+          shifted(interval{0, shape_.patch_steps[i]}, steps[i].begin + plan_.axes[i].crop / plan_.axes[i].out_stride);
     }
     return result;
   }
