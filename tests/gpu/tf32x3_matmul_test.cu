@@ -105,3 +105,13 @@ TEST_CASE("infinities and the largest floats give what FMAs give, and touch no o
     CHECK(test::difference(got, wanted) == test::same);
   });
 }
+
+TEST_CASE("a tiny float among ordinary ones is multiplied whole", "[matmul][tf32x3]") {
+  factors given(256, -1);
+  for (std::size_t k = 0; k < given.depth; ++k) given.a[k] = k == 9 ? -0x1.fedcbap-125F : 0;
+  for (float& value : given.b) value *= 0x1p40F;
+  const std::vector<float> expected = given.by_fma<float>();
+  for_each_plan(given, [&](const std::vector<float>& got) {
+    CHECK(std::vector(got.begin(), got.begin() + side) == std::vector(expected.begin(), expected.begin() + side));
+  });
+}

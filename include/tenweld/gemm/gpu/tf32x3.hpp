@@ -15,7 +15,10 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
-TENWELD_DEVICE bool is_wild(float x) { return fabsf(x) > 0x1p60F || (fabsf(x) < 0x1p-100F && x != 0); }
+inline constexpr float largest_tame = 0x1p60F;
+inline constexpr float smallest_tame = 0x1p-100F;
+
+TENWELD_DEVICE bool is_wild(float x) { return fabsf(x) > largest_tame || (fabsf(x) < smallest_tame && x != 0); }
 
 TENWELD_DEVICE std::uint32_t tamed(std::uint32_t bits) { return is_wild(__uint_as_float(bits)) ? 0 : bits; }
 
@@ -23,18 +26,27 @@ TENWELD_DEVICE void add_if_wild(float& sum, float a, float b) {
   if (is_wild(a) || is_wild(b)) sum = ::fmaf(a, b, sum);
 }
 
-/// A tiny operand beside a larger one is not worth finding, and a NaN passes through the split.
+/// Whether any of many operands `is_wild`, in fewer instructions. A NaN passes through the split.
 class wild_finder {
  public:
-  TENWELD_DEVICE void see(std::uint32_t bits) { largest_ = fmaxf(largest_, fabsf(__uint_as_float(bits))); }
+  TENWELD_DEVICE void see(std::uint32_t bits) {
+    largest_ = fmaxf(largest_, fabsf(__uint_as_float(bits)));
+    least_rank_ = ::min(least_rank_, rank_of(bits));
+  }
   TENWELD_DEVICE void see(const operand_fragment& f) {
 #pragma unroll
     for (const std::uint32_t word : f.words) see(word);
   }
-  [[nodiscard]] TENWELD_DEVICE bool has_found() const { return is_wild(largest_); }
+  [[nodiscard]] TENWELD_DEVICE bool has_found() const {
+    return largest_ > largest_tame || least_rank_ < rank_of(__float_as_uint(smallest_tame));
+  }
 
  private:
+  /// Orders by magnitude, with zeros last.
+  TENWELD_DEVICE static std::uint32_t rank_of(std::uint32_t bits) { return 2 * bits - 1; }
+
   float largest_ = 0;
+  std::uint32_t least_rank_ = ~0U;
 };
 
 inline constexpr std::uint32_t tf32_mask = ~0x1fffU;
