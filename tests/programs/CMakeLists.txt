@@ -79,6 +79,9 @@ target_link_libraries(plugin_host PRIVATE tenweld_unoptimised ${CMAKE_DL_LIBS})
 set_target_properties(plugin_host PROPERTIES ENABLE_EXPORTS ON)
 add_program_test(pool/plugin plugin_host $<TARGET_FILE:plugin>)
 
+add_output_test(verbose "a temporary of 3 elements" no_exceptions with_handler)
+set_tests_properties(programs/verbose PROPERTIES ENVIRONMENT TENWELD_VERBOSE=1)
+
 if(NOT tenweld_has_cuda)
   return()
 endif()

@@ -14,8 +14,10 @@ int main(int argc, char** /*argv*/) {
     });
   }
   tw::tensor_array<int, 1> array(1);
-  array.write(0, tw::arange<int>(3));
-  if (array.read(0)(2) != 2) return 1;
+  auto numbers = tw::arange<int>(3);
+  numbers = tw::flip(numbers, 0);
+  array.write(0, numbers);
+  if (array.read(0)(2) != 0) return 1;
   static_cast<void>(array.read(1));
   return 1;
 }

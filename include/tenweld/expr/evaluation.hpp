@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 #include <vector>
+#include "tenweld/base/verbose.hpp"
 
 namespace tenweld::inline v1::detail {
 
@@ -35,10 +36,15 @@ class evaluation {
 
   /// What `compute()` gives or gave. Call it once for each expression that reads the recipe.
   template <class Storage, class Compute>
-  static std::shared_ptr<Storage> result_of(const recipe_node* recipe, const Compute& compute) {
+  static std::shared_ptr<Storage> result_of(const char* op, const recipe_node* recipe, const Compute& compute) {
+    const auto compute_aloud = [&] {
+      std::shared_ptr<Storage> result = compute();
+      if (result) explain(op, "a temporary of ", result->bytes(), " bytes, for a lazy result that could not be fused");
+      return result;
+    };
     entry* const own = current->find(recipe);
-    if (own == nullptr) return compute();
-    if (!own->result) own->result = compute();
+    if (own == nullptr) return compute_aloud();
+    if (!own->result) own->result = compute_aloud();
     const std::shared_ptr<void> result = --own->readers > 0 ? own->result : std::exchange(own->result, nullptr);
     return std::static_pointer_cast<Storage>(result);
   }

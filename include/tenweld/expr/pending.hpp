@@ -145,7 +145,8 @@ class pending_slots<Device, type_list<Recipes...>> {
       const int first = first_like(slot);
       const auto* recipe = static_cast<const Recipe*>(owners_[slot]);
       if (first == slot) {
-        results_[slot] = evaluation::result_of<storage<Device>>(recipe, [&] { return recipe->compute(op, device); });
+        results_[slot] =
+            evaluation::result_of<storage<Device>>(op, recipe, [&] { return recipe->compute(op, device); });
       }
       const std::ptrdiff_t offset = inputs[slot].data - static_cast<const std::byte*>(owners_[slot]);
       if (results_[first]) inputs[slot].data = static_cast<std::byte*>(results_[first]->data()) + offset;

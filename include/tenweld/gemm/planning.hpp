@@ -5,11 +5,10 @@
 #pragma once
 
 #include <cstdint>
-#include <cstdio>
-#include <cstdlib>
 #include <string>
 #include <utility>
 
+#include "tenweld/base/verbose.hpp"
 #include "tenweld/gemm/config.hpp"
 
 namespace tenweld::inline v1::detail {
@@ -44,16 +43,11 @@ class forced_choice {
   bool was_taken_ = false;
 };
 
-inline bool is_verbose() {
-  static const char* const setting = std::getenv("TENWELD_VERBOSE");  // NOLINT(concurrency-mt-unsafe): read once
-  return setting != nullptr && setting[0] == '1';
-}
-
 /// The plan for a call, which TENWELD_VERBOSE=1 prints to stderr.
 template <class Choice, class Call, class Caps = gpu_caps>
 auto planned(const char* op, const Call& call, const Caps& caps) {
   auto plan = forced_choice<Choice>::plan(call, caps);
-  if (is_verbose()) static_cast<void>(std::fprintf(stderr, "tenweld: %s: %s\n", op, describe(plan).c_str()));
+  if (is_verbose()) explain(op, describe(plan));
   return plan;
 }
 

@@ -4,6 +4,7 @@
 
 #include "tenweld/base/device.hpp"
 #include "tenweld/base/errors.hpp"
+#include "tenweld/base/verbose.hpp"
 #include "tenweld/layout/shape.hpp"
 
 namespace tenweld::inline v1::detail {
@@ -212,6 +213,8 @@ inline cudaStream_t stream_of(const gpu& device) {
   if (shape.blocks > highest<int>) {
     fail<shape_error>(op, "this needs ", shape.blocks, " blocks, which no gpu can launch; split it over several calls");
   }
+  explain(op, "a kernel of ", shape.blocks, " blocks of ", shape.threads, " threads, shared_bytes=", shape.shared_bytes,
+          " cluster=", shape.cluster_blocks);
   if (shape.shared_bytes > 48 << 10) allow_shared_memory(op, device, kernel);
   const dim3 grid(static_cast<unsigned>(shape.blocks));
   const dim3 block(static_cast<unsigned>(shape.threads));

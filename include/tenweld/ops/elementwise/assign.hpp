@@ -9,6 +9,7 @@
 #include "tenweld/backend/cpu/memory.hpp"
 #include "tenweld/backend/gpu/memory.hpp"
 #include "tenweld/base/tracing.hpp"
+#include "tenweld/base/verbose.hpp"
 #include "tenweld/expr/conversions.hpp"
 #include "tenweld/expr/expression.hpp"
 #include "tenweld/expr/numbers.hpp"
@@ -63,6 +64,7 @@ template <class Device, class Program, class... Ts, int... Ks>
 [[gnu::cold]] void run_through_temporaries(const char* op, const Device& device, loop& nest, const Program& code,
                                            type_list<Ts...> /*outputs*/, indices<Ks...> /*all*/) {
   const storage_ptr<Device> temporaries[] = {allocate(device, static_cast<std::size_t>(nest.size()) * sizeof(Ts))...};
+  explain(op, "a temporary of ", nest.size(), " elements, since the destination overlaps an operand");
   operand pairs[][2] = {{nest.operands[Ks], dense_operand(temporaries[Ks]->data(), sizeof(Ts), nest)}...};
   loop copy = nest;
   copy.operand_count = 2;

@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "tenweld/base/new_shared.hpp"
+#include "tenweld/base/verbose.hpp"
 #include "tenweld/expr/apply.hpp"
 #include "tenweld/expr/stacked.hpp"
 #include "tenweld/ops/elementwise/views.hpp"
@@ -69,7 +70,11 @@ class lazy_reduction : public recipe_node {
     if constexpr (size.stages <= max_stages && size.operands <= max_staged_operands) {
       unfolding<Device> work;
       return work.unfold(op, shape, table, owners, program) &&
-             run_stages(op, device, work, last_stage<Program>::all(), [&] { work.finish(op, device); });
+             run_stages(op, device, work, last_stage<Program>::all(), [&] {
+               work.finish(op, device);
+               explain(op, "fused reductions for shape ", shape, ", over ", work.shape.count,
+                       work.shape.across ? " interleaved" : "", " lines of ", work.shape.length);
+             });
     } else {
       return false;
     }

@@ -159,7 +159,8 @@ class unfolding : public stage_table {
       int first = 0;
       while (waiting_[first].recipe != own.recipe) ++first;
       if (first == i) {
-        own.result = evaluation::result_of<storage<Device>>(own.recipe, [&] { return own.compute(op, device, own); });
+        own.result =
+            evaluation::result_of<storage<Device>>(op, own.recipe, [&] { return own.compute(op, device, own); });
       }
       std::byte*& data = operands[own.index].data;
       if (const auto& result = waiting_[first].result)
