@@ -22,6 +22,7 @@ std::vector<test::conv_case> plan_cases() {
                                     {2, 1, 1, 2100, 240, square({4, 1, 1})},
                                     {2, 1, 1, 200, 1100, square({4, 1, 1})}};
   for (const test::conv_case& c : chosen) cases.insert(cases.end(), 2, c);  // for plain weights and packed ones
+  for (const test::conv_case& c : test::thin_cases()) cases.push_back(c);
   return cases;
 }
 
@@ -30,8 +31,10 @@ template <class T>
 bool is_expected(const tw::detail::conv_choice& choice) {
   using namespace tw::detail;
   const kernel_choice kernel = choice.kernel.value_or(kernel_choice{});
-  const gpu_caps caps = tw::impl::gpu_backend::caps_for("test", tw::gpu{});
+  using namespace tw::impl::gpu_backend;
+  const gpu_caps caps = caps_for("test", tw::gpu{}, sm90_tma_conv_for<T, store_epilogue<T>>(false));
   if (kernel.tf32x3 && (sizeof(T) != 4 || !caps.has_fast_tf32)) return false;
+  if (kernel.kernel == conv_kernel::thin) return caps.has_ampere_mma;
   if (kernel.kernel == conv_kernel::sm90_tma)
     return test::has_tma && has_tma_tile({sizeof(T), !kernel.tf32x3, kernel.tf32x3}, kernel.tile, true);
   return kernel.tile.rows * kernel.tile.columns <= 128 * 64 || caps.shared_bytes >= 160 << 10;
@@ -127,13 +130,15 @@ TEMPLATE_TEST_CASE("every plan of the weights' gradient equals the reference", "
   }
 }
 
-// Multistage and copying plans apply it themselves. Every other plan must leave it to a temporary.
+// Multistage, thin and copying plans apply it themselves. Every other plan must leave it to a temporary.
 TEMPLATE_TEST_CASE("every plan applies an activation of the input as a temporary would", "[conv][plans]", tw::float16,
                    float) {
   const std::vector<tw::detail::conv_choice> choices = test::conv_choices();
   std::vector<int> runs;
   test::random_engine random(3);
-  for (const test::conv_case& c : test::conv_cases(13, 10)) {
+  std::vector<test::conv_case> cases = test::conv_cases(13, 10);
+  for (const test::conv_case& c : test::thin_cases()) cases.push_back(c);
+  for (const test::conv_case& c : cases) {
     INFO(describe(c));
     const reals weights = test::small_integers(random, c.w_shape());
     reals inputs = test::small_integers(random, c.x_shape());

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -36,7 +37,9 @@ const std::vector<sample>& samples() {
   static const std::vector<sample> all = [] {
     test::random_engine random(1);
     std::vector<sample> made;
-    for (const test::conv_case& c : test::conv_cases(2, 220)) {
+    std::vector<test::conv_case> cases = test::conv_cases(2, 220);
+    for (const test::conv_case& c : test::thin_cases()) cases.push_back(c);
+    for (const test::conv_case& c : cases) {
       const reals x = test::small_integers(random, c.x_shape());
       const reals w = test::small_integers(random, c.w_shape());
       made.push_back({c, x, w, test::reference_forward(c, x, w)});
@@ -130,9 +133,15 @@ TEMPLATE_TEST_CASE("an infinity or NaN in x spoils only the results that it reac
 TEMPLATE_TEST_CASE("a bias, an activation and a residual follow any convolution", "[conv]", tw::float16, float) {
   test::random_engine random(5);
   const std::size_t chosen = test::layer_cases().size() + test::upsampling_cases().size();
-  for (std::size_t i = 0; i < samples().size(); i += i < chosen ? 1U : 3U) {
+  const std::size_t first_thin = samples().size() - test::thin_cases().size();
+  for (std::size_t i = 0; i < samples().size(); i += i < chosen || i + 3 > first_thin ? 1U : 3U) {
     const sample& s = samples()[i];
     INFO(describe(s.c));
+    using namespace tw::detail;
+    // The thin kernel is chosen only for large layers.
+    std::optional<forced_choice<conv_choice>> forced;
+    const kernel_choice thin{conv_kernel::thin, {}, {128, 64}, 1, false, sizeof(TestType) == 4 && i % 4 < 2};
+    if (i >= first_thin) forced.emplace(conv_choice{conv_rewrite::none, thin});
     const test::five shape = s.c.y_shape();
     const test::five bias_shape{1, 1, 1, 1, shape[4]};
     const reals biases = test::small_integers(random, bias_shape);
@@ -181,6 +190,8 @@ TEST_CASE("math on the input comes before the padding, and is not stored where t
   CHECK_ELEMENTS(tw::conv(tw::sigmoid(line<float>({0, 0})), ones, {.padding = 1}), {1, 1});
   CHECK_ELEMENTS(tw::conv(tw::leaky_relu(ones, std::numeric_limits<float>::infinity()), ones, {.padding = 1}),
                  {2, 3, 2});
+  CHECK_ELEMENTS(tw::conv(tw::clamp(ones, 2, 3), ones, {.padding = 1}), {4, 6, 4});
+  CHECK_ELEMENTS(tw::conv(tw::clamp(line<float>({-1, 9}), 0, 6), ones, {.padding = 1}), {6, 6});
 
   test::counting_allocator memory;
   test::device counted{.allocator = &memory};

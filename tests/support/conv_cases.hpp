@@ -48,6 +48,18 @@ inline std::vector<conv_case> layer_cases() {
   return cases;
 }
 
+/// Dense ones of stride 1, in whole vecs along their rows or their channels.
+inline std::vector<conv_case> thin_cases() {
+  return {{1, 2, 1, 40, 36, {case_axis{}, case_axis{}, case_axis{300, 7, 1, 9, 9, 0, 3}}},
+          {1, 1, 3, 150, 12, {case_axis{}, case_axis{}, case_axis{132, 4, 1, 1, 2}}},
+          {2, 2, 1, 24, 70, {case_axis{}, case_axis{11, 3, 1, 2, 0, 0, 2}, case_axis{20, 5}}},
+          {2, 1, 1, 64, 130, {case_axis{}, case_axis{6}, case_axis{72, 3, 1, 5, 1}}},
+          {3, 1, 2, 20, 17, {case_axis{4, 2, 1, 1, 0, 0, 2}, case_axis{5, 3, 1, 1, 1}, case_axis{8}}},
+          {1, 2, 1, 40, 56, {case_axis{}, case_axis{}, case_axis{301, 7, 1, 9, 2, 0, 3}}, tw::channels_last},
+          {2, 2, 3, 8, 16, {case_axis{}, case_axis{9, 3, 1, 1, 1}, case_axis{7, 3, 1, 1, 1}}, tw::channels_last},
+          {3, 1, 1, 136, 72, {case_axis{3, 2}, case_axis{5}, case_axis{21, 2, 1, 1}}, tw::channels_last}};
+}
+
 /// Depthwise layers in which at most two taps of an axis reach an output, in both layouts, dense and not.
 inline std::vector<conv_case> upsampling_cases() {
   const auto plane = [](case_axis rows, case_axis columns) { return std::array{case_axis{}, rows, columns}; };

@@ -9,7 +9,7 @@
 namespace test {
 
 /// sm_75, sm_80, sm_86, sm_89, sm_90, sm_90a, a MIG slice of that, sm_100 and sm_120.
-inline constexpr tenweld::detail::gpu_caps known_gpus[] = {{40, 64 << 10},
+inline constexpr tenweld::detail::gpu_caps known_gpus[] = {{40, 64 << 10, 0, false, false, false},
                                                            {108, 163 << 10, 0, true},
                                                            {84, 99 << 10},
                                                            {128, 99 << 10},
@@ -46,6 +46,11 @@ inline std::vector<tenweld::detail::conv_choice> conv_choices() {
       if (input != input_path::gathered && (!is_wide(tile) || input != input_path::im2col))
         add(conv_kernel::multistage, input, tile);
     }
+  }
+  for (const tile_shape& tile : thin_tiles) {
+    for (const bool tf32x3 : {false, true})
+      all.push_back(
+          {conv_rewrite::none, kernel_choice{conv_kernel::thin, input_path::in_place, tile, 1, false, tf32x3}});
   }
   for (const conv_rewrite rewrite : conv_rewrites) all.push_back({rewrite});
   return all;

@@ -21,7 +21,7 @@ enum class chain_op : std::uint8_t {
   clamp,
   divide,
   sigmoid,
-  // These take 0 to 0.
+  // These take 0 to 0, whatever their finite numbers.
   relu,
   leaky_relu,
   tanh,
@@ -58,7 +58,10 @@ using activation = chain_step<float>;
 
 /// Whether padding may go through it.
 inline bool keeps_zeros(const activation& step) {
-  return step.op >= chain_op::relu && magnitude(step.numbers[0]) <= highest<float>;
+  const auto [first, second] = step.numbers;
+  if (step.op == chain_op::clamp) return first <= 0 && second >= 0;
+  if (step.op == chain_op::divide) return magnitude(first) > 0;
+  return (step.op >= chain_op::relu || step.op == chain_op::multiply) && magnitude(first) <= highest<float>;
 }
 
 /// On tensors of T.

@@ -29,6 +29,7 @@ struct gpu_caps {
   int cluster_blocks = 0;      ///< the most in one cluster of a kernel on TMA; 0 if those cannot run
   bool has_fast_tf32 = false;  ///< whether three tf32 products are faster than one FMA
   bool has_wgmma = false;      ///< without it, a kernel on TMA multiplies with mma.sync
+  bool has_ampere_mma = true;  ///< whether the kernels were built for sm_80 or later
 
   [[nodiscard]] bool has_tma() const { return cluster_blocks != 0; }
 };

@@ -18,6 +18,9 @@ TENWELD_DEVICE int warp_count() { return static_cast<int>(blockDim.x / warp_size
 /// and a warp that has few others to take turns with would wait for that.
 TENWELD_DEVICE int kept(int value) { return __shfl_sync(all_lanes, value, 0); }
 
+/// Likewise for a value of the lane's own, which the compiler would rather work out again.
+TENWELD_DEVICE int held(int value) { return __shfl_sync(all_lanes, value, lane_index()); }
+
 /// The value of the lane whose index differs from this one's in the bits of `distance`.
 template <class T>
 TENWELD_DEVICE T exchange(T value, unsigned distance) {

@@ -69,10 +69,10 @@ class chain_epilogue : public epilogue_tensors<1 + chain<T>::most_tensors, 1, 16
     store_values<T, Length>(this->tensors[0].data, this->tensors[0].element_size, values, live, offset_in);
   }
 
-  template <int Length, int Batch, class OffsetIn>
+  template <int Length, int Batch, class OffsetIn, class KeptAt = std::nullptr_t>
   TENWELD_DEVICE void finish_live(const vec<sizeof(sum), Length> (&sums)[Batch], const bool (&live)[Batch], int axis,
-                                  const OffsetIn& offset_in) const {
-    finish(sums, live, axis, base::safe_offsets(live, offset_in));
+                                  const OffsetIn& offset_in, const KeptAt& kept_at = nullptr) const {
+    finish(sums, live, axis, base::safe_offsets(live, offset_in), kept_at);
   }
 
  private:

@@ -62,10 +62,10 @@ struct epilogue_for<Sum, Fused, type_list<Outputs...>, type_list<Inputs...>, ind
   }
 
   /// Likewise, where the vecs that are not `live` may have any offsets and sums.
-  template <int Length, int Batch, class OffsetIn>
+  template <int Length, int Batch, class OffsetIn, class KeptAt = std::nullptr_t>
   TENWELD_DEVICE void finish_live(const vec<sizeof(Sum), Length> (&sums)[Batch], const bool (&live)[Batch], int axis,
-                                  const OffsetIn& offset_in) const {
-    finish_vecs<false>(sums, live, axis, base::safe_offsets(live, offset_in), nullptr);
+                                  const OffsetIn& offset_in, const KeptAt& kept_at = nullptr) const {
+    finish_vecs<false>(sums, live, axis, base::safe_offsets(live, offset_in), kept_at);
   }
 
  private:

@@ -26,26 +26,31 @@ inline constexpr int any_sm90_thread_bound =
 
 enum class sm90_form : std::uint8_t { empty, mma_sync, wgmma };
 
-/// Which form of a kernel the device would run. Asking takes as long as planning, so each thread keeps its latest
+struct kernel_build {
+  sm90_form form = sm90_form::empty;
+  bool is_for_turing = true;
+};
+
+/// Which build of a kernel the device would run. Asking takes as long as planning, so each thread keeps its latest
 /// answers. Its first question also makes the context current, as tensor maps need.
-inline sm90_form form_of(const char* op, const gpu& device, const void* kernel) {
+inline kernel_build build_of(const char* op, const gpu& device, const void* kernel) {
   struct answer {
-    const void* kernel;
-    int ordinal;
-    sm90_form form;
+    const void* kernel = nullptr;
+    int ordinal = 0;
+    kernel_build build;
   };
   thread_local answer known[31] = {};
   answer& own = known[reinterpret_cast<std::uintptr_t>(kernel) % std::size(known)];
-  if (own.kernel == kernel && own.ordinal == device.ordinal) return own.form;
+  if (own.kernel == kernel && own.ordinal == device.ordinal) return own.build;
   cudaFuncAttributes attributes{};
   check(op, "cudaFuncGetAttributes", cudaFuncGetAttributes(&attributes, kernel));
   // With fewer registers, as some flags might leave it, the consumers would wait for theirs for ever.
   const bool has_wgmma = attributes.maxThreadsPerBlock == sm90_threads && attributes.numRegs >= 168;
-  own = {kernel, device.ordinal,
-         has_wgmma                                           ? sm90_form::wgmma
-         : attributes.maxThreadsPerBlock == plain_sm90_bound ? sm90_form::mma_sync
-                                                             : sm90_form::empty};
-  return own.form;
+  const sm90_form form = has_wgmma                                           ? sm90_form::wgmma
+                         : attributes.maxThreadsPerBlock == plain_sm90_bound ? sm90_form::mma_sync
+                                                                             : sm90_form::empty;
+  own = {kernel, device.ordinal, {form, attributes.ptxVersion < 80}};
+  return own.build;
 }
 
 /// Null if an op has no sm_90 kernel for its types. A caller takes it once, both to ask `caps_for` and to launch: in a
@@ -61,9 +66,10 @@ gpu_caps caps_for(const char* op, const gpu& device, Kernels*... kernels) {
   const int major = device_attribute<cudaDevAttrComputeCapabilityMajor>(op, device);
   caps.has_fast_tf32 = major >= 8 && major <= 10 && device_attribute<cudaDevAttrComputeCapabilityMinor>(op, device) < 6;
   const void* const all[] = {reinterpret_cast<const void*>(kernels)..., nullptr};
-  const sm90_form form = all[0] == nullptr ? sm90_form::empty : form_of(op, device, all[0]);
+  const auto [form, is_for_turing] = all[0] == nullptr ? kernel_build{} : build_of(op, device, all[0]);
+  caps.has_ampere_mma = !is_for_turing;
   for (const void* const* other = all; *other != nullptr; ++other) {
-    if (form == sm90_form::empty || form_of(op, device, *other) != form) return caps;
+    if (form == sm90_form::empty || build_of(op, device, *other).form != form) return caps;
   }
   // Each such kernel takes a multiprocessor's shared memory, so one speaks for all.
   if (form != sm90_form::empty)

@@ -11,6 +11,7 @@
 #include "tenweld/ops/conv/gpu/multistage/kernel.hpp"
 #include "tenweld/ops/conv/gpu/overlap_add.hpp"
 #include "tenweld/ops/conv/gpu/sm90_tma/kernel.hpp"
+#include "tenweld/ops/conv/gpu/thin/kernel.hpp"
 #include "tenweld/ops/conv/gpu/weight_source.hpp"
 #include "tenweld/ops/conv/plan/planner.hpp"
 
@@ -88,6 +89,10 @@ class kernel_queue {
             launch_col2im<Mma>(op, device, {plan.col2im, input, static_cast<const std::byte*>(weights)}, epilogue);
           });
         }
+        return;
+      case conv_kernel::thin:
+        if constexpr (sizeof(T) < 8 && Epilogue::length == quad_length)
+          launch_thin<T>(op, device, plan, input, job_.on_input, weights, epilogue);
         return;
       case conv_kernel::multistage:
         return launch_multistage<T>(op, device, plan, input, copies ? activation{} : job_.on_input, weights, epilogue);
@@ -245,10 +250,11 @@ storage_ptr<gpu> pack_conv_weights(const char* op, const gpu& device, const conv
                                    const conv_weights<T>& w, weight_forms<gpu>& forms) {
   gpu_backend::check_weight_count(op, problem);
   const bool is_gemm = fits_gemm(problem, {sizeof(T)}) && problem.in_channels > 1;
-  auto packed = forms.get({1, is_gemm ? 1 : 0, 1, 1},
+  using enum gpu_backend::weight_form;
+  auto packed = forms.get(gpu_backend::key_of(problem, is_gemm ? chunks : by_tap),
                           [&](bool& /*is_kept*/) { return gpu_backend::pack_for(op, device, problem, w, is_gemm); });
   const device_scope scope(op, device);
-  gpu_backend::publish_weights(op, device);
+  if (!capture_of(op, stream_of(device)).under_way) gpu_backend::publish_weights(op, device);
   return packed;
 }
 

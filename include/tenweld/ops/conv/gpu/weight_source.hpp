@@ -11,12 +11,18 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
+enum class weight_form : std::uint8_t { by_tap, chunks, taps_as_channels, taps_as_columns };
+
+inline form_key key_of(const conv_problem& problem, weight_form form, const filter_rewrite& filter = {}) {
+  return {problem.transposed ? 1 : 0, static_cast<int>(form), filter.joined,
+          filter.segments == 1 ? 1 : filter.segments * spatial_axes + filter.segment_axis};
+}
+
 /// Waits for weights that were just packed under `cudaStreamPerThread`, since other threads that share them would not
-/// follow this thread's stream. A capture cannot wait.
+/// follow this thread's stream. Not during a capture.
 inline void publish_weights(const char* op, const gpu& device) {
   const cudaStream_t stream = stream_of(device);
-  if (stream == cudaStreamPerThread && !capture_of(op, stream).under_way)
-    check(op, "cudaStreamSynchronize", cudaStreamSynchronize(stream));
+  if (stream == cudaStreamPerThread) check(op, "cudaStreamSynchronize", cudaStreamSynchronize(stream));
 }
 
 template <class T>
@@ -32,8 +38,7 @@ class weight_source {
                          ? form::taps_as_channels
                          : form::chunks;
     const filter_rewrite& filter = plan.filter;
-    const form_key key{job_.problem.transposed ? 1 : 0, static_cast<int>(own), filter.joined,
-                       filter.segments == 1 ? 1 : filter.segments * spatial_axes + filter.segment_axis};
+    const form_key key = key_of(job_.problem, own, filter);
     if (packed_ && key == key_) return packed_->data();
     packed_ = nullptr;
     key_ = key;
@@ -45,13 +50,13 @@ class weight_source {
   }
 
  private:
-  enum class form : std::uint8_t { by_tap, chunks, taps_as_channels, taps_as_columns };
+  using form = weight_form;
 
   /// What a capture packs does not exist until its graph runs, so it is not kept.
   storage_ptr<gpu> pack_to_keep(const filter_rewrite& filter, form own, bool& is_kept) const {
     is_kept = !capture_of(job_.op, stream_of(job_.device)).under_way;
     storage_ptr<gpu> packed = pack(is_kept ? job_.forms->device() : job_.device, filter, own);
-    publish_weights(job_.op, job_.device);
+    if (is_kept) publish_weights(job_.op, job_.device);
     return packed;
   }
 

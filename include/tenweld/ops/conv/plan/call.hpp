@@ -39,11 +39,8 @@ inline bool has_tma_channels(const conv_problem& problem) {
   return lesser(problem.in_channels, problem.out_channels) >= gpu_tuning::tma_least_channels;
 }
 
-/// Chunks past the end of the weights that a TMA tile may read, for columns that do not exist. The input channels
-/// have no say, since a rewrite may pad them after the weights are packed.
-inline std::int64_t weight_slack(const conv_problem& problem) {
-  return problem.out_channels >= gpu_tuning::tma_least_channels ? -problem.out_channels & (fragment_columns - 1) : 0;
-}
+/// Chunks past the end of the weights that a tile may read, for columns that do not exist.
+inline std::int64_t weight_slack(const conv_problem& problem) { return -problem.out_channels & (fragment_columns - 1); }
 
 inline std::int64_t weight_chunk_count(const conv_problem& problem, const gemm_element& element) {
   return problem.groups * problem.taps() * element.chunks_of(problem.in_channels) * problem.out_channels;

@@ -37,6 +37,9 @@ class kernel_candidates {
     for (const conv_kernel kernel : {direct, upsampling, depthwise, gemm_col2im}) {
       if (const auto own = plan({kernel})) visit(*own);
     }
+    for (const tile_shape& tile : thin_tiles) {
+      if (auto own = tiled({thin, in_place, tile})) for_each_variant(*own, visit);
+    }
     const auto with_tile = [&](conv_kernel kernel, const tile_shape& tile) {
       for (const input_path first : {in_place, im2col}) {
         std::optional<kernel_plan> own = tiled({kernel, first, tile});
@@ -90,6 +93,9 @@ class kernel_candidates {
         return with(plan.depthwise, tile_for_depthwise(problem_, element, caps_));
       case conv_kernel::gemm_col2im:
         return with(plan.col2im, tile_for_col2im(problem_, element, x_.piece_bytes == 0, caps_));
+      case conv_kernel::thin:
+        if (!suits_thin(call_, piece_, caps_)) return std::nullopt;
+        return with(plan.thin, tile_for_thin(problem_, call_, choice.tile, caps_));
       case conv_kernel::multistage:
         if (!has_multistage_tile(choice.tile, by_im2col)) return std::nullopt;
         plan.multistage =
@@ -110,17 +116,17 @@ class kernel_candidates {
   bool complete(kernel_plan& plan) const {
     const conv_problem summed = plan.summed();
     if (!can_read(plan) || !can_split(plan)) return false;
-    if (plan.tf32x3 && (plan.kernel < conv_kernel::multistage ||
-                        !allows_tf32x3(call_.element, caps_, summed.terms() / plan.splits,
-                                       plan.kernel == conv_kernel::sm90_tma && caps_.has_wgmma))) {
+    if (plan.tf32x3 &&
+        (plan.kernel < conv_kernel::thin || !allows_tf32x3(call_.element, caps_, summed.terms() / plan.splits,
+                                                           plan.kernel == conv_kernel::sm90_tma && caps_.has_wgmma))) {
       return false;
     }
     if (plan.kernel == conv_kernel::sm90_tma &&
         !has_tma_tile(call_.element.with_tf32x3(plan.tf32x3), plan.tile, caps_.has_wgmma))
       return false;
 
-    // Its FMAs are for short sums.
-    if (plan.kernel == conv_kernel::sm90_tma && plan.splits > 1 &&
+    // The FMAs of sm90_tma are for short sums, and thin has none.
+    if (((plan.kernel == conv_kernel::sm90_tma && plan.splits > 1) || plan.kernel == conv_kernel::thin) &&
         !call_.element.with_tf32x3(plan.tf32x3).uses_tensor_cores())
       return false;
 
@@ -145,7 +151,8 @@ class kernel_candidates {
       return plan.kernel >= conv_kernel::multistage && (keeps_to_groups || !is_tma) && !x_.suits_tma() &&
              copy_.fits(call_.budget_bytes()) && (copy_.is_planar || !call_.activates_input);
     }
-    if (call_.activates_input && plan.kernel != conv_kernel::multistage) return false;
+    if (call_.activates_input && plan.kernel != conv_kernel::multistage && plan.kernel != conv_kernel::thin)
+      return false;
     if (plan.input == input_path::im2col) return plan.kernel >= conv_kernel::multistage;
     if (plan.input == input_path::in_place) return !is_tma || (keeps_to_groups && x_.suits_tma());
     return is_tma && plan.tma.most_taps() == 1 && !x_.suits_tma() &&

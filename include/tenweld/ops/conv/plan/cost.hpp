@@ -54,6 +54,7 @@ class kernel_cost {
                        : plan.kernel == conv_kernel::upsampling  ? upsampling()
                        : plan.kernel == conv_kernel::depthwise   ? depthwise(plan.depthwise)
                        : plan.kernel == conv_kernel::gemm_col2im ? col2im(plan.col2im)
+                       : plan.kernel == conv_kernel::thin        ? thin(plan)
                        : plan.kernel == conv_kernel::multistage  ? multistage(plan)
                                                                  : sm90_tma(plan);
     work.bytes = real(problem_.element_total()) * call_.element.size;
@@ -114,6 +115,24 @@ class kernel_cost {
             .waiting = conv_rates::col2im_wait +
                        tiling.chunks * conv_rates::col2im_chunk_wait[math()] *
                            divide_up(tiling.pixels * static_cast<int>(tiling.passes.divisor()), col2im_threads)};
+  }
+
+  [[nodiscard]] kernel_work thin(const kernel_plan& plan) const {
+    const thin_tiling& tiling = plan.thin;
+    const int own = math(plan.tf32x3);
+    const int threads = thin_threads(plan.tile);
+    const double steps = real(problem_.taps()) * tiling.chunks / 2;
+    const double items = real(problem_.axes[2].kernel) * tiling.chunks * tiling.patch_quads.divisor();
+    const double warps = real(threads / warp_size);
+    const double step = conv_rates::thin_step[own] * (problem_.out_channels <= 16 ? conv_rates::thin_half_step : 1);
+    const bool is_cached = steps * plan.tile.columns * 2 * chunk_bytes <= gpu_tuning::thin_cached_bytes;
+    const double step_wait = conv_rates::thin_step_wait[own] + (is_cached ? 0 : conv_rates::thin_uncached_wait);
+    return {.blocks = real(tiling.blocks),
+            .resident = real(lesser(2 * most_thin_threads / threads, caps_.shared_bytes / tiling.shared_bytes)),
+            .busy = steps * (warps * step + plan.tile.columns * conv_rates::thin_weights) +
+                    items * conv_rates::thin_item + warps * conv_rates::thin_results,
+            .waiting = conv_rates::thin_wait + steps * step_wait + tiling.stages() * conv_rates::thin_stage_wait +
+                       items / warps * conv_rates::thin_item_wait};
   }
 
   [[nodiscard]] kernel_work multistage(const kernel_plan& plan) const {

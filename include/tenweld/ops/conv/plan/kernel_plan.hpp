@@ -6,11 +6,12 @@
 #include "tenweld/ops/conv/plan/col2im.hpp"
 #include "tenweld/ops/conv/plan/depthwise.hpp"
 #include "tenweld/ops/conv/plan/multistage_memory.hpp"
+#include "tenweld/ops/conv/plan/thin.hpp"
 #include "tenweld/ops/conv/plan/tma_tiling.hpp"
 
 namespace tenweld::inline v1::detail {
 
-enum class conv_kernel : std::uint8_t { direct, upsampling, depthwise, gemm_col2im, multistage, sm90_tma };
+enum class conv_kernel : std::uint8_t { direct, upsampling, depthwise, gemm_col2im, thin, multistage, sm90_tma };
 
 /// How the input reaches a kernel.
 enum class input_path : std::uint8_t {
@@ -40,6 +41,7 @@ struct kernel_plan : kernel_choice {
   // Only that of the kernel is set.
   depthwise_tiling depthwise{};
   col2im_tiling col2im{};
+  thin_tiling thin{};
   multistage_tiling multistage{};
   tma_tiling tma{};
 

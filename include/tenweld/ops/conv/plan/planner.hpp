@@ -133,7 +133,8 @@ inline std::uint64_t hash_of(const conv_call& call, const gpu_caps& caps) {
       call.element.tf32);
   mix(call.output.channels_inner, call.output.tensors, call.output.vec_length, call.output.has_vecs, call.keeps_weights,
       call.activates_input);
-  mix(caps.multiprocessors, caps.shared_bytes, caps.cluster_blocks, caps.has_fast_tf32, caps.has_wgmma);
+  mix(caps.multiprocessors, caps.shared_bytes, caps.cluster_blocks, caps.has_fast_tf32, caps.has_wgmma,
+      caps.has_ampere_mma);
   return hash;
 }
 
@@ -146,13 +147,14 @@ inline gpu_conv_plan plan_for(const conv_call& call, const gpu_caps& caps) {
   thread_local answer known[128][4];
   const std::uint64_t hash = hash_of(call, caps);
   auto& set = known[hash >> 57];
-  for (const answer& own : set) {
-    if (own.hash != hash) continue;
+  std::size_t way = 0;  // that has the hash, or else the oldest
+  while (way + 1 < std::size(set) && set[way].hash != hash) ++way;
+  if (const answer& own = set[way]; own.hash == hash) {
     if (!own.choice && call.activates_input) return {{conv_rewrite::none, call}};
     if (auto plan = own.choice ? plan_for(call, caps, *own.choice) : std::nullopt) return std::move(*plan);
   }
   gpu_conv_plan best = fastest_plan(call, caps);
-  for (std::size_t i = std::size(set) - 1; i > 0; --i) set[i] = set[i - 1];
+  for (; way > 0; --way) set[way] = set[way - 1];
   set[0] = {hash, best.choice()};
   return best;
 }
@@ -178,7 +180,8 @@ inline std::string describe(const gpu_conv_plan& plan) {
                                       " with split_n",
                                       " after im2col",
                                       " before col2im"};
-  constexpr const char* kernels[] = {"direct", "upsampling", "depthwise", "gemm_col2im", "multistage", "sm90_tma"};
+  constexpr const char* kernels[] = {"direct", "upsampling", "depthwise", "gemm_col2im",
+                                     "thin",   "multistage", "sm90_tma"};
   constexpr const char* inputs[] = {"", " input=copied", " input=gathered", " input=im2col"};
   std::string text =
       describe(plan.call.element) + " " + describe(plan.call.problem) + rewrites[static_cast<int>(plan.rewrite)] + ":";

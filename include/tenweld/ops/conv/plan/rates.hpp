@@ -42,6 +42,17 @@ inline constexpr double col2im_result = 0.99;
 inline constexpr double col2im_chunk_wait[] = {150, 70, 100, 590};
 inline constexpr double col2im_wait = 2300;
 
+inline constexpr double thin_step[] = {30, 35, 130};
+inline constexpr double thin_half_step = 0.7;
+inline constexpr double thin_weights = 0.13;
+inline constexpr double thin_item = 4.7;
+inline constexpr double thin_results = 220;
+inline constexpr double thin_step_wait[] = {150, 170, 680};
+inline constexpr double thin_uncached_wait = 39;
+inline constexpr double thin_stage_wait = 740;
+inline constexpr double thin_item_wait = 12;
+inline constexpr double thin_wait = 2600;
+
 inline constexpr double narrow_product[] = {0.0039, 0.0035, 0.032, 0.08};
 inline constexpr double wide_product[] = {0.00075, 0.0011, 0.032, 0.068};
 inline constexpr double multistage_row[] = {0.36, 0.44, 1.3, 0.34};

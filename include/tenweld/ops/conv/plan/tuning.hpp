@@ -20,6 +20,9 @@ inline constexpr int conv_col2im_line_cost = 16;  ///< in pixels, where those ar
 
 inline constexpr int depthwise_tile_pixels = 100;  ///< what starting a tile costs
 
+inline constexpr int thin_thread_bytes = 320;       ///< of shared memory; the rest is the L1 cache
+inline constexpr int thin_cached_bytes = 64 << 10;  ///< of weights that stay in that
+
 inline constexpr int upsampling_threads = 128;
 inline constexpr int upsampling_blocks = 6;  ///< that share a multiprocessor
 inline constexpr std::int64_t upsampling_threads_to_fill_device = 1 << 15;
