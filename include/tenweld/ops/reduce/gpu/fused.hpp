@@ -24,6 +24,7 @@ struct memory_inputs;
 /// What a stage reads from memory.
 template <class Stage, class... Inputs, int... Slots>
 struct memory_inputs<Stage, type_list<Inputs...>, indices<Slots...>> {
+  static constexpr int count = (0 + ... + (Stage::template reads_total<Slots> ? 0 : 1));
   static constexpr int widest = largest(1, (Stage::template reads_total<Slots> ? 0 : int{sizeof(Inputs)})...);
   template <class Moved>
   static constexpr bool has = ((!Stage::template reads_total<Slots> && std::same_as<moved_t<Inputs>, Moved>) || ...);
@@ -48,6 +49,7 @@ struct fused_job {
   std::int32_t written;         ///< steps of a line
   std::uint32_t scratch_bytes;  ///< of one join; two of these start the shared memory
   std::uint32_t copy_count;
+  bool is_regular;  ///< whether all operands are plain, but for inputs that repeat across lines
   std::uint8_t same_as[sizeof...(Stages)];
   staged_copy copies[operand_count];
   line_operand operands[operand_count];
@@ -149,7 +151,7 @@ class fused_thread {
   }
 
   /// The vec at `next`, which it advances. All that a reduction reads is plain.
-  template <class Stage, int Slot, class T>
+  template <class Stage, bool Regular, int Slot, class T>
   [[nodiscard]] TENWELD_DEVICE auto fetch([[maybe_unused]] std::byte*& next,
                                           [[maybe_unused]] std::int32_t index) const {
     if constexpr (Stage::template reads_total<Slot>) {
@@ -158,8 +160,9 @@ class fused_thread {
       const line_operand& x = job_.operands[Stage::template source<Slot>];
       std::byte* const address = next;
       next += x.advance;
-      if (std::is_void_v<typename Stage::reducer> && !x.is_plain()) {
-        return way_.template gather<T>(x, address, index, job_.written);
+      if (std::is_void_v<typename Stage::reducer> && (Across || !Regular) && !x.is_plain()) {
+        return Regular ? way_.template repeated<T>(x, address, index)
+                       : way_.template gather<T>(x, address, index, job_.written);
       }
       return vec<sizeof(T), length>::read_anywhere(address);
     }
@@ -171,12 +174,17 @@ class fused_thread {
       if (job_.same_as[Stage::index] != Stage::index) return (take_totals<Stage, Stages>(), ...);
     }
     std::byte* next[] = {source_of<Stage, Slots, Inputs>()..., nullptr};
-    const auto next_vecs = [&](std::int32_t index) {
-      return tuple<decltype(fetch<Stage, Slots, Inputs>(next[0], 0))...>{
-          {fetch<Stage, Slots, Inputs>(next[Slots], index)}...};
+    const auto next_vecs = [&]<bool Regular>(std::bool_constant<Regular> /*kind*/, std::int32_t index) {
+      return tuple<decltype(fetch<Stage, Regular, Slots, Inputs>(next[0], 0))...>{
+          {fetch<Stage, Regular, Slots, Inputs>(next[Slots], index)}...};
     };
     if constexpr (std::is_void_v<typename Stage::reducer>) {
-      write<Stage>(next_vecs, typename Stage::code::outputs{}, indices_below<Stage::code::outputs::size>{});
+      using outputs = typename Stage::code::outputs;
+      // The calls for irregular vecs would make the others spill, so several inputs repay a loop without them.
+      if constexpr (memory_inputs<Stage>::count > 1) {
+        if (job_.is_regular) return write<Stage, true>(next_vecs, outputs{}, indices_below<outputs::size>{});
+      }
+      write<Stage, false>(next_vecs, outputs{}, indices_below<outputs::size>{});
     } else {
       reduce<Stage>(next_vecs);
     }
@@ -252,7 +260,7 @@ class fused_thread {
     const std::int32_t steps = job_.shape.team.length;
     const auto code = code_for_line<Stage>();
     way_.for_each(steps, [&](std::int32_t index) {
-      const auto vecs = next_vecs(index);
+      const auto vecs = next_vecs(std::true_type{}, index);
       T items[length];
 #pragma unroll
       for (int i = 0; i < length; ++i) {
@@ -275,21 +283,22 @@ class fused_thread {
     });
   }
 
-  template <class Stage, class NextVecs, class... Outputs, int... Os>
+  template <class Stage, bool Regular, class NextVecs, class... Outputs, int... Os>
   TENWELD_DEVICE void write(const NextVecs& next_vecs, type_list<Outputs...> /*outputs*/,
                             indices<Os...> /*all*/) const {
     if (!way_.has_vec(job_.written)) return;
     const auto code = code_for_line<Stage>();
     std::byte* next[] = {way_.address(job_.operands[Os])...};
     way_.for_each(job_.written, [&](std::int32_t index) {
-      const auto vecs = next_vecs(index);
+      const auto vecs = next_vecs(std::bool_constant<Regular>{}, index);
       tuple<vec<sizeof(Outputs), length>...> results;
 #pragma unroll
       for (int i = 0; i < length; ++i) {
         vec_sink<decltype(results)> sink{results, i};
         code.run(step_of<Stage, decltype(vecs)>{totals_, vecs, i}, sink);
       }
-      (way_.store(job_.operands[Os], next[Os], index, job_.written, item_at<Os>(results)), ...);
+      if constexpr (Regular) (item_at<Os>(results).write(next[Os]), ...);
+      if constexpr (!Regular) (way_.store(job_.operands[Os], next[Os], index, job_.written, item_at<Os>(results)), ...);
       ((next[Os] += job_.operands[Os].advance), ...);
     });
   }
@@ -354,12 +363,15 @@ bool launch_fused(const char* op, const gpu& device, stage_table& work, std::int
                work.writes_once ? 1 : team.length,
                scratch_bytes,
                copy_count,
+               true,
                {static_cast<std::uint8_t>(work.stages[Stages::index].same_as)...},
                {},
                {}};
   for (int k = 0; k < job_type::operand_count; ++k) {
     job.copies[k] = copies[k];
     job.operands[k] = operands[k];
+    job.is_regular =
+        job.is_regular && (operands[k].is_plain() || (Across && k >= work.nest.output_count && operands[k].repeats()));
     job.operands[k].general = device_operand(walk.nest.operands[k], walk.nest);
   }
   used.reads_inputs(work.nest);

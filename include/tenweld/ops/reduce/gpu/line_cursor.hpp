@@ -62,6 +62,7 @@ struct line_operand {
 
   /// Whether a stage finds each vec by adding `advance` to a pointer.
   [[nodiscard]] TENWELD_GENERIC bool is_plain() const { return staged_at != 0 || vecs == whole; }
+  [[nodiscard]] TENWELD_GENERIC bool repeats() const { return vecs == repeated || vecs == stepped; }
 };
 
 /// What all the operands of a launch share.
@@ -166,15 +167,20 @@ class line_cursor {
     return x.staged_at != 0 ? staged<T>(x) : address(x);
   }
 
+  /// Of an operand that `repeats`.
+  template <class T>
+  [[nodiscard]] TENWELD_DEVICE vec<sizeof(T), Length> repeated(const line_operand& x, std::byte* address,
+                                                               std::int32_t index) const {
+    if (!Across) address += shape_.inner_steps.quotient(greater(index, 0)) * x.step;
+    return vec<sizeof(T), Length>::repeating(global<unsigned_of_size<sizeof(T)>>(address));
+  }
+
   /// A vec that is not one access. It lies at `address`, unless the operand is irregular.
   template <class T>
   [[nodiscard]] TENWELD_DEVICE vec<sizeof(T), Length> gather(const line_operand& x, std::byte* address,
                                                              std::int32_t index, std::int32_t length) const {
     using result = vec<sizeof(T), Length>;
-    if (x.vecs == line_operand::repeated || (!Across && x.vecs == line_operand::stepped)) {
-      if (!Across) address += shape_.inner_steps.quotient(greater(index, 0)) * x.step;
-      return result::repeating(global<typename result::item>(address));
-    }
+    if (x.repeats()) return repeated<T>(x, address, index);
     if (!Across && x.vecs <= line_operand::shifted) {
       // The two aligned vecs must hold nothing but the operand's own elements.
       if (result::bytes < 4 || !is_within(index - Length, length - 2 * Length)) return edge<T>(address, index, length);

@@ -28,8 +28,11 @@ class staging {
     for (int slot = 0; work_.runs(stage) && slot < count; ++slot) {
       const slot_source source = sources[slot];
       if (source.is_total) continue;
-      int& first = first_like_[source.index];
-      while (first != source.index && (reads_[first] == 0 || !work_.read_the_same({false, first}, source))) ++first;
+      // Inner stages come first, but their operands may come after those of the outer ones.
+      int& first = first_like_[source.index] = source.index;
+      for (int k = 0; k < work_.nest.operand_count; ++k) {
+        if (reads_[k] != 0 && work_.read_the_same({false, k}, source)) first = k;
+      }
       ++reads_[first];
       is_needed_[first] = is_needed_[first] || (reduces && operands_[first].vecs != line_operand::whole);
     }
@@ -74,8 +77,7 @@ class staging {
   [[nodiscard]] bool is_wanted(int k) const {
     bool repeats = false;
     for (int axis = 0; axis < work_.nest.rank; ++axis) repeats = repeats || work_.operands[k].strides[axis] == 0;
-    return reads_[k] > (repeats ? 1 : 0) && operands_[k].vecs != line_operand::repeated &&
-           operands_[k].vecs != line_operand::stepped;
+    return reads_[k] > (repeats ? 1 : 0) && !operands_[k].repeats();
   }
 
   const stage_table& work_;

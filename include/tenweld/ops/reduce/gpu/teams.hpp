@@ -72,7 +72,8 @@ struct team_layout {
     wide = greater(wide, power_of_two_from(unit / vec_length));
     std::int64_t deep = power_of_two_from(divide_up(vecs, wanted_visits));
     if (!shape.across)
-      deep = greater(deep, power_of_two_from(lesser<std::int64_t>(vecs, gpu_tuning::fewest_team_members)));
+      deep =
+          greater(deep, power_of_two_from(lesser<std::int64_t>(divide_up(vecs, 2), gpu_tuning::fewest_team_members)));
     while (columns * deep < filling && deep < vecs && deep * wide < gpu_tuning::clustered_threads) deep *= 2;
     wide = greater(wide, lesser(most_width, warp_size / deep));
 
@@ -98,7 +99,7 @@ struct team_layout {
     const std::int64_t all_threads = divide_up(shape.count, span) * in_block;
     if (spread == 1) {
       const std::int64_t spare = all_threads / (gpu_tuning::waves_of_rounds * filling);
-      rounds = static_cast<std::uint32_t>(greater<std::int64_t>(lesser(wanted_visits / visits, spare), 1));
+      rounds = static_cast<std::uint32_t>(greater<std::int64_t>(lesser(wanted_visits / 2 / visits, spare), 1));
     }
     blocks = divide_up(all_threads, std::int64_t{threads} * rounds) * spread;
   }
