@@ -6,10 +6,12 @@
 #include <cstdint>
 #include <limits>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "support/tensors.hpp"
 #include "tenweld/nn.hpp"
+#include "tenweld/tensor_array.hpp"
 
 namespace {
 
@@ -164,6 +166,24 @@ TEST_CASE("softmax and its kin survive extreme values", "[reduce]") {
   CHECK_FAILS(tw::shape_error, "is empty", tw::max(nothing, -1, tw::keepdims));
   CHECK_FAILS(tw::shape_error, "axis", tw::softmax(x, 3));
   CHECK_FAILS(tw::shape_error, "twice", tw::sum(x, {1, -2}, tw::keepdims));
+}
+
+TEST_CASE("a pure map_fn takes the variance or the logsumexp of all rows at once", "[reduce][map_fn]") {
+  const auto x = tw::reshape(test::make({1.0F, 3.0F, -2.0F, 4.0F, 5.0F, 5.0F}), {3, 2});
+  int calls = 0;
+  const auto [variances, sums] = tw::map_fn(
+      tw::pure,
+      [&](auto row) {
+        ++calls;
+        return std::tuple{tw::var(row), tw::logsumexp(row, 0)};
+      },
+      x);
+  CHECK(calls == 1);
+  CHECK_ELEMENTS(variances, {1, 9, 0});
+  CHECK(tw::to_vector(sums) == tw::to_vector(tw::logsumexp(x, 1)));
+
+  const auto rows = tw::arange<int>(3);
+  CHECK_ELEMENTS(tw::map_fn(tw::pure, [&](auto i) { return tw::var(tw::slice(x, i())); }, rows), {1, 9, 0});
 }
 
 TEST_CASE("variances are accurate when the mean is large", "[reduce]") {

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 
 #include "tenweld/ops/elementwise/math.hpp"
 #include "tenweld/ops/reduce/recipe.hpp"
@@ -68,12 +69,18 @@ auto lazy_mean(const char* op, const X& x, unsigned axes) {
   return typed_as<mean_t<X>>(op, first_moment(op, x, axes));
 }
 
-/// The corrected two-pass algorithm: the mean of the deviations is what rounding did to the mean.
+/// The deviations from the mean, and the variance, both in moment_t. It is the corrected two-pass algorithm: the mean of
+/// the first deviations is what rounding did to the mean.
+template <tensor_like X>
+auto deviations_and_variance(const char* op, const X& x, unsigned axes) {
+  const auto deviations = x - first_moment(op, x, axes);
+  const auto error = first_moment(op, deviations, axes);
+  return std::pair{deviations - error, relu(first_moment(op, square(deviations), axes) - square(error))};
+}
+
 template <tensor_like X>
 auto lazy_var(const char* op, const X& x, unsigned axes) {
-  const auto deviations = x - first_moment(op, x, axes);
-  const auto variance = first_moment(op, square(deviations), axes) - square(first_moment(op, deviations, axes));
-  return typed_as<mean_t<X>>(op, relu(variance));
+  return typed_as<mean_t<X>>(op, deviations_and_variance(op, x, axes).second);
 }
 
 /// Has the type that `max` gives. An empty line gives the reducer's identity.

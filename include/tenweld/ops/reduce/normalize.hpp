@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "tenweld/ops/elementwise/views.hpp"
 #include "tenweld/ops/reduce/groups.hpp"
@@ -42,13 +43,11 @@ auto over_rms(const char* op, const X& x, unsigned axes, double eps) {
   return x * rsqrt(first_moment(op, square(x), axes) + checked_eps(op, eps));
 }
 
-/// In moment_t. As in `lazy_var`, the mean of the deviations is what rounding did to the mean.
+/// In moment_t.
 template <tensor_like X>
 auto standardized(const char* op, const X& x, unsigned axes, double eps) {
-  const auto deviations = x - first_moment(op, x, axes);
-  const auto error = first_moment(op, deviations, axes);
-  const auto variance = relu(first_moment(op, square(deviations), axes) - square(error));
-  return (deviations - error) * rsqrt(variance + checked_eps(op, eps));
+  const auto [deviations, variance] = deviations_and_variance(op, x, axes);
+  return deviations * rsqrt(variance + checked_eps(op, eps));
 }
 
 /// `group_norm`, with the channels on `axis`.
@@ -108,12 +107,14 @@ template <tensor_like X>
 /// The same as a new tensor, without the axis.
 template <tensor_like X>
 [[nodiscard]] auto logsumexp(const X& x, detail::list_entry axis) {
-  const auto kept = logsumexp(x, axis, keepdims);
+  using T = impl::normalized_t<X>;
+  constexpr int rank = detail::greater(X::rank - 1, 0);
+  auto kept = logsumexp(x, axis, keepdims);
   const auto shape = squeeze(kept, axis).shape();
-  auto result =
-      impl::uninitialized<impl::normalized_t<X>, detail::greater(X::rank - 1, 0)>("logsumexp", shape, x.device());
-  impl::initialize("logsumexp", expand_dims(result, axis), kept);
-  return result;
+  if (kept.size() == 0) return impl::uninitialized<T, rank>("logsumexp", shape, x.device());
+  using work = impl::reduction<impl::squeezing<T>, rank, decltype(kept)>;
+  return tensor<T, rank, device_t<X>>(impl::start_reduction(work{"logsumexp", std::move(kept), 0, shape}), shape,
+                                      x.device());
 }
 
 /// `(x - mean) / sqrt(var + eps)` over an axis or a list of them. Lazy. Throws value_error for a negative `eps`.

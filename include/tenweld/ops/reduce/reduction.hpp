@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <type_traits>
 
 #include "tenweld/base/new_shared.hpp"
 #include "tenweld/expr/batch.hpp"
@@ -66,6 +67,12 @@ void reduce_into(const char* op, const device_t<X>& device, const X& x, unsigned
   }
 }
 
+/// In place of a reducer, for an expression of lazy reductions whose `axes` have an extent of 1 already.
+template <class T>
+struct squeezing {
+  using result = T;
+};
+
 /// The values of an expression that is not empty, folded over `axes` into a result of `shape`.
 template <class Reducer, int Rank, lazy X>
 struct reduction {
@@ -78,9 +85,14 @@ struct reduction {
 
   /// `results` is row-major.
   void run(result* results) const {
-    const traced_op trace(op);
-    const operand output = make_operand(results, sizeof(result), shape, row_major_strides(shape));
-    reduce_into<Reducer, Rank>(op, x.device(), x, axes, spread_over(output, axes, X::rank));
+    if constexpr (std::same_as<Reducer, squeezing<result>>) {
+      initialize(op, view<result, X::rank, device_t<X>>(results, x.shape(), row_major_strides(x.shape()), x.device()),
+                 x);
+    } else {
+      const traced_op trace(op);
+      const operand output = make_operand(results, sizeof(result), shape, row_major_strides(shape));
+      reduce_into<Reducer, Rank>(op, x.device(), x, axes, spread_over(output, axes, X::rank));
+    }
   }
 
   [[nodiscard]] storage_ptr<device_t<X>> compute() const {
@@ -131,7 +143,9 @@ class deferred_reduction final : public deferred_storage<device_t<X>> {
       }
     };
     const auto rows = static_cast<std::int64_t>(count);
-    if constexpr (std::same_as<Device, cpu>) {
+    if constexpr (has_pending_inputs<X>) {
+      run_each(0, rows);
+    } else if constexpr (std::same_as<Device, cpu>) {
       std::int64_t steps = 0;
       for (std::size_t i = 0; i < count; ++i) steps += work_of(requests[i]).x.size();
       // Rows that are too few for the threads are better shared out one by one.
@@ -157,14 +171,25 @@ class deferred_reduction final : public deferred_storage<device_t<X>> {
 template <lazy X>
 bool can_read_late(const X& x) {
   bool lasts = deferral::covers(0);
-  for (const auto& own : x.unwatched_leaves()) lasts = lasts && (!own.owner || storage_of(own)->can_be_read_late());
+  [[maybe_unused]] const auto* own = x.unwatched_leaves().data();
+  [[maybe_unused]] const auto check = [&]<class Recipe>(const Recipe* /*type*/) {
+    if constexpr (std::is_void_v<Recipe>) {
+      lasts = lasts && (!own->owner || storage_of(*own)->can_be_read_late());
+    } else {
+      lasts = lasts && can_read_late(static_cast<const Recipe*>(own->owner.get())->operand());
+    }
+    ++own;
+  };
+  [&]<class... Recipes>(type_list<Recipes...> /*all*/) {
+    (check(static_cast<const Recipes*>(nullptr)), ...);
+  }(typename X::term_type::recipes{});
   return lasts;
 }
 
 /// The storage of the result. Inside a pure map_fn it is deferred.
 template <class Reducer, int Rank, lazy X>
 storage_ptr<device_t<X>> start_reduction(reduction<Reducer, Rank, X>&& work) {
-  if constexpr (X::rank > Rank && X::rank < max_rank && !has_pending_inputs<X>) {
+  if constexpr (X::rank > Rank && X::rank < max_rank && can_stack<typename X::term_type::recipes>) {
     if (can_read_late(work.x)) return detail::new_shared<deferred_reduction<Reducer, Rank, X>>(std::move(work));
   }
   return work.compute();
