@@ -116,9 +116,13 @@ auto sorted_numbers(const char* op, const X& x) {
   check_sortable(op, shape_t<1>{x.size()}, 0);
   auto line = uninitialized<T, 1>(op, {x.size()}, x.device());
   if (x.size() == 0) return line;
-  initialize(op, reshape(line, x.shape()), x);
-  if constexpr (std::same_as<device_t<X>, gpu> && sizeof(T) >= 4) {
-    if constexpr (floating<T>) initialize(op, line, where(isnan(line), not_a_number<T>, line));
+  constexpr bool by_cub = std::same_as<device_t<X>, gpu> && sizeof(T) >= 4;
+  if constexpr (by_cub && floating<T>) {
+    initialize(op, reshape(line, x.shape()), where(isnan(x), not_a_number<T>, x));
+  } else {
+    initialize(op, reshape(line, x.shape()), x);
+  }
+  if constexpr (by_cub) {
     auto sorted = uninitialized<T, 1>(op, line.shape(), x.device());
     sort_numbers(op, x.device(), line.data(), sorted.data(), line.size());
     return sorted;

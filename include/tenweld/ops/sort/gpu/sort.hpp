@@ -197,6 +197,7 @@ void sort_rows(const char* op, const gpu& device, const key_rows<Key>& rows, con
     return gpu_backend::for_each_cell(op, device, rows.count, rows.length, gpu_backend::count_smaller<Key>{rows, out});
   }
   if (gpu_backend::sort_in_blocks<64>(op, device, rows, out) ||
+      gpu_backend::sort_in_blocks<128>(op, device, rows, out) ||
       gpu_backend::sort_in_blocks<256>(op, device, rows, out) ||
       gpu_backend::sort_in_blocks<512>(op, device, rows, out)) {
     return;
