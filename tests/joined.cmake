@@ -11,10 +11,11 @@ if(cores GREATER_EQUAL 8)
 endif()
 option(TENWELD_SMALL_TEST_GROUPS "Compile the tests in more and smaller groups; the default is on from 8 cores" ${many_cores})
 if(TENWELD_SMALL_TEST_GROUPS)
-  set(test_groups "conv_forward=conv_test" "conv_rest=conv" "matmul=matmul" "integers=integer_ops" "casts=cast"
-                  "floats=float_ops" "accuracy=accuracy" "arrays_reduced=reduce|gather" "arrays_mapped=map_fn|batch"
-                  "arrays=array" "where=where|mask" "where_rest=huge|streams|threads|memory" "sort=sort|cub"
-                  "scatter=scatter" "layouts=layout|functor" "rest=.")
+  set(test_groups "conv_forward=conv_test" "conv_plans=conv_plans|conv_runtime" "conv_rest=conv" "matmul=matmul" "integers=integer_ops" "casts=cast"
+                  "floats=float_ops" "accuracy=accuracy" "arrays_reduced=reduce_test" "arrays_gathered=reduce|gather" "arrays_mapped=map_fn|batch"
+                  "arrays=array" "where=where|mask" "where_rest=huge|streams|threads|memory" "sort=sort_test" "sort_rest=sort|cub"
+                  "scatter=scatter" "layouts=layout|functor" "rest_fused=fused" "rest_layers=layers"
+                  "rest_numbers=mixed_numbers" "rest_programs=program_model" "rest=.")
 else()
   set(test_groups "conv=conv" "matmul=matmul" "floats=accuracy|float_ops" "integers=cast|integer_ops"
                   "arrays=array|map_fn|batch|reduce|gather" "where=where|mask|huge|streams|threads|memory" "rest=.")

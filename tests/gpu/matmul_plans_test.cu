@@ -12,7 +12,8 @@ TEMPLATE_TEST_CASE("every plan of a product equals the reference", "[matmul][pla
   std::vector<int> runs(choices.size());
   test::random_engine random(sizeof(TestType) + 10);
   for (int round = 0; round < 50; ++round) {
-    const test::matmul_trial<TestType> trial(random, test::random_matmul(random, 12'000'000));
+    constexpr test::matmul_case long_sums{1, 2, 24, 6400};  // gemv splits no others
+    const test::matmul_trial<TestType> trial(random, round == 0 ? long_sums : test::random_matmul(random, 12'000'000));
     for (std::size_t i = 0; i < choices.size(); ++i) {
       const forced_choice forced(choices[i]);
       for (const tw::gemm_precision precision : trial.precisions()) {
