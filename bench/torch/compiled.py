@@ -5,15 +5,15 @@ count.
 """
 
 import argparse
-import json
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from timing import device_microseconds
+from timing import device_microseconds, report
 
 Expression = tuple[str, Callable[..., Tensor], list[Tensor]]  # A row's name, its function and its operands.
 Call = tuple[str, Callable[[], Tensor]]  # family/case/implementation, and what is timed.
@@ -85,18 +85,8 @@ def nonzero() -> Iterator[Call]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, metavar="JSON", help="also write the times as Google Benchmark does")
-    out = parser.parse_args().out
-
-    context = {"device": torch.cuda.get_device_name(), "torch": torch.__version__}
-    print(f"PyTorch {context['torch']} on {context['device']}; median microseconds a call")
-    runs = []
-    for calls in (eager_and_compiled(elementwise()), eager_and_compiled(along_axes()), nonzero()):
-        for name, call in calls:
-            time = device_microseconds(call)
-            print(f"{name:56} {time:8.1f}", flush=True)
-            runs.append({"run_name": f"gpu/{name}", "run_type": "iteration", "real_time": time, "time_unit": "us"})
-    if out:
-        out.write_text(json.dumps({"context": context, "benchmarks": runs}, indent=2))
+    calls = chain(eager_and_compiled(elementwise()), eager_and_compiled(along_axes()), nonzero())
+    report(((f"gpu/{name}", device_microseconds(call)) for name, call in calls), parser.parse_args().out)
 
 
 if __name__ == "__main__":

@@ -4,11 +4,13 @@ go through torch.compile."""
 import argparse
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from timing import device_microseconds
+from timing import device_microseconds, report
 
 Call = tuple[str, Callable[[], object]]  # family/case/implementation, and what is timed.
 SIZE = 2**26
@@ -68,10 +70,10 @@ def select() -> Iterator[Call]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--compile", action="store_true")
-    print(f"PyTorch {torch.__version__} on {torch.cuda.get_device_name()}; median microseconds a call")
-    for calls in (select(), rows(parser.parse_args().compile)):
-        for name, call in calls:
-            print(f"{name:56} {device_microseconds(call):8.1f}", flush=True)
+    parser.add_argument("--out", type=Path, metavar="JSON", help="also write the times as Google Benchmark does")
+    options = parser.parse_args()
+    calls = chain(select(), rows(options.compile))
+    report(((f"gpu/{name}", device_microseconds(call)) for name, call in calls), options.out)
 
 
 if __name__ == "__main__":

@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "common/each_device.hpp"
+#include "common/replay.hpp"
 #include "multibox_loss.hpp"
 #include "plain_loop.hpp"
-#include "replay.hpp"
 
 namespace {
 
@@ -72,7 +72,8 @@ bool run(const std::vector<scenario>& scenarios, const Device& device, const cha
   ssd::batch<Device> batch{tw::to(first.logits, device), tw::to(first.labels, device),
                            tw::to(first.box_errors, device)};
   std::unique_ptr<ssd::loss<Device>> loss;
-  const auto step = ssd::record(device, [&] { loss = std::make_unique<ssd::loss<Device>>(ssd::multibox_loss(batch)); });
+  const auto step =
+      examples::record(device, [&] { loss = std::make_unique<ssd::loss<Device>>(ssd::multibox_loss(batch)); });
 
   bool all_right = true;
   for (const auto& [name, data] : scenarios) {
@@ -98,6 +99,6 @@ bool run(const std::vector<scenario>& scenarios, const Device& device, const cha
 
 int main() {
   return examples::run_on_each_device("hard_negative_mining", [](const auto& device, const char* name) {
-    return ssd::with_own_stream(device, [&](const auto& own) { return run(make_scenarios(), own, name); });
+    return examples::with_own_stream(device, [&](const auto& own) { return run(make_scenarios(), own, name); });
   });
 }

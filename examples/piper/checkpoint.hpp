@@ -29,10 +29,11 @@ struct voice_files {
 };
 
 /// The weights of one module, by their names in PyTorch: `model / "dec" / "ups" / 0`.
-template <class Device>
+template <class Device, class T = float>
 class checkpoint {
  public:
-  checkpoint(const voice_files& files, Device device) : files_(&files), device_(device) {}
+  checkpoint(const voice_files& files, Device device, tw::gemm_precision precision = tw::exact)
+      : files_(&files), device_(device), precision_(precision) {}
 
   checkpoint operator/(const std::string& child) const {
     checkpoint part = *this;
@@ -42,12 +43,12 @@ class checkpoint {
   checkpoint operator/(std::size_t index) const { return *this / std::to_string(index); }
 
   template <int Rank>
-  [[nodiscard]] tw::tensor<float, Rank, Device> load(const std::string& parameter) const {
-    return tw::to(files_->weights.load<float, Rank>((*this / parameter).name_), device_);
+  [[nodiscard]] tw::tensor<T, Rank, Device> load(const std::string& parameter) const {
+    return tw::to(files_->weights.load<T, Rank>((*this / parameter).name_), device_);
   }
 
   /// One that has a value for each channel, as [channels, 1].
-  [[nodiscard]] tw::tensor<float, 2, Device> per_channel(const std::string& parameter) const {
+  [[nodiscard]] tw::tensor<T, 2, Device> per_channel(const std::string& parameter) const {
     return tw::expand_dims(load<1>(parameter), 1);
   }
 
@@ -55,8 +56,11 @@ class checkpoint {
     const auto value = [&](const char* key) {
       return files_->settings.at("convolutions").at(name_).at(key).template get<int>();
     };
-    return {
-        .stride = value("strides"), .padding = value("pads"), .groups = value("group"), .dilation = value("dilations")};
+    return {.stride = value("strides"),
+            .padding = value("pads"),
+            .groups = value("group"),
+            .dilation = value("dilations"),
+            .precision = precision_};
   }
 
   /// The modules of a ModuleList, at `first` and every `step` after it.
@@ -76,6 +80,7 @@ class checkpoint {
 
   const voice_files* files_;
   Device device_;
+  tw::gemm_precision precision_;
   std::string name_;
 };
 

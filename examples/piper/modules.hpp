@@ -9,8 +9,8 @@
 
 namespace piper {
 
-template <class Device>
-using signal = tw::tensor<float, 3, Device>;
+template <class Device, class T = float>
+using signal = tw::tensor<T, 3, Device>;
 
 /// `x[:, begin:end]`
 auto channels(const auto& x, std::int64_t begin, std::int64_t end) {
@@ -19,13 +19,13 @@ auto channels(const auto& x, std::int64_t begin, std::int64_t end) {
 auto first_half(const auto& x) { return channels(x, 0, x.shape()[1] / 2); }
 auto second_half(const auto& x) { return channels(x, x.shape()[1] / 2, x.shape()[1]); }
 
-template <class Device, bool Transposed = false>
+template <class Device, class T = float, bool Transposed = false>
 struct conv1d {
   tw::conv_options<1> options;
-  tw::packed_weights<float, 1, Device> weight;
-  tw::tensor<float, 2, Device> bias;
+  tw::packed_weights<T, 1, Device> weight;
+  tw::tensor<T, 2, Device> bias;
 
-  explicit conv1d(const checkpoint<Device>& own)
+  explicit conv1d(const checkpoint<Device, T>& own)
       : options(own.conv_options()),
         weight(tw::pack_weights(own.template load<3>("weight"), options)),
         bias(own.per_channel("bias")) {}
@@ -39,8 +39,8 @@ struct conv1d {
   }
 };
 
-template <class Device>
-using conv_transpose1d = conv1d<Device, true>;
+template <class Device, class T = float>
+using conv_transpose1d = conv1d<Device, T, true>;
 
 template <class Device>
 struct layer_norm {

@@ -7,7 +7,7 @@
 
 #include "tenweld/tensor.hpp"
 
-namespace ssd {
+namespace examples {
 
 namespace tw = tenweld;
 
@@ -56,4 +56,4 @@ auto record(const tw::gpu& device, const Work& work) {
 
 #endif
 
-}  // namespace ssd
+}  // namespace examples
