@@ -2,7 +2,7 @@
 
 from xml.etree import ElementTree
 
-from runs import Results, by_group, summarize
+from runs import Row, by_group, summarize
 
 WIDTH, LEFT, LONGEST_BAR, TOP, PITCH = 920, 320, 330, 12, 30
 
@@ -20,12 +20,11 @@ def add(
     return element
 
 
-def render_chart(results: Results) -> str:
+def render_chart(rows: list[Row]) -> str:
     bars = [
-        (f"{device.upper()}: {name}, {summary.rows} rows", summary)
-        for device in sorted(results.contexts, reverse=True)
-        for name, rows in by_group(results.rows, device).items()
-        if name not in UNCHARTED and (summary := summarize(rows))
+        (f"{name}, {summary.rows} rows", summary)
+        for name, group in by_group(rows).items()
+        if group[0].family not in UNCHARTED and (summary := summarize(group))
     ]
     scale = LONGEST_BAR / max([1.0, *(summary.mean for _, summary in bars)])
     bottom = TOP + PITCH * len(bars)

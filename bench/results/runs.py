@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 MICROSECONDS = {"ns": 1e-3, "us": 1.0, "ms": 1e3, "s": 1e6}
-CONTEXT_KEYS = ("device", "simd", "torch", "layers", "skipped, not installed")
 
 
 @dataclass
@@ -41,12 +40,6 @@ class Row:
 
 
 @dataclass
-class Results:
-    rows: list[Row]
-    contexts: dict[str, list[str]]  # By device, a line for each distinct kind of run.
-
-
-@dataclass
 class Summary:
     rows: int
     lost: int
@@ -57,7 +50,7 @@ class Summary:
     peers: list[str]
 
 
-def read_file(path: Path) -> Results:
+def read_report(path: Path) -> list[Row]:
     report = json.loads(path.read_text(encoding="utf-8", errors="replace"))
     rows: dict[tuple[str, str, str], Row] = {}
     for run in report["benchmarks"]:
@@ -72,46 +65,49 @@ def read_file(path: Path) -> Results:
         elif run["run_type"] == "iteration" or run["aggregate_name"] == "median":
             # The median of some times and their own median is that median, so a file may have either or both.
             row.samples.setdefault(implementation, []).append(run["real_time"] * MICROSECONDS[run["time_unit"]])
-    line = "; ".join(f"{key}: {report['context'][key]}" for key in CONTEXT_KEYS if key in report["context"])
-    return Results(list(rows.values()), {row.device: [line] for row in rows.values()})
+    return list(rows.values())
 
 
-def read_files(paths: Iterable[Path]) -> Results:
-    """Where two files time the same thing, the later one counts. A failure in either fails the row."""
-    rows: dict[tuple[str, str, str], Row] = {}
-    contexts: dict[str, list[str]] = defaultdict(list)
+def read_reports(paths: Iterable[Path]) -> list[Row]:
+    rows = []
     for path in paths:
         try:
-            results = read_file(path)
+            rows += read_report(path)
         except (ValueError, KeyError, TypeError) as cause:
             raise ValueError(f"{path} is not the JSON of a whole benchmark run: {cause!r}") from cause
-        for row in results.rows:
-            merged = rows.setdefault((row.device, row.family, row.case), row)
-            merged.samples |= row.samples
-            merged.failure = merged.failure or row.failure
-        for device, lines in results.contexts.items():
-            contexts[device] += [line for line in lines if line not in contexts[device]]
-    return Results([rows[key] for key in sorted(rows)], contexts)
+    return rows
 
 
-def with_portable(results: Results, portable: Results) -> Results:
-    """Adds the `layers` rows of a build without sm_90a as a family of their own, beside the peers of either run."""
-    known = {(row.device, row.case): row.samples for row in results.rows if row.family == "layers"}
-    added = [
-        Row(row.device, "layers, portable", row.case, known.get((row.device, row.case), {}) | row.samples, row.failure)
-        for row in portable.rows
+def merge(rows: Iterable[Row]) -> list[Row]:
+    """Where two time the same thing, the later one counts. A failure in either fails the row."""
+    merged: dict[tuple[str, str, str], Row] = {}
+    for row in rows:
+        whole = merged.setdefault((row.device, row.family, row.case), Row(row.device, row.family, row.case))
+        whole.samples |= row.samples
+        whole.failure = whole.failure or row.failure
+    return [merged[key] for key in sorted(merged)]
+
+
+def as_portable(portable: Iterable[Row], others: Iterable[Row]) -> list[Row]:
+    """The `layers` rows of a build without sm_90a as a family of their own, beside the peers of either run."""
+    peers = {
+        (row.device, row.case): {name: times for name, times in row.samples.items() if name not in row.ours()}
+        for row in others
+        if row.family == "layers"
+    }
+    return [
+        Row(row.device, "portable layers", row.case, peers.get((row.device, row.case), {}) | row.samples, row.failure)
+        for row in portable
         if row.family == "layers"
     ]
-    return Results(sorted(results.rows + added, key=lambda row: (row.device, row.family)), results.contexts)
 
 
-def by_group(rows: Iterable[Row], device: str) -> dict[str, list[Row]]:
-    """A group is a family, but that the transposed and the ordinary layers are taken apart."""
+def by_group(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    """A group is a device's family, but that layers are taken apart by their op, and models by their network."""
     groups: dict[str, list[Row]] = defaultdict(list)
-    for row in rows:
-        if row.device == device:
-            is_layer = row.family.startswith("layers")
-            groups[f"{row.family}, {row.case.split('_')[0]}" if is_layer else row.family].append(row)
+    for row in sorted(rows, key=lambda row: row.device, reverse=True):
+        kind = f", {row.case.split('_')[0]}" if row.family.endswith(("layers", "model")) else ""
+        groups[f"{row.device.upper()}: {row.family}{kind}"].append(row)
     return groups
 
 

@@ -1,31 +1,34 @@
 #!/usr/bin/env python3
-"""Writes results.md and speed.svg from the JSON of benchmark runs."""
+"""Adds the JSON of benchmark runs to results.csv, and writes results.md and speed.svg from that."""
 
 import argparse
 from pathlib import Path
 
 from chart import render_chart
+from data_file import read_data, write_data
 from page import render_page
-from runs import read_files, with_portable
+from runs import as_portable, merge, read_reports
 
-# No benchmark's JSON has these figures, so the page keeps what it has from here on.
-KEPT_HEADING = "\n## Compile time\n"
+# The page keeps what it has from its first section on.
+SECTION = "\n## "
 
 
 def write(reports: list[Path], portable: list[Path], folder: Path) -> None:
-    results = with_portable(read_files(reports), read_files(portable))
-    if not results.rows:
+    data, page = folder / "results.csv", folder / "results.md"
+    rows = merge((read_data(data) if data.exists() else []) + read_reports(reports))
+    rows = merge(rows + as_portable(read_reports(portable), rows))
+    if not rows:
         raise ValueError("the files hold no benchmarks")
     folder.mkdir(parents=True, exist_ok=True)
-    page = folder / "results.md"
-    _, heading, kept = (page.read_text(encoding="utf-8") if page.exists() else "").partition(KEPT_HEADING)
-    page.write_text(render_page(results) + heading + kept, encoding="utf-8")
-    (folder / "speed.svg").write_text(render_chart(results), encoding="utf-8")
+    _, heading, kept = (page.read_text(encoding="utf-8") if page.exists() else "").partition(SECTION)
+    write_data(data, rows)
+    page.write_text(render_page(rows) + heading + kept, encoding="utf-8")
+    (folder / "speed.svg").write_text(render_chart(rows), encoding="utf-8")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("reports", nargs="+", type=Path, metavar="JSON", help="what --benchmark_out wrote")
+    parser.add_argument("reports", nargs="*", type=Path, metavar="JSON", help="what --benchmark_out wrote")
     parser.add_argument(
         "--portable", action="append", default=[], type=Path, metavar="JSON", help="layers, from a build without sm_90a"
     )

@@ -111,10 +111,15 @@ class Layers(unittest.TestCase):
 
         page = (self.folder / "results.md").read_text(encoding="utf-8")
         escaped = name.replace("|", "\\|")
-        self.assertIn(f"| layers, ordinary | 2 | 0 | 2.00 | 2.00 | 2.00 | `` ordinary_{escaped}_f32_", page)
-        self.assertIn("| layers, portable, ordinary | 2 | 2 | 0.500 |", page)
+        self.assertIn(f"| CPU: layers, ordinary | 2 | 0 | 2.00 | 2.00 | 2.00 | `` ordinary_{escaped}_f32_", page)
+        self.assertIn("| CPU: portable layers, ordinary | 2 | 2 | 0.500 |", page)
         self.assertTrue(page.startswith("# Results") and page.endswith("\n## Compile time\nkept\n"))
         self.assertIn(name, "".join(ElementTree.parse(self.folder / "speed.svg").getroot().itertext()))
+
+        self.assertEqual(self.run_here(sys.executable, "-B", WRITE, "--into=.").stderr, "")
+        again = (self.folder / "results.md").read_text(encoding="utf-8")
+        self.assertIn("| CPU: portable layers, transposed | 2 | 2 | 0.", again)
+        self.assertIn(escaped, again)
 
 
 if __name__ == "__main__":
