@@ -79,7 +79,7 @@ void check_limits(const gradient_plan& plan, const gradient_call& call, const gp
 
 std::string plan_text(bool transposed, std::int64_t batch, std::int64_t groups, std::int64_t in, std::int64_t out,
                       const conv_axis& axis, const gpu_caps& caps, int size = 2) {
-  const conv_problem problem{transposed, false, batch, groups, in, out, {axis, axis, {}}};
+  const conv_problem problem{transposed, false, false, batch, groups, in, out, {axis, axis, {}}};
   return describe(plan_for(call_of(problem, size, true), caps));
 }
 
@@ -144,7 +144,7 @@ TEST_CASE("layers get the kernels that were made for them", "[plan]") {
 }
 
 TEST_CASE("packed weights are as large as a plan reads, though its rewrite pads K", "[plan]") {
-  const conv_problem problem{false, false, 1, 1, 2, 47, {axis_of(false, 1124, 7, 2, 0), {}, {}}};
+  const conv_problem problem{false, false, false, 1, 1, 2, 47, {axis_of(false, 1124, 7, 2, 0), {}, {}}};
   const auto plan =
       plan_for(call_of(problem, 2, false), hopper,
                {conv_rewrite::im2col, kernel_choice{conv_kernel::sm90_tma, input_path::in_place, {128, 64}}});
