@@ -45,6 +45,12 @@ struct bit_position_table {
 
 inline constexpr bit_position_table bit_positions{};
 
+/// The address of the next store depends on it, so it is no load where the instruction set can count.
+template <class Isa>
+TENWELD_INLINE int count_of_byte(unsigned bits) {
+  return Isa::bytes > 16 ? __builtin_popcount(bits) : bit_positions.counts[bits];
+}
+
 // A picker's `pick` takes the part of a word's bits that starts at bit `skipped`, and the word starts at step `first`.
 // It writes `part_bits` items, of which those that the bits pick come first, and returns their number.
 
@@ -68,7 +74,7 @@ struct position_picker {
       const auto positions = simd::reg<std::uint8_t, lanes>::load(bit_positions.positions[bits] + i);
       simd::reg<Index, lanes>(*start + *offset + *Isa::template resize<Index>(positions)).store(out + i);
     }
-    return bit_positions.counts[bits];
+    return count_of_byte<Isa>(bits);
   }
 };
 
@@ -97,10 +103,20 @@ struct value_picker {
       return __builtin_popcount(bits);
     } else {
       simd::pick_eight<sizeof(Word)>(Isa{}, part, bit_positions.positions[bits], out);
-      return bit_positions.counts[bits];
+      return count_of_byte<Isa>(bits);
     }
   }
 };
+
+/// `condition ? a : b`, with no branch.
+template <class T>
+TENWELD_INLINE T* unpredictable(bool condition, T* a, T* b) {
+  std::uintptr_t mask = condition ? ~std::uintptr_t{0} : 0;
+  asm("" : "+r"(mask));
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return reinterpret_cast<T*>((reinterpret_cast<std::uintptr_t>(a) & mask) |
+                              (reinterpret_cast<std::uintptr_t>(b) & ~mask));
+}
 
 /// The truth of some steps, and how much of what they pick to write.
 struct bit_list {
@@ -147,13 +163,12 @@ struct pick_bits {
     }
   }
 
- private:
   /// It prefetches, since stores alone keep too few misses in flight on some processors.
   template <class Isa, int... Parts>
   TENWELD_INLINE static item* pick_parts(const Picker& picker, std::int64_t first, std::uint64_t word, item* out,
                                          indices<Parts...> /*all*/) {
     constexpr int part = 64 / sizeof...(Parts);
-    ((simd::prefetch(out, cpu_tuning::result_prefetch_bytes),
+    ((Parts * part * sizeof(item) % 64 == 0 ? simd::prefetch(out, cpu_tuning::result_prefetch_bytes) : void(),
       out += picker.template pick<Isa>(first, part * Parts,
                                        static_cast<unsigned_of_size<part / 8>>(word >> part * Parts), out)),
      ...);

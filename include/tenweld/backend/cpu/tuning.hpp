@@ -48,6 +48,8 @@ inline constexpr std::int64_t least_gathered_row_bytes = 16;  ///< that are copi
 
 // Compaction.
 inline constexpr std::int64_t compaction_block = 4096;
+inline constexpr int one_pass_cost = 8;  ///< of a condition, at most
+inline constexpr std::int64_t picoseconds_per_compacted_step = 150;
 inline constexpr std::int64_t blocks_in_cache = 16;     ///< one thread writes after marking this many
 inline constexpr std::int64_t blocks_per_thread = 256;  ///< several write after this many each
 inline constexpr std::int64_t result_prefetch_bytes = 4096;
@@ -158,7 +160,7 @@ inline constexpr double exposed_stream = 0.25;  ///< the part of those that prod
 inline constexpr double spilled_byte = 0.03;    ///< of a task's buffers
 inline constexpr double start = 1500;           ///< of a slice or a block
 inline constexpr double call = 20;
-inline constexpr double packed_register = 8;
+inline constexpr double packed_register = 28;  ///< of plain weights, from and to memory
 inline constexpr double least_gain = 1.0;
 }  // namespace winograd_cycles
 

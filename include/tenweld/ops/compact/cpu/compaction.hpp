@@ -1,10 +1,11 @@
-// Compaction on the CPU. One pass evaluates the condition into a bit a step and a count a block. The counts say where
-// each block's results go, and a second pass writes them.
+// Compaction on the CPU. Where one pass cannot serve, a first evaluates the condition into a bit a step and a count a
+// block. The counts say where each block's results go, and a second pass writes them.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 
 #include "tenweld/backend/cpu/bit_lists.hpp"
 #include "tenweld/backend/cpu/buffered_loop.hpp"
@@ -12,6 +13,7 @@
 #include "tenweld/backend/cpu/thread_pool.hpp"
 #include "tenweld/layout/loop.hpp"
 #include "tenweld/ops/compact/cpu/coordinates.hpp"
+#include "tenweld/ops/compact/cpu/one_pass.hpp"
 #include "tenweld/ops/compact/plan.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
@@ -162,6 +164,43 @@ class marks {
   std::int64_t few_words_[cpu_tuning::stack_mark_words];
 };
 
+template <class Program, class Picker>
+std::optional<std::int64_t> pick_in_one_pass(const Program& condition, const loop& nest, const Picker& picker,
+                                             const compaction_output& out) {
+  using item = typename Picker::item;
+  if (out.stride != sizeof(item)) return std::nullopt;
+  return simd::dispatch<one_pass_compaction<Program, Picker>>()(condition, nest.operands + 1, nest.size(), picker,
+                                                                reinterpret_cast<item*>(out.data), out.capacity);
+}
+
+template <class Program>
+std::optional<std::int64_t> write_in_one_pass(const Program& condition, const loop& nest, const coordinate_sink& sink) {
+  if (sink.rank != 1) return std::nullopt;
+  return sink.narrow ? pick_in_one_pass(condition, nest, position_picker<std::int32_t>{0}, sink.out)
+                     : pick_in_one_pass(condition, nest, position_picker<std::int64_t>{0}, sink.out);
+}
+
+template <class Program, class Word>
+std::optional<std::int64_t> write_in_one_pass(const Program& condition, const loop& nest,
+                                              const value_sink<Word>& sink) {
+  return pick_in_one_pass(condition, nest, value_picker<Word>{(nest.end() - 1)->data}, sink.out);
+}
+
+/// Compacts a loop of one row, and returns the total, or else does nothing. A costly condition would gain little, and
+/// would be compiled again for it.
+template <class Program, class Sink>
+std::optional<std::int64_t> try_one_pass(const cpu& device, const loop& nest, const Program& condition,
+                                         const Sink& sink) {
+  if constexpr (Program::cost <= cpu_tuning::one_pass_cost) {
+    bool is_contiguous = nest.rank == 1 && nest.size() >= word_steps;
+    for (const operand& x : nest) is_contiguous = is_contiguous && x.strides[0] == x.element_size;
+    if (is_contiguous && threads_for(device, nest.size(), cpu_tuning::picoseconds_per_compacted_step) == 1) {
+      return write_in_one_pass(condition, nest, sink);
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace host
 
 /// Compacts a loop of one row that is not empty into `make_sink(capacity)`, and returns the count.
@@ -178,6 +217,10 @@ std::int64_t compact(const char* /*op*/, const cpu& device, loop& nest, const Pr
 template <class Program, class Sink>
 void compact_into(const char* /*op*/, const cpu& device, loop& nest, const Program& condition, std::int64_t row_length,
                   const Sink& sink, const compaction_counts& counts) {
+  if (const auto total = row_length == nest.size() ? host::try_one_pass(device, nest, condition, sink) : std::nullopt) {
+    *counts.data = *total;
+    return;
+  }
   host::marks marks(device, nest, host::compile(condition), Program::inputs::size, row_length);
   for (std::int64_t first = 0, batch = marks.batch(); first < marks.blocks(); first += batch) {
     marks.mark(first, lesser(first + batch, marks.blocks()));

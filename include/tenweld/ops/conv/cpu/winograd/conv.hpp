@@ -58,7 +58,7 @@ class candidate {
         layer_{given.axes, form_, has_channels_innermost(given.x.strides),
                has_channels_innermost(given.epilogue.operands[0].strides)},
         budget_(given.budget) {
-    if (form_.slice_channels == 0) return;
+    if (form_.tiled_axes == 0 || form_.slice_channels == 0) return;
     const std::int64_t block_bytes = form_.block_size() * std::int64_t{sizeof(S)};
     blocks_together_ = form_.groups * form_.blocks();
     if (given.forms == nullptr) {
@@ -104,7 +104,7 @@ class candidate {
     const weight_transformer<S> transformer(form_, given_.axes, given_.w);
     if (given_.forms != nullptr) {
       form_key key = given_.key;
-      key[1] = form_.tile;
+      for (const axis_transform& axis : form_.axes) key[1] = key[1] * (largest_tile + 1) + axis.tile;
       const auto packed = given_.forms->get(key, [&](bool& /*is_kept*/) {
         auto memory = allocate(given_.forms->device(), static_cast<std::size_t>(form_.bytes() + line_bytes));
         transformer.pack(device, {0, blocks_together_}, reinterpret_cast<S*>(first_line(memory->data())), budget_);

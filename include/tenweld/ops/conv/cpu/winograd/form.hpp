@@ -20,7 +20,7 @@ const T& nth(const std::vector<T>& list, std::int64_t index) {
 }
 
 /// The weights are [group][block of output channels][point][product][slice of input channels][panel][depth][column].
-/// That depends on `tile` and the kernel alone, and not on the batch, the lengths or the padding.
+/// That depends on the kernel and each axis's tile alone.
 template <class S>
 struct form {
   static constexpr std::int64_t line = line_bytes / sizeof(S);
@@ -35,6 +35,7 @@ struct form {
   std::int64_t out_channels;
   std::int64_t slice_channels;  ///< are summed by themselves; 0 if no number would be accurate enough
   std::int64_t block_channels;
+  int tiled_axes = 0;
   int outermost = 0;  ///< of the axes that are not plain
   // Of all axes together.
   std::int64_t inputs = 1;
@@ -48,7 +49,6 @@ struct form {
         out_channels(problem.out_channels),
         block_channels(
             multiply.padded(evened(out_channels, cpu_tuning::channel_block_bytes / std::int64_t{sizeof(S)}))) {
-    int tiled_axes = 0;
     axes.reserve(position_axes);
     for (int i = 0; i < position_axes; ++i) {
       const axis_transform& own = axes.emplace_back(steps[i], tile, skips_crop);
@@ -59,7 +59,7 @@ struct form {
       points *= std::ssize(own.points);
     }
     axes[static_cast<std::size_t>(outermost)].rescale(headroom);
-    const std::int64_t longest = problem.fast && tile > 2 ? in_channels : longest_accurate_sum(problem, tiled_axes);
+    const std::int64_t longest = problem.fast ? in_channels : longest_accurate_sum(problem);
     const std::int64_t lines = lesser(divide_up(in_channels, line), cpu_tuning::winograd_depth / line);
     const std::int64_t most = longest >= in_channels ? lines : lesser(lines, longest / line);
     slice_channels = most < 1 ? 0 : evened(divide_up(in_channels, line), most) * line;
@@ -89,7 +89,7 @@ struct form {
 
   /// The variance of a sum's error grows with its length. Each tiled axis at most doubles it, and its transforms round
   /// about as much as four more terms do. That must not come to more than a chain of all terms has.
-  static std::int64_t longest_accurate_sum(const conv_problem& problem, int tiled_axes) {
+  [[nodiscard]] std::int64_t longest_accurate_sum(const conv_problem& problem) const {
     return (problem.terms() >> tiled_axes) - 4 * tiled_axes - 2;
   }
 };

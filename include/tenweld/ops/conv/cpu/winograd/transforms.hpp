@@ -58,8 +58,8 @@ class axis_transform {
   /// Every phase has taps. Cropping splits the first step; `skips_crop` delays the phases that it hits by a step, which
   /// saves a tile at times, but leaves the phases fewer inputs in common.
   axis_transform(const stepped_axis& axis, int most_tile, bool skips_crop)
-      : tile(axis.kernel > period_of(axis) ? most_tile : 1),
-        gap(tile == 1 ? 1 : axis.dilation / std::gcd(axis.in_stride * axis.out_stride, axis.dilation)),
+      : tile(tile_for(axis, most_tile)),
+        gap(tile == 1 ? 1 : gap_of(axis)),
         lead(skips_crop ? 0 : axis.crop % axis.out_stride) {
     const std::int64_t skipped = axis.crop % axis.out_stride - lead;
     for (std::int64_t first = 0; first < axis.out_stride; ++first) {
@@ -101,6 +101,17 @@ class axis_transform {
   static std::int64_t period_of(const stepped_axis& axis) {
     const std::int64_t stride = axis.in_stride * axis.out_stride;
     return stride / std::gcd(stride, axis.dilation);
+  }
+
+  static std::int64_t gap_of(const stepped_axis& axis) {
+    return axis.dilation / std::gcd(axis.in_stride * axis.out_stride, axis.dilation);
+  }
+
+  /// No longer than the axis has room for.
+  static int tile_for(const stepped_axis& axis, int most) {
+    const std::int64_t room = divide_up(axis.out, axis.out_stride * gap_of(axis));
+    return axis.kernel <= period_of(axis) || room == 1 ? 1
+                                                       : static_cast<int>(lesser<std::int64_t>(room + room % 2, most));
   }
 
   void add_point(const stepped_axis& axis, phase& own, int point) {

@@ -1,0 +1,123 @@
+// Compaction in one pass, for one thread, a cheap condition and contiguous operands. The truth of 64 steps is a word
+// that stays in a register, and what it picks is written at once.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "tenweld/backend/cpu/bit_lists.hpp"
+#include "tenweld/backend/cpu/line_kernel.hpp"
+#include "tenweld/backend/cpu/tuning.hpp"
+#include "tenweld/layout/loop.hpp"
+
+namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host {
+
+inline constexpr std::int64_t word_steps = 64;
+
+template <class Program, class Picker>
+struct one_pass_compaction {
+  using item = typename Picker::item;
+  /// Takes the condition's inputs, at least word_steps steps, and an output with its capacity. Returns the true total.
+  using signature = std::int64_t(const Program&, const operand*, std::int64_t, Picker, item*, std::int64_t);
+
+  template <class Isa>
+  TENWELD_INLINE static std::int64_t run(const Program& shared, const operand* inputs, std::int64_t length,
+                                         Picker picker, item* out, std::int64_t capacity) {
+    using lanes = simd::lanes<Isa, Isa::bytes / Program::widest>;
+    constexpr int part = Picker::template part_bits<Isa>;
+    const Program condition = shared;  // no store can alias it, so its constants stay in registers
+    source<lanes> steps{};
+    for (int k = 0; k < Program::inputs::size; ++k) steps.inputs[k] = inputs[k].data;
+    std::int64_t total = 0;
+    bool is_dense = false;  // as the last stretch was
+    for (std::int64_t next = 0; next < length;) {
+      const std::int64_t end = lesser(next + (next == 0 ? word_steps : cpu_tuning::compaction_block), length);
+      const std::int64_t few = total + (end - next) * cpu_tuning::sparse_block_hits / cpu_tuning::compaction_block;
+      for (; next < end; next += word_steps) {
+        // The last word overlaps the one before it.
+        steps.first = lesser(next, length - word_steps);
+        std::uint64_t word = word_at(condition, steps, indices_below<word_steps / lanes::count>{});
+        word &= ~std::uint64_t{0} << (next - steps.first);
+        const std::int64_t before = std::exchange(total, total + __builtin_popcountll(word));
+        if (total + part > capacity) [[unlikely]] {
+          for (std::int64_t i = before; i < lesser(total, capacity); ++i)
+            put_lowest(picker, steps.first, word, out + i);
+        } else if (is_dense) {
+          pick_many<Isa>(picker, steps.first, word, out + before, out + total);
+        } else {
+          pick_few(picker, steps.first, word, out + before);
+        }
+      }
+      is_dense = total > few;
+    }
+    return total;
+  }
+
+ private:
+  template <class Lanes>
+  struct source {
+    template <class T>
+    using value = simd::pack<T, Lanes>;
+
+    const std::byte* inputs[Program::inputs::size + 1];
+    std::int64_t first;
+
+    template <int Slot, class T>
+    [[nodiscard]] TENWELD_INLINE auto read() const {
+      return simd::load_elements<T, Lanes>(inputs[Slot] + first * std::int64_t{sizeof(T)});
+    }
+  };
+
+  template <int Pack, class Lanes>
+  TENWELD_INLINE static auto truth_at(const Program& condition, source<Lanes> steps) {
+    steps.first += Pack * Lanes::count;
+    for (int k = 0; k < Program::inputs::size; ++k) {
+      const std::int64_t size = element_sizes<typename Program::operands>::values[k + 1];
+      if (Pack * Lanes::count * size % pack_bytes == 0)
+        simd::prefetch(steps.inputs[k] + steps.first * size, cpu_tuning::prefetch_bytes);
+    }
+    return item_at<0>(condition.terms).template evaluate<0>(steps);
+  }
+
+  template <class Lanes, int... Packs>
+  TENWELD_INLINE static std::uint64_t word_at(const Program& condition, const source<Lanes>& steps,
+                                              indices<Packs...> /*all*/) {
+    using isa = typename Lanes::isa;
+    if constexpr (isa::has_signs && sizeof(typename Lanes::mask_lane) >= 4) {
+      return ((isa::signs(truth_at<Packs>(condition, steps).value) << Packs * Lanes::count) | ...);
+    } else {
+      alignas(pack_bytes) std::uint8_t truths[word_steps];
+      (simd::as_elements<bool, Lanes>(truth_at<Packs>(condition, steps)).store(truths + Packs * Lanes::count), ...);
+      return simd::bits_of_bytes(isa{}, truths);
+    }
+  }
+
+  TENWELD_INLINE static void put_lowest(const Picker& picker, std::int64_t first, std::uint64_t& word, item* target) {
+    const item value = picker.one(first + __builtin_ctzll(word | std::uint64_t{1} << 63));
+    std::memcpy(target, &value, sizeof(value));  // the elements may be floats
+    word &= word - 1;
+  }
+
+  /// Whole registers overshoot the `end` of the results, and what lies there is the caller's.
+  template <class Isa>
+  TENWELD_INLINE static void pick_many(const Picker& picker, std::int64_t first, std::uint64_t word, item* out,
+                                       item* end) {
+    constexpr int part = Picker::template part_bits<Isa>;
+    constexpr int lanes = lesser<int>(part, Isa::bytes / sizeof(item));
+    simd::reg<item, lanes> kept[part / lanes];
+    for (std::int64_t i = 0; i < part / lanes; ++i) kept[i] = simd::reg<item, lanes>::load(end + i * lanes);
+    pick_bits<Picker>::template pick_parts<Isa>(picker, first, word, out, indices_below<word_steps / part>{});
+    for (std::int64_t i = 0; i < part / lanes; ++i) kept[i].store(end + i * lanes);
+  }
+
+  /// The first two go to a spare place if they do not exist, since a branch on that would be mispredicted.
+  TENWELD_INLINE static void pick_few(const Picker& picker, std::int64_t first, std::uint64_t word, item* out) {
+    item spare{};
+    put_lowest(picker, first, word, unpredictable(word != 0, out, &spare));
+    put_lowest(picker, first, word, unpredictable(word != 0, out + 1, &spare));
+    for (std::int64_t i = 2; word != 0; ++i) put_lowest(picker, first, word, out + i);
+  }
+};
+
+}  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host
