@@ -18,6 +18,7 @@ endif()
 # tenweld with many warnings, at -O2 unless a build type says otherwise.
 add_library(tenweld_strict INTERFACE)
 target_link_libraries(tenweld_strict INTERFACE tenweld::tenweld)
+target_compile_definitions(tenweld_strict INTERFACE $<$<CONFIG:None>:TENWELD_UNOPTIMISED_KERNELS>)
 target_compile_options(tenweld_strict INTERFACE
   $<$<CONFIG:>:-O2>
   "$<$<COMPILE_LANGUAGE:CXX>:${tenweld_cxx_warnings}>"

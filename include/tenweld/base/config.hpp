@@ -29,12 +29,21 @@
 #define TENWELD_HOST_DEVICE
 #endif
 
+// Unoptimised SIMD code is many times slower than a plain loop, so g++ optimises what is TENWELD_OPTIMISED even at -O0.
+// That costs compile time, which is spared where speed is beside the point.
+#if defined(__OPTIMIZE__) || defined(__clang__) || defined(__CUDA_ARCH__) || defined(__SANITIZE_ADDRESS__) || \
+    defined(TENWELD_UNOPTIMISED_KERNELS)
+#define TENWELD_OPTIMISED
+#else
+#define TENWELD_OPTIMISED __attribute__((optimize("O1", "inline")))
+#endif
+
 // TENWELD_INLINE marks code that must melt into the kernel that calls it. clang needs telling; g++ flattens the kernel
 // instead, and always_inline would defeat that.
 #if defined(__clang__) || defined(__CUDA_ARCH__)
 #define TENWELD_INLINE __attribute__((always_inline)) inline
 #else
-#define TENWELD_INLINE inline
+#define TENWELD_INLINE TENWELD_OPTIMISED inline
 #endif
 
 // Arithmetic that is written once, for a SIMD pack on the CPU and a single lane on the GPU.

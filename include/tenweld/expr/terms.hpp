@@ -78,7 +78,15 @@ struct call {
 
   template <int Slot, class Source>
   [[nodiscard]] TENWELD_GENERIC auto evaluate(const Source& source) const {
-    return evaluate<Slot>(source, indices_below<sizeof...(Args)>{});
+    // The usual cases are written out, since each level of calls costs compile time for every instruction set.
+    if constexpr (sizeof...(Args) == 1) {
+      return op(item_at<0>(args).template evaluate<Slot>(source));
+    } else if constexpr (sizeof...(Args) == 2) {
+      constexpr int second = Slot + first_slot<1, Args...>();
+      return op(item_at<0>(args).template evaluate<Slot>(source), item_at<1>(args).template evaluate<second>(source));
+    } else {
+      return evaluate<Slot>(source, indices_below<sizeof...(Args)>{});
+    }
   }
 
   template <int Slot, class Source, int... Is>
@@ -115,7 +123,11 @@ struct program {
   /// Computes every output, then calls `sink.write<Index, T>(value)` for each: an output may be another's input.
   template <class Source, class Sink>
   TENWELD_GENERIC void run(const Source& source, Sink& sink) const {
-    run(source, sink, indices_below<sizeof...(Terms)>{});
+    if constexpr (sizeof...(Terms) == 1) {
+      sink.template write<0, typename Terms::value_type...>(item_at<0>(terms).template evaluate<0>(source));
+    } else {
+      run(source, sink, indices_below<sizeof...(Terms)>{});
+    }
   }
 
   template <class Source, class Sink, int... Is>

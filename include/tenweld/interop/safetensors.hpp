@@ -68,7 +68,7 @@ class safetensors_archive {
       }
       spans.emplace_back(ends[0], ends[1]);
     }
-    std::ranges::sort(spans);
+    std::sort(spans.begin(), spans.end());  // NOLINT(modernize-use-ranges): libc++ 14 lacks those
     std::int64_t filled = 0;
     for (const auto& [begin, end] : spans) {
       if (begin != std::exchange(filled, end)) file_.reject("is damaged: arrays overlap or leave a gap at ", begin);

@@ -14,20 +14,24 @@ namespace tenweld::inline v1::detail {
 template <int Rank>
 class dense_line {
  public:
-  /// Borrows `shape`, and lists the operands in `planes`.
-  dense_line(plane* planes, void* out, std::int64_t element_size, const shape_t<Rank>& shape)
-      : next_(planes + 1),
-        shape_(shape),
-        size_(element_count(shape)),
-        out_{place_of(out), place_of(out) + size_ * element_size} {
+  /// Lists the operands in `planes`.
+  dense_line(plane* planes, void* out, std::int64_t element_size, const shape_t<Rank>& shape) : next_(planes + 1) {
+    for (std::size_t axis = Rank; axis-- > 0; size_ *= shape[axis]) row_major_[axis] = shape[axis] == 1 ? 0 : size_;
+    out_ = {place_of(out), place_of(out) + size_ * element_size};
     *planes = {static_cast<std::byte*>(out), 0, element_size};
   }
 
   /// Takes an input that is the output, or lies apart from it and is row-major in its shape or is one element.
-  /// Returns false for any other. `shape` broadcasts to the output's.
-  [[gnu::always_inline]] bool add_input(const void* data, std::int64_t element_size, int_list shape, int_list strides) {
-    const bool dense = moves_by(1, shape, strides);
-    if (!dense && !moves_by(0, shape, strides)) return false;
+  /// Returns false for any other. `strides` are 0 along the axes that it is broadcast over.
+  [[gnu::always_inline]] bool add_input(const void* data, std::int64_t element_size, int_list strides) {
+    bool dense = true;
+    bool repeated = true;
+    for (int back = 1; back <= Rank; ++back) {
+      const std::int64_t stride = back <= strides.size() ? strides[strides.size() - back] : 0;
+      dense = dense && stride == row_major_.end()[-back];
+      repeated = repeated && stride == 0;
+    }
+    if (!dense && !repeated) return false;
     const std::int64_t begin = place_of(data);
     const std::int64_t end = begin + (dense ? size_ : 1) * element_size;
     if (begin < out_.end && out_.begin < end) {
@@ -43,20 +47,9 @@ class dense_line {
   [[nodiscard]] bool reads_output() const { return reads_output_; }
 
  private:
-  /// Whether each step of the line moves an input by `elements`.
-  [[nodiscard, gnu::always_inline]] bool moves_by(std::int64_t elements, int_list shape, int_list strides) const {
-    for (int back = 1; back <= Rank; ++back) {
-      const int axis = shape.size() - back;
-      const std::int64_t extent = int_list(shape_)[Rank - back];
-      if ((axis < 0 || shape[axis] == 1 ? 0 : strides[axis]) != elements && extent != 1) return false;
-      elements *= extent;
-    }
-    return true;
-  }
-
   plane* next_;
-  const shape_t<Rank>& shape_;
-  std::int64_t size_;
+  shape_t<Rank> row_major_;
+  std::int64_t size_ = 1;
   byte_span out_;
   bool reads_output_ = false;
 };

@@ -103,7 +103,8 @@ inline std::int64_t resolve_index(const char* op, std::int64_t index, int axis, 
 
 /// NumPy's broadcasting: writes the shape that all of `shapes` stretch to, of the largest of their ranks.
 /// Throws shape_error that names two shapes that disagree.
-inline void broadcast_shapes(const char* op, const int_list* shapes, int count, std::int64_t* result, int rank) {
+[[gnu::noinline]] inline void broadcast_shapes(const char* op, const int_list* shapes, int count, std::int64_t* result,
+                                               int rank) {
   for (int back = 1; back <= rank; ++back) {
     std::int64_t extent = 1;
     int decider = 0;

@@ -142,7 +142,7 @@ class tensor : public detail::stored_base {
 
   template <class Source>
   [[nodiscard]] bool fits(const Source& source) const {
-    return owner() && size() != 0 && shape() == source.shape();
+    return owner() && size() != 0 && detail::same_values(shape(), source.shape());
   }
 
   void copy_elements(const tensor& other) {

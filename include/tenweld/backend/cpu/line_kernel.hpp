@@ -2,6 +2,7 @@
 // through it, so a value does not depend on its position or on the strides.
 #pragma once
 
+#include <bit>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -73,54 +74,67 @@ namespace host {
 /// The most that a pack of any instruction set holds.
 inline constexpr std::int64_t pack_bytes = 64;
 
+using line_signature = void(const void*, const plane*, std::int64_t, std::int64_t, const far_memory*);
+
+/// Where a pack of each operand is: a program's Source and Sink. Programs share it, and so what they have in common.
+template <class L, int Count, int Outputs, bool CanStream>
+struct pack_position {
+  template <class T>
+  using value = simd::pack<T, L>;
+
+  static constexpr bool can_stream = CanStream;
+
+  std::byte* at[Count];
+  bool streams;
+
+  template <int Slot, class T>
+  [[nodiscard]] TENWELD_INLINE auto read() const {
+    using loaded = std::conditional_t<std::same_as<T, address_input>, std::int64_t, T>;
+    return simd::load_elements<loaded, L>(at[Outputs + Slot]);
+  }
+  template <int Index, class T>
+  TENWELD_INLINE void write(const value<compute_t<T>>& values) {
+    const auto elements = simd::as_elements<T, L>(values);
+    if constexpr (can_stream) {
+      if (__builtin_expect(streams, 0)) return L::isa::stream(elements, at[Index]);
+    }
+    elements.store(at[Index]);
+  }
+};
+
+struct repeater {
+  /// Fills a pack in memory with one element, so that the loop need not know which operands repeat.
+  template <class L, std::size_t Size>
+  TENWELD_INLINE static std::byte* repeat(const std::byte* element, std::byte* pack) {
+    unsigned_of_size<Size> bits = 0;
+    __builtin_memcpy(&bits, element, Size);
+    L::isa::template splat<L::count>(bits).store(pack);
+    return pack;
+  }
+};
+
 /// Each operand comes as a plane whose rows are contiguous. An input may instead repeat one element along a row.
 /// `hints` is null for operands that fit the caches.
-template <class Program>
-struct line_kernel {
-  using signature = void(const void*, const plane*, std::int64_t, std::int64_t, const far_memory*);
+template <class Program, class Operands = typename Program::operands, class All = indices_below<Operands::size>>
+struct line_kernel;
+
+template <class Program, class... Ts, int... Ks>
+struct line_kernel<Program, type_list<Ts...>, indices<Ks...>> : repeater {
+  using signature = line_signature;
   static constexpr std::int64_t output_size = element_sizes<typename Program::operands>::values[0];
 
   template <class L>
-  struct position {
-    template <class T>
-    using value = simd::pack<T, L>;
-
-    static constexpr bool can_stream =
-        L::isa::has_stream && Program::outputs::size == 1 && output_size * L::count >= 16;
-
-    std::byte* at[Program::operand_count];
-    bool streams;
-
-    template <int Slot, class T>
-    [[nodiscard]] TENWELD_INLINE auto read() const {
-      using loaded = std::conditional_t<std::same_as<T, address_input>, std::int64_t, T>;
-      return simd::load_elements<loaded, L>(at[Program::outputs::size + Slot]);
-    }
-    template <int Index, class T>
-    TENWELD_INLINE void write(const value<compute_t<T>>& values) {
-      const auto elements = simd::as_elements<T, L>(values);
-      if constexpr (can_stream) {
-        if (__builtin_expect(streams, 0)) return L::isa::stream(elements, at[Index]);
-      }
-      elements.store(at[Index]);
-    }
-  };
+  using position = pack_position<L, Program::operand_count, Program::outputs::size,
+                                 L::isa::has_stream && Program::outputs::size == 1 && output_size * L::count >= 16>;
 
   /// A row is at least a pack long. Its last pack ends with it, and so may repeat steps of the one before.
   template <class Isa>
   TENWELD_INLINE static void run(const void* erased, const plane* planes, std::int64_t rows, std::int64_t columns,
                                  const far_memory* hints) {
     using L = simd::lanes<Isa, Isa::bytes / Program::widest>;
-    run<L>(*static_cast<const Program*>(erased), planes, rows, columns, hints, typename Program::operands{},
-           indices_below<Program::operand_count>{});
-  }
-
-  template <class L, class... Ts, int... Ks>
-  TENWELD_INLINE static void run(const Program& shared, const plane* planes, std::int64_t rows, std::int64_t columns,
-                                 const far_memory* hints, type_list<Ts...> /*types*/, indices<Ks...> /*all*/) {
     // A copy that no store can alias keeps its constants in registers.
     const std::conditional_t<std::is_trivially_copyable_v<Program> && sizeof(Program) <= 512, Program, const Program&>
-        program = shared;
+        program = *static_cast<const Program*>(erased);
     alignas(pack_bytes) std::byte repeated[Program::operand_count][pack_bytes];
     const std::int64_t steps[] = {Ks < Program::outputs::size ? std::int64_t{sizeof(Ts)} * L::count
                                                               : planes[Ks].column_stride * L::count...};
@@ -145,20 +159,11 @@ struct line_kernel {
       }
     }
   }
-
-  /// Fills a pack in memory with one element, so that the loop need not know which operands repeat.
-  template <class L, std::size_t Size>
-  TENWELD_INLINE static std::byte* repeat(const std::byte* element, std::byte* pack) {
-    unsigned_of_size<Size> bits = 0;
-    __builtin_memcpy(&bits, element, Size);
-    L::isa::template splat<L::count>(bits).store(pack);
-    return pack;
-  }
 };
 
 /// A program with its type erased, so that the code that feeds it is compiled once.
 struct compiled_program {
-  void (*run)(const void*, const plane*, std::int64_t, std::int64_t, const far_memory*);
+  line_signature* run;
   const void* program;
   const copy_plane_function* copiers;  ///< one for each operand
   const std::int64_t* sizes;           ///< of each operand's values
@@ -176,27 +181,43 @@ inline constexpr bool is_copy = false;
 template <class T>
 inline constexpr bool is_copy<program<input<T>>> = !std::same_as<T, bool>;
 
-template <class Program>
-std::int64_t lanes_of() {
-  return simd::vector_bytes() / Program::widest;
+/// All that is known of a program's type. As data, it costs the compiler less than code would.
+struct program_facts {
+  simd::entry_points<line_signature> entries;
+  int widest_shift;           ///< log2 of the bytes of its widest value
+  compiled_program compiled;  ///< but for what depends on the CPU or on the program's constants
+};
+
+template <class Program, class Operands = typename Program::operands>
+inline constexpr program_facts facts_of{};
+template <class Program, class... Ts>
+inline constexpr program_facts facts_of<Program, type_list<Ts...>>{
+    simd::entries_of<line_kernel<Program>>,
+    std::countr_zero(unsigned{Program::widest}),
+    {nullptr, nullptr, plane_copiers<Ts...>, element_sizes<type_list<Ts...>>::values, Program::outputs::size,
+     Program::operand_count, 0, (std::int64_t{sizeof(Ts)} + ...),
+     (std::int64_t{sizeof(Ts)} + ...) * cpu_tuning::picoseconds_per_byte +
+         Program::cost* cpu_tuning::picoseconds_per_instruction,
+     is_copy<Program>}};
+
+/// A borrowed program of any type.
+struct erased_program {
+  const program_facts* facts;
+  const void* code;
+};
+
+[[gnu::noinline]] inline compiled_program compile(erased_program erased) {
+  compiled_program result = erased.facts->compiled;
+  result.run = erased.facts->entries.at(simd::vector_bytes());
+  result.program = erased.code;
+  result.lanes = simd::vector_bytes() >> erased.facts->widest_shift;
+  return result;
 }
 
 /// Borrows `code`.
 template <class Program>
 compiled_program compile(const Program& code) {
-  return [&]<class... Ts>(type_list<Ts...>) -> compiled_program {
-    constexpr auto bytes = static_cast<std::int64_t>((sizeof(Ts) + ...));
-    return {simd::dispatch<line_kernel<Program>>(),
-            &code,
-            plane_copiers<Ts...>,
-            element_sizes<type_list<Ts...>>::values,
-            Program::outputs::size,
-            Program::operand_count,
-            lanes_of<Program>(),
-            bytes,
-            bytes * cpu_tuning::picoseconds_per_byte + Program::cost * cpu_tuning::picoseconds_per_instruction,
-            is_copy<Program>};
-  }(typename Program::operands{});
+  return compile(erased_program{&facts_of<Program>, &code});
 }
 
 }  // namespace host

@@ -102,6 +102,12 @@ struct program_on_vecs {
   }
 };
 
+/// Out of line, so that all programs share it.
+[[gnu::noinline]] inline void bind_operands(const loop& nest, geometry& shape, device_operand* operands, int count) {
+  shape = geometry(nest);
+  for (int k = 0; k < count; ++k) operands[k] = device_operand(nest.operands[k], nest);
+}
+
 template <class Program, class Outputs = typename Program::outputs, class Inputs = typename Program::inputs,
           class OutputIndices = indices_below<Outputs::size>, class Slots = indices_below<Inputs::size>>
 struct evaluator;
@@ -122,8 +128,8 @@ struct evaluator<Program, type_list<Outputs...>, type_list<Inputs...>, indices<O
   geometry shape;
   device_operand operands[Program::operand_count];
 
-  evaluator(const Program& bound, const loop& nest) : program(bound), shape(nest) {
-    for (int k = 0; k < Program::operand_count; ++k) operands[k] = device_operand(nest.operands[k], nest);
+  evaluator(const Program& bound, const loop& nest) : program(bound) {
+    bind_operands(nest, shape, operands, Program::operand_count);
   }
 
   /// Whether vecs that start at multiples of `length` allow access::dense for the operands from `first` on.

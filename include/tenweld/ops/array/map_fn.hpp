@@ -260,7 +260,7 @@ auto map_rows(F& f, const Views&... xs) {
                 "tenweld: map_fn's functor must return a tensor, a view, an expression or a number, or a tuple of "
                 "those. For effects, use a plain loop.");
   if constexpr (returns_a_value) {
-    const auto& home = first_device(xs...);
+    const auto& home = first_tensor(xs...).device();
     const auto call = [&](const auto&... rows) {
       return std::apply(
           [&](auto&&... each) { return std::tuple_cat(as_tuple(as_tensor_like(TENWELD_FORWARD(each), home))...); },

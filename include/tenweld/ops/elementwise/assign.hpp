@@ -34,7 +34,8 @@ inline namespace TENWELD_CONFIG {
 namespace impl {
 
 template <element T, int Rank, class Device>
-tensor<T, Rank, Device> uninitialized(const char* op, const shape_t<Rank>& shape, const Device& device) {
+[[gnu::noinline]] tensor<T, Rank, Device> uninitialized(const char* op, const shape_t<Rank>& shape,
+                                                        const Device& device) {
   check_shape(op, shape, sizeof(T));
   if constexpr (can_compute<Device>()) {
     return {allocate(device, static_cast<std::size_t>(element_count(shape)) * sizeof(T)), shape, device};
@@ -96,43 +97,56 @@ bool run_if_rows(const char* op, const Device& device, const loop& nest,
   return !term.fills && copy_rows(op, device, nest, gathered_rows<I>(nest, term.strides[0], term.check));
 }
 
-/// Runs a program over `shape`. The table holds its outputs and then its inputs.
-template <class Device, class Program>
-void run_program(const char* op, const Device& device, int_list shape, operand* table, const Program& code) {
-  static_assert(Program::operand_count <= max_operands, "tenweld: too many tensors in one expression. eval() a part.");
-  loop nest(shape, table, Program::operand_count, Program::outputs::size);
+/// Runs a loop over `shape`.
+template <class Device, class Program, class... Outputs>
+[[gnu::noinline]] void plan_and_run(const char* op, const Device& device, int_list shape, operand* table, int count,
+                                    const Program& code, type_list<Outputs...> outputs) {
+  loop nest(shape, table, count, outputs.size);
   if (nest.size() == 0) return;
   if (!plan_assignment(op, nest, shape)) {
-    run_through_temporaries(op, device, nest, code, typename Program::outputs{},
-                            indices_below<Program::outputs::size>{});
+    run_through_temporaries(op, device, nest, code, outputs, indices_below<sizeof...(Outputs)>{});
   } else if (!run_if_rows(op, device, nest, code)) {
     run_elementwise(op, device, nest, code);
   }
 }
 
-/// On a gpu a `dense_line` is a loop like any other.
 template <class Program>
-void run_line(const char* op, const gpu& device, const plane* planes, std::int64_t size, bool /*reads_output*/,
-              const Program& code) {
-  operand table[Program::operand_count];
-  loop nest =
-      loop_along(size, planes, element_sizes<typename Program::operands>::values, Program::operand_count, table);
-  run_elementwise(op, device, nest, code);
+constexpr int operand_count_of() {
+  static_assert(Program::operand_count <= max_operands, "tenweld: too many tensors in one expression. eval() a part.");
+  return Program::operand_count;
 }
 
+/// Runs a program over `shape`. The table holds its outputs and then its inputs.
+template <class Device, class Program>
+void run_program(const char* op, const Device& device, int_list shape, operand* table, const Program& code) {
+  constexpr int count = operand_count_of<Program>();
+  if constexpr (gathers(typename Program::inputs{})) {  // Some of these have kernels of their own.
+    plan_and_run(op, device, shape, table, count, code, typename Program::outputs{});
+  } else {
+    plan_and_run(op, device, shape, table, count, erase(device, code), typename Program::outputs{});
+  }
+}
+
+template <operand_like X>
+inline constexpr int input_count = stored<X> ? 1 : 0;
+template <int Count, int Rank, class Device>
+inline constexpr int input_count<operand_table<Count, Rank, Device>> = Count;
+
 /// Runs the program and returns true, if its operands make a `dense_line`.
-template <class Device, class Program, class Destination, class Source>
-[[gnu::always_inline]] inline bool run_if_dense(const char* op, const Device& device, const Program& code,
+template <class Device, class Erased, class Destination, class Source>
+[[gnu::always_inline]] inline bool run_if_dense(const char* op, const Device& device, const Erased& code,
                                                 Destination& destination, [[maybe_unused]] const Source& source) {
-  plane planes[Program::operand_count];
+  plane planes[1 + input_count<Source>];
   dense_line<rank_of<Destination>> line(planes, destination.data(), sizeof(value_t<Destination>), destination.shape());
   if (line.size() < 2 || !is_row_major(destination.shape(), destination.strides())) return false;
   if constexpr (stored<Source>) {
     source.check_has_elements(op);
-    if (!line.add_input(source.data(), sizeof(value_t<Source>), source.shape(), source.strides())) return false;
+    const auto strides = broadcast_strides<Source::rank>(source.shape(), source.strides());
+    if (!line.add_input(source.data(), sizeof(value_t<Source>), strides)) return false;
   } else if constexpr (lazy<Source>) {
-    for (const auto& leaf : source.leaves()) {
-      if (!line.add_input(leaf.data, leaf.element_size, source.shape(), leaf.strides)) return false;
+    for (const auto& leaf : source.unwatched_leaves()) {
+      leaf.note_read();
+      if (!line.add_input(leaf.data, leaf.element_size, leaf.strides)) return false;
     }
   }
   run_line(op, device, planes, line.size(), line.reads_output(), code);
@@ -174,35 +188,61 @@ constexpr bool can_assign() {
   return rank_fits && is_writable<Destination>();
 }
 
+/// Out of line, to keep the way of a dense line short.
+template <class Device, class Erased, class Destination, class Source>
+[[gnu::noinline]] void assign_strided(const char* op, const Device& device, const Erased& code,
+                                      Destination& destination, const Source& source) {
+  operand table[1 + input_count<Source>];
+  operand* next = table;
+  append_operands(op, destination, next);
+  append_operands(op, source, next);
+  plan_and_run(op, device, destination.shape(), table, 1 + input_count<Source>, code,
+               type_list<unsigned_of_size<sizeof(value_t<Destination>)>>{});
+}
+
+/// The usual assignment, with one output and no input that is pending or gathered. Neither `code` nor `source` has a
+/// term in its type, so all expressions share this.
+template <class Erased, class Destination, class Source>
+[[gnu::noinline]] void assign_plainly(const char* op, const Erased& code, Destination& destination,
+                                      const Source& source) {
+  const auto device = device_for(op, destination, source);
+  check_broadcasts_to(op, shape_of(source), destination.shape());
+  const traced_op trace(op);
+  if (!run_if_dense(op, device, code, destination, source)) assign_strided(op, device, code, destination, source);
+}
+
 /// `sources` has one entry for each of `destinations`.
 template <int... Ks, class... Destinations, class... Sources>
 void assign_each(const char* op, const indexed_tuple<indices<Ks...>, Destinations...>& destinations,
                  const Sources&... sources) {
   if constexpr ((can_assign<Destinations, Sources>() && ...) && on_one_device<Destinations..., Sources...>()) {
-    const auto device = device_for(op, item_at<Ks>(destinations)..., sources...);
-    if constexpr (can_compute<std::remove_const_t<decltype(device)>>()) {
-      const int_list shapes[] = {item_at<Ks>(destinations).shape()...};
-      for (const int_list shape : shapes) {
-        if (same_values(shape, shapes[0])) continue;
-        fail<shape_error>(op, "the outputs have shapes ", shapes[0], " and ", shape, "; they must be equal");
-      }
-      (check_broadcasts_to(op, shape_of(sources), shapes[0]), ...);
-
-      const traced_op trace(op);
-      const program<decltype(store_term<value_t<Destinations>>(sources))...> code{
-          {{store_term<value_t<Destinations>>(sources)}...}};
+    using device_type = std::conditional_t<(located_on<Destinations, gpu> || ...), gpu, cpu>;
+    if constexpr (can_compute<device_type>()) {
+      using program_type = program<decltype(store_term<value_t<Destinations>>(sources))...>;
+      const program_type code{{{store_term<value_t<Destinations>>(sources)}...}};
+      [[maybe_unused]] constexpr int count = operand_count_of<program_type>();
       if constexpr (sizeof...(Sources) == 1 && !(has_pending_inputs<Sources> || ...) &&
-                    !gathers(typename decltype(code)::inputs{})) {
-        if (run_if_dense(op, device, code, item_at<0>(destinations), sources...)) return;
+                    !gathers(typename program_type::inputs{})) {
+        assign_plainly(op, erase(device_type{}, code), item_at<0>(destinations), without_term(sources)...);
+      } else {
+        const device_type device = device_for(op, item_at<Ks>(destinations)..., sources...);
+        const int_list shapes[] = {item_at<Ks>(destinations).shape()...};
+        for (const int_list shape : shapes) {
+          if (same_values(shape, shapes[0])) continue;
+          fail<shape_error>(op, "the outputs have shapes ", shapes[0], " and ", shape, "; they must be equal");
+        }
+        (check_broadcasts_to(op, shape_of(sources), shapes[0]), ...);
+
+        const traced_op trace(op);
+        operand table[count];
+        operand* next = table;
+        (append_operands(op, item_at<Ks>(destinations), next), ...);
+        (append_operands(op, sources, next), ...);
+        pending_inputs<device_type, Sources...> unfinished(sources...);
+        if (unfinished.fuse(op, device, shapes[0], table, code)) return;
+        unfinished.compute(op, device, table + sizeof...(Destinations));
+        run_program(op, device, shapes[0], table, code);
       }
-      operand table[decltype(code)::operand_count];
-      operand* next = table;
-      (append_operands(op, item_at<Ks>(destinations), next), ...);
-      (append_operands(op, sources, next), ...);
-      pending_inputs<std::remove_const_t<decltype(device)>, Sources...> unfinished(sources...);
-      if (unfinished.fuse(op, device, shapes[0], table, code)) return;
-      unfinished.compute(op, device, table + sizeof...(Destinations));
-      run_program(op, device, shapes[0], table, code);
     }
   }
 }

@@ -22,7 +22,7 @@ using baseline = portable;
 
 // An entry point compiles Kernel::run<Isa> and all that it calls for one instruction set.
 template <class Kernel, class Result, class... Args>
-[[gnu::flatten]] Result run_baseline(Args... args) {
+[[gnu::flatten]] TENWELD_OPTIMISED Result run_baseline(Args... args) {
   return Kernel::template run<baseline>(args...);
 }
 
@@ -44,7 +44,7 @@ inline std::string_view requested_level() {
 }
 
 /// The widest vectors that the CPU has and the environment variable TENWELD_SIMD allows.
-inline int detect_vector_bytes() {
+[[gnu::cold, gnu::noinline]] inline int detect_vector_bytes() {
   __builtin_cpu_init();
   const std::string_view cap = requested_level();
   const bool has_avx2 =
@@ -77,25 +77,34 @@ inline int converting_bytes() { return baseline::bytes; }
 
 #endif
 
-template <class Kernel, class Result, class... Args>
-auto choose_entry([[maybe_unused]] Result (*signature)(Args...), [[maybe_unused]] int bytes) -> Result (*)(Args...) {
-  // nvcc's device pass must not see SIMD code.
-#if defined(__CUDA_ARCH__)
-  return nullptr;
-#else
-#if defined(__x86_64__)
-  if (bytes == avx512::bytes) return &run_avx512<Kernel, Result, Args...>;
-  if (bytes == avx2::bytes) return &run_avx2<Kernel, Result, Args...>;
-#endif
-  return &run_baseline<Kernel, Result, Args...>;
-#endif
-}
+/// A kernel for each instruction set.
+template <class Signature>
+struct entry_points {
+  Signature* by_width[3];
 
-/// `Kernel::run<Isa>` for this CPU. The kernel names its function type `signature`, and marks `run` TENWELD_INLINE.
-/// `bytes` must not exceed `vector_bytes()`.
+  /// `bytes` must not exceed `vector_bytes()`.
+  [[nodiscard]] Signature* at(int bytes) const { return by_width[static_cast<unsigned>(bytes) / 32]; }
+};
+
+/// A kernel names its function type `signature`, and marks `run<Isa>` TENWELD_INLINE.
+template <class Kernel, class Signature = typename Kernel::signature>
+inline constexpr entry_points<Signature> entries_of{};
+
+#if !defined(__CUDA_ARCH__)  // nvcc's device pass must not see SIMD code.
+template <class Kernel, class Result, class... Args>
+inline constexpr entry_points<Result(Args...)> entries_of<Kernel, Result(Args...)>{{
+    &run_baseline<Kernel, Result, Args...>,
+#if defined(__x86_64__)
+    &run_avx2<Kernel, Result, Args...>,
+    &run_avx512<Kernel, Result, Args...>,
+#endif
+}};
+#endif
+
+/// `Kernel::run<Isa>` for this CPU.
 template <class Kernel>
 typename Kernel::signature* dispatch(int bytes = vector_bytes()) {
-  return choose_entry<Kernel>(static_cast<typename Kernel::signature*>(nullptr), bytes);
+  return entries_of<Kernel>.at(bytes);
 }
 
 }  // namespace impl::simd

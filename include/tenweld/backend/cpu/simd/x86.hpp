@@ -9,8 +9,9 @@
 
 #if defined(__x86_64__)
 
-#define TENWELD_AVX2 __attribute__((target("avx2,fma,f16c,bmi,bmi2,popcnt")))
-#define TENWELD_AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx2,fma,f16c,bmi,bmi2,popcnt")))
+#define TENWELD_AVX2 TENWELD_OPTIMISED __attribute__((target("avx2,fma,f16c,bmi,bmi2,popcnt")))
+#define TENWELD_AVX512 \
+  TENWELD_OPTIMISED __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx2,fma,f16c,bmi,bmi2,popcnt")))
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simd {
 

@@ -2,7 +2,6 @@
 // few products for each input that copying it to a patch would take a good part of the time.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 
 #include "tenweld/ops/conv/cpu/schedule.hpp"
@@ -24,8 +23,8 @@ class unpadded_input {
       : plan_(plan), is_depthwise_(plan.weights.form == lanes_along::both) {
     const bool needs_converting = plan.x.element_size != sizeof(S) || plan.x.activation != nullptr;
     if (plan.planar || needs_converting || plan.x.strides[channel_axis] != 1) return;
-    const bool is_pointwise =
-        std::ranges::all_of(plan.axes.values, [](auto& axis) { return axis.shifts().size() == 1; });
+    bool is_pointwise = true;
+    for (const stepped_axis& axis : plan.axes.values) is_pointwise = is_pointwise && axis.shifts().size() == 1;
     if (is_depthwise_ ? plan.weights.depth() > cpu_tuning::most_taps_read_in_place : !is_pointwise) return;
     for (int i = 0; i < position_axes; ++i) {
       const stepped_axis& axis = plan.axes[i];

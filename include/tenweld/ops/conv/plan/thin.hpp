@@ -93,7 +93,7 @@ inline bool suits_thin(const conv_call& call, const conv_piece& piece, const gpu
 
 /// Takes the box whose patches are smallest in all. Gives nothing if two chunks of each do not fit.
 inline std::optional<thin_tiling> tile_for_thin(const conv_problem& problem, const conv_call& call,
-                                                    const tile_shape& tile, const gpu_caps& caps) {
+                                                const tile_shape& tile, const gpu_caps& caps) {
   thin_tiling tiling;
   for (int i = 0; i < spatial_axes; ++i) tiling.axes[i] = thin_axis::of(problem.axes[i], problem.transposed);
   tiling.lead = tiling.axes[0].first & (quad_length - 1);
@@ -122,8 +122,9 @@ inline std::optional<thin_tiling> tile_for_thin(const conv_problem& problem, con
   if (least == 0) return std::nullopt;
 
   const std::int64_t chunks = call.element.chunks_of(problem.in_channels);
-  const std::int64_t room = lesser(thin_threads(tile) * gpu_tuning::thin_thread_bytes, caps.shared_bytes) /
-                            (tiling.patch_quads.divisor() * quad_bytes);
+  const std::int64_t room =
+      lesser<std::int64_t>(thin_threads(tile) * gpu_tuning::thin_thread_bytes, caps.shared_bytes) /
+      (tiling.patch_quads.divisor() * quad_bytes);
   const std::int64_t most =
       deep.kernel == 1 && chunks <= room ? chunks : greater<std::int64_t>(room / pipeline_stages & ~1, 2);
   tiling.chunks = static_cast<int>(chunks);

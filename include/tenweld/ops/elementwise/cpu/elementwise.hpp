@@ -56,7 +56,8 @@ inline void run_loop(const cpu& device, loop& nest, const compiled_program& kern
 }
 
 [[gnu::noinline]] inline void share_line(const cpu& device, const plane* planes, std::int64_t size, bool reads_output,
-                                         const compiled_program& kernel) {
+                                         const erased_program& program) {
+  const compiled_program kernel = compile(program);
   parallel_for(device, size, kernel.picoseconds, 1024, [&](std::int64_t begin, std::int64_t end) {
     plane own[max_operands];
     far_memory hints(!reads_output && streaming_pays(size, kernel.sizes[0]));
@@ -75,6 +76,12 @@ inline void run_loop(const cpu& device, loop& nest, const compiled_program& kern
 
 }  // namespace host
 
+/// Borrows a program for the functions below, which are then compiled once for all programs.
+template <class Program>
+host::erased_program erase(const cpu& /*device*/, const Program& code) {
+  return {&host::facts_of<Program>, &code};
+}
+
 /// Runs the program at every step of a merged loop that is not empty, in any order. Allocates nothing.
 template <class Program>
 void run_elementwise(const char* /*op*/, const cpu& device, loop& nest, const Program& program) {
@@ -82,14 +89,14 @@ void run_elementwise(const char* /*op*/, const cpu& device, loop& nest, const Pr
 }
 
 /// Runs the program on a `dense_line`, which needs no buffered loop.
-template <class Program>
 [[gnu::always_inline]] inline void run_line(const char* /*op*/, const cpu& device, const plane* planes,
-                                            std::int64_t size, bool reads_output, const Program& program) {
+                                            std::int64_t size, bool reads_output, const host::erased_program& program) {
+  const int bytes = simd::vector_bytes();
   if (size <= cpu_tuning::short_line && device.threads >= 0 &&
-      host::takes_whole(size, host::lanes_of<Program>(), !reads_output)) {
-    simd::dispatch<host::line_kernel<Program>>()(&program, planes, 1, size, nullptr);
+      host::takes_whole(size, bytes >> program.facts->widest_shift, !reads_output)) {
+    program.facts->entries.at(bytes)(program.code, planes, 1, size, nullptr);
   } else {
-    host::share_line(device, planes, size, reads_output, host::compile(program));
+    host::share_line(device, planes, size, reads_output, program);
   }
 }
 

@@ -6,6 +6,7 @@
 #include "tenweld/backend/gpu/runtime.hpp"
 #include "tenweld/backend/gpu/tuning.hpp"
 #include "tenweld/expr/terms.hpp"
+#include "tenweld/layout/dense.hpp"
 #include "tenweld/ops/elementwise/gpu/long_rows.hpp"
 #include "tenweld/ops/elementwise/gpu/transposing.hpp"
 
@@ -25,7 +26,7 @@ struct vec_layout {
   std::uint32_t size_shift;  ///< log2 of the output's element size
   std::uint32_t first_skew;
 
-  vec_layout(const loop& nest, int length) {
+  [[gnu::noinline]] vec_layout(const loop& nest, int length) {
     const operand& out = nest.operands[0];
     const bool by_rows = out.strides[0] == out.element_size && !is_dense(out, nest) && nest.extents[0] >= 4 * length;
     line_length = static_cast<std::uint32_t>(by_rows ? nest.extents[0] : nest.size());
@@ -87,36 +88,76 @@ void launch_dense(const char* op, const gpu& device, const evaluator<Program>& v
   launch(op, device, &dense_kernel<Program, Access>, {blocks, gpu_tuning::block_threads}, values.as_dense());
 }
 
-}  // namespace gpu_backend
-
-/// Queues the program for every step of a merged loop that is not empty, in any order. Allocates nothing.
+/// For a loop of at most max_kernel_steps. This is the only host code that is compiled for each program.
 template <class Program>
-void run_elementwise(const char* op, const gpu& device, loop& nest, const Program& code) {
-  using gpu_backend::access;
-  using evaluator = gpu_backend::evaluator<Program>;
-  footprint<gpu> used(op, device);
-  const Program& program = used.bind(code);
+void launch_fitting_kernel(const char* op, const gpu& device, const loop& nest, const void* code, bool tiled) {
+  using bound = evaluator<Program>;
+  const Program& program = *static_cast<const Program*>(code);
+  if constexpr (bound::input_count > 0) {
+    if (tiled) return launch_tiled(op, device, nest, program);
+  }
+  const bound values(program, nest);
+  if (!values.is_dense_from(0)) {
+    if constexpr (bound::first_input == 1 && bound::input_count > 0) {
+      if (has_long_rows(nest, bound::length, row_chunks<Program>::chunk_length)) {
+        return launch_long_rows<Program>(op, device, nest, values);
+      }
+    }
+    return launch_strided<Program>(op, device, nest, values);
+  }
+  if constexpr (bound::may_be_single) {
+    if (values.has_single_input()) return launch_dense<Program, access::single>(op, device, values);
+  }
+  launch_dense<Program, access::dense>(op, device, values);
+}
+
+/// A borrowed program of any type.
+struct erased_program {
+  void (*launch)(const char* op, const gpu& device, const loop& nest, const void* code, bool tiled);
+  const void* code;
+  const std::int64_t* sizes;  ///< of each operand's elements
+  int operand_count;
+};
+
+[[gnu::noinline]] inline void launch_pieces(const char* op, const gpu& device, footprint<gpu>& used, loop& nest,
+                                            const erased_program& program) {
   used.reads_inputs(nest);
   used.writes_outputs(nest);
   constexpr std::int64_t least = gpu_tuning::least_tiled_extent;
   const bool tiled = nest.extents[0] >= least && pair_transposed_axis(nest, least);
-  for_each_piece(nest, max_kernel_steps, [&](std::int64_t /*first_step*/) {
-    if constexpr (evaluator::input_count > 0) {
-      if (tiled) return gpu_backend::launch_tiled(op, device, nest, program);
-    }
-    const evaluator values(program, nest);
-    if (!values.is_dense_from(0)) {
-      if constexpr (evaluator::first_input == 1 && evaluator::input_count > 0) {
-        if (gpu_backend::row_chunks<Program>::suits(nest))
-          return gpu_backend::launch_long_rows<Program>(op, device, nest, values);
-      }
-      return gpu_backend::launch_strided<Program>(op, device, nest, values);
-    }
-    if constexpr (evaluator::may_be_single) {
-      if (values.has_single_input()) return gpu_backend::launch_dense<Program, access::single>(op, device, values);
-    }
-    gpu_backend::launch_dense<Program, access::dense>(op, device, values);
-  });
+  for_each_piece(nest, max_kernel_steps,
+                 [&](std::int64_t /*first_step*/) { program.launch(op, device, nest, program.code, tiled); });
+}
+
+}  // namespace gpu_backend
+
+/// Borrows a program for the functions below, which are then compiled once for all programs. Its gathers are bound.
+template <class Program>
+gpu_backend::erased_program erase(const gpu& /*device*/, const Program& code) {
+  return {&gpu_backend::launch_fitting_kernel<Program>, &code, element_sizes<typename Program::operands>::values,
+          Program::operand_count};
+}
+
+/// Queues the program for every step of a merged loop that is not empty, in any order. Allocates nothing.
+[[gnu::noinline]] inline void run_elementwise(const char* op, const gpu& device, loop& nest,
+                                              const gpu_backend::erased_program& program) {
+  footprint<gpu> used(op, device);
+  gpu_backend::launch_pieces(op, device, used, nest, program);
+}
+
+template <class Program>
+void run_elementwise(const char* op, const gpu& device, loop& nest, const Program& code) {
+  footprint<gpu> used(op, device);
+  const Program& program = used.bind(code);
+  gpu_backend::launch_pieces(op, device, used, nest, erase(device, program));
+}
+
+/// On a gpu a `dense_line` is a loop like any other.
+[[gnu::noinline]] inline void run_line(const char* op, const gpu& device, const plane* planes, std::int64_t size,
+                                       bool /*reads_output*/, const gpu_backend::erased_program& program) {
+  operand table[max_operands];
+  loop nest = loop_along(size, planes, program.sizes, program.operand_count, table);
+  run_elementwise(op, device, nest, program);
 }
 
 /// Copies the loop's input, which is dense, to its output. It compiles one kernel, where a program has several.

@@ -14,6 +14,21 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
+/// Whether the output is dense, every contiguous row is aligned, and offsets fit 32 bits.
+[[gnu::noinline]] inline bool has_long_rows(const loop& nest, int length, std::uint32_t chunk_length) {
+  bool fits = nest.rank <= 3 && nest.extents[0] >= chunk_length && is_dense(nest.operands[0], nest);
+  for (const operand& x : nest) {
+    const byte_span span = span_of(x, nest);
+    const std::int64_t vec_bytes = length * x.element_size;
+    const bool rows_aligned =
+        is_dense(x, nest) || (nest.extents[0] % length == 0 && (x.strides[1] | x.strides[2]) % vec_bytes == 0);
+    const bool aligned = rows_aligned && reinterpret_cast<std::intptr_t>(x.data) % vec_bytes == 0;
+    const bool in_reach = is_dense(x, nest) || span.end - span.begin <= highest<std::int32_t>;
+    fits = fits && in_reach && !x.reach.indirect && (x.strides[0] != x.element_size || aligned);
+  }
+  return fits;
+}
+
 template <class Program>
 struct row_chunks {
   using bound = evaluator<Program>;
@@ -21,21 +36,6 @@ struct row_chunks {
   static constexpr int vecs =
       largest(1, gpu_tuning::chunk_steps_per_lane / largest(4, length) / divide_up(bound::input_count, 4));
   static constexpr std::uint32_t chunk_length = warp_size * vecs * length;
-
-  /// Whether the output is dense, every contiguous row is aligned, and offsets fit 32 bits.
-  static bool suits(const loop& nest) {
-    bool fits = nest.rank <= 3 && nest.extents[0] >= chunk_length && is_dense(nest.operands[0], nest);
-    for (const operand& x : nest) {
-      const byte_span span = span_of(x, nest);
-      const std::int64_t vec_bytes = length * x.element_size;
-      const bool rows_aligned =
-          is_dense(x, nest) || (nest.extents[0] % length == 0 && (x.strides[1] | x.strides[2]) % vec_bytes == 0);
-      const bool aligned = rows_aligned && reinterpret_cast<std::intptr_t>(x.data) % vec_bytes == 0;
-      const bool in_reach = is_dense(x, nest) || span.end - span.begin <= highest<std::int32_t>;
-      fits = fits && in_reach && !x.reach.indirect && (x.strides[0] != x.element_size || aligned);
-    }
-    return fits;
-  }
 
   /// A warp's steps, counted from the first.
   struct chunk {
