@@ -63,7 +63,7 @@ TEST_CASE("an index out of range throws, or gives the fill", "[gather]") {
   CHECK_FAILS(tw::index_error, "gather: index 3 is out of range for an extent of 3",
               tw::to_vector(tw::gather(x, test::make({0, 3}), 1)));
   CHECK_FAILS(tw::index_error, "index -4", tw::to_vector(tw::gather(x, test::make({-4}), 1)));
-  CHECK_ELEMENTS(tw::gather(x, test::make<std::int64_t>({lowest, -1, 1L << 40}), 1, tw::fill{0.5}),
+  CHECK_ELEMENTS(tw::gather(x, test::make<std::int64_t>({lowest, -1, std::int64_t{1} << 40}), 1, tw::fill{0.5}),
                  {0.5, 3, 0.5, 0.5, 6, 0.5});
   CHECK_ELEMENTS(tw::gather(tw::empty<float>({0}, device), test::make({0}), 0, tw::fill{9}), {9});
   CHECK_FAILS(tw::shape_error, "axis 2", tw::gather(x, test::make({0}), 2));

@@ -45,18 +45,18 @@ TEST_CASE("new tensors", "[tensor]") {
 
 TEST_CASE("shapes that cannot exist are refused", "[tensor]") {
   CHECK_FAILS(tw::shape_error, "[2, -1]", tw::empty<float>({2, -1}, device));
-  CHECK_FAILS(tw::shape_error, "too large", tw::empty<float>({1L << 31, 1L << 31}, device));
-  CHECK_FAILS(tw::shape_error, "too large", tw::empty<float>({0, 1L << 62, 4}, device));
+  CHECK_FAILS(tw::shape_error, "too large", tw::empty<float>({1LL << 31, 1LL << 31}, device));
+  CHECK_FAILS(tw::shape_error, "too large", tw::empty<float>({0, 1LL << 62, 4}, device));
   CHECK_FAILS(tw::shape_error, "too large", tw::empty<float>({~std::size_t{0}}, device));
   CHECK_FAILS(tw::shape_error, "[-1]", tw::arange<float>(-1, device));
   CHECK_FAILS(tw::shape_error, "not 1", tw::item(tw::zeros<float>({2}, device)));
   CHECK_FAILS(tw::state_error, "non-null", tw::wrap(static_cast<float*>(nullptr), {2}, device));
   auto x = tw::zeros<float>({1}, device);
-  CHECK_FAILS(tw::shape_error, "spans more", tw::wrap(x.data(), {4}, {1L << 62}, device));
+  CHECK_FAILS(tw::shape_error, "spans more", tw::wrap(x.data(), {4}, {1LL << 62}, device));
 }
 
 TEST_CASE("running out of memory is an error that can be survived", "[tensor][oom]") {
-  CHECK_FAILS(tw::out_of_memory, "1125899906842624 bytes", tw::empty<float>({1L << 48}, device));
+  CHECK_FAILS(tw::out_of_memory, "1125899906842624 bytes", tw::empty<float>({1LL << 48}, device));
   CHECK_ELEMENTS(tw::ones<float>({1}, device), {1});
   tw::trim(device);
 }

@@ -87,7 +87,7 @@ TEST_CASE("a view that cannot exist names both sides", "[views]") {
   CHECK_FAILS(tw::shape_error, "[2, 3] into [4, -1]", tw::reshape(x, {4, -1}));
   CHECK_FAILS(tw::shape_error, "only one extent", tw::reshape(x, {-1, -1}));
   CHECK_FAILS(tw::shape_error, "without a copy", tw::reshape(tw::transpose(x), {6}));
-  const auto long_row = tw::broadcast_to(tw::slice(x, 0, 0), {1L << 40});
+  const auto long_row = tw::broadcast_to(tw::slice(x, 0, 0), {1LL << 40});
   CHECK_FAILS(tw::shape_error, "too large", long_row * tw::expand_dims(long_row, 1));
 }
 

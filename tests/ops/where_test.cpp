@@ -218,5 +218,5 @@ TEST_CASE("an _into form refuses outputs that do not fit", "[where]") {
   CHECK_FAILS(tw::shape_error, "overlaps itself",
               tw::flatnonzero_into(tw::broadcast_to(count, {2}), tw::slice(out, 0), x));
   CHECK_FAILS(tw::shape_error, "do not fit int32",
-              tw::flatnonzero_into(narrow, count, tw::broadcast_to(x, {1L << 30, 2, 3})));
+              tw::flatnonzero_into(narrow, count, tw::broadcast_to(x, {1LL << 30, 2, 3})));
 }

@@ -64,7 +64,7 @@ std::vector<T> hard_values() {
     }
   } else {
     for (const std::int64_t x :
-         {0L, 1L, 2L, 3L, 7L, 8L, 15L, 16L, 31L, 32L, 63L, 64L, 100L, 300L, 70000L, 5000000000L}) {
+         {0LL, 1LL, 2LL, 3LL, 7LL, 8LL, 15LL, 16LL, 31LL, 32LL, 63LL, 64LL, 100LL, 300LL, 70000LL, 5000000000LL}) {
       values.insert(values.end(), {static_cast<T>(x), static_cast<T>(-x)});
     }
     values.insert(values.end(), {limits::lowest(), limits::max(), static_cast<T>(limits::max() / 2 + 1)});
