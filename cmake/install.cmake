@@ -5,12 +5,12 @@ include(GNUInstallDirs)
 install(DIRECTORY include/tenweld TYPE INCLUDE)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/tenweld)
 
-set(package_dir ${CMAKE_INSTALL_DATADIR}/cmake/tenweld)
+set(TENWELD_PACKAGE_DIR ${CMAKE_INSTALL_DATADIR}/cmake/tenweld CACHE STRING "Where to install the CMake package")
 write_basic_package_version_file(tenweld-config-version.cmake COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
 install(TARGETS tenweld EXPORT tenweld-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(EXPORT tenweld-targets NAMESPACE tenweld:: DESTINATION ${package_dir})
+install(EXPORT tenweld-targets NAMESPACE tenweld:: DESTINATION ${TENWELD_PACKAGE_DIR})
 install(FILES cmake/tenweld-config.cmake cmake/nvcc.cmake cmake/requirements.cmake
-              ${PROJECT_BINARY_DIR}/tenweld-config-version.cmake DESTINATION ${package_dir})
+              ${PROJECT_BINARY_DIR}/tenweld-config-version.cmake DESTINATION ${TENWELD_PACKAGE_DIR})
 
 file(RELATIVE_PATH includes_from_pc_file ${CMAKE_INSTALL_FULL_DATADIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(cmake/tenweld.pc.in tenweld.pc @ONLY)
