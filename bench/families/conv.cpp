@@ -113,6 +113,11 @@ struct our_convolution {
   tw::conv_options<Dims> options;
 };
 
+bool is_wide_3x3(const conv_layer& layer) {
+  return layer.size.size() == 2 && layer.kernel == 3 && layer.stride == 1 && layer.dilation == 1 && layer.groups == 1 &&
+         std::min(layer.in_channels, layer.out_channels) >= 64;
+}
+
 template <class T, int Dims>
 std::vector<implementation> our_implementations(const convolution& c) {
   const our_convolution<T, Dims> ours(c);
@@ -123,8 +128,16 @@ std::vector<implementation> our_implementations(const convolution& c) {
     return {{"tenweld", [ours] { return keep([&] { return ours.weight_gradient(); }); }}};
   }
   if (c.pass == conv_pass::ordinary) {
-    return {prepared_when_used("tenweld", [ours] { return ours.ordinary(ours.packed_weights()); }),
-            {"tenweld_unpacked", ours.ordinary(ours.weights())}};
+    const auto packed = [](const char* name, const our_convolution<T, Dims>& own) {
+      return prepared_when_used(name, [own] { return own.ordinary(own.packed_weights()); });
+    };
+    std::vector<implementation> all = {packed("tenweld", ours), {"tenweld_unpacked", ours.ordinary(ours.weights())}};
+    if (!on_gpu && is_wide_3x3(c.layer)) {
+      our_convolution<T, Dims> fast = ours;
+      fast.options.precision = tw::fast;
+      all.push_back(packed("tenweld_fast", fast));
+    }
+    return all;
   }
   const auto bias_relu = [bias = ours.bias(bias_of<T>(c))](const auto& sums) { return tw::relu(sums + bias); };
   return {ours.packed_forward("tenweld", unchanged),

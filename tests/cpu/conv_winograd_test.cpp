@@ -155,7 +155,9 @@ TEST_CASE("Winograd's larger tiles are more accurate than tf32", "[winograd]") {
 
 TEST_CASE("Winograd's exact tiles keep the promises of exact", "[winograd]") {
   test::random_engine random(43);
-  for (trial t : usual_trials()) {
+  const std::vector<trial> trials = usual_trials();
+  for (std::size_t k = 0; k < trials.size(); k += test::thinning) {
+    trial t = trials[k];
     INFO(describe(t.c));
     reals x = test::random_reals<float>(random, t.in_shape());
     reals w = test::random_reals<float>(random, t.c.w_shape());

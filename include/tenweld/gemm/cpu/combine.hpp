@@ -64,24 +64,27 @@ struct row_combiner {
     const values factors[] = {values(static_cast<S>(terms.factors[Ts]))...};
     const S* const sources[] = {from + terms.sources[Ts] * rows.source_pitch...};
     values spoiled = S{0};
-    const std::int64_t unrolled = rows.length & -(4 * lanes);
-    for (const place at : unrolled != 0 ? rows.places : rows.places.first(0)) {
-      S* target = to + at.in_sums;
-      std::int64_t i = at.in_patch;
-      do {
-        const values sums[] = {sum_at(sources, factors, i, all), sum_at(sources, factors, i + lanes, all),
-                               sum_at(sources, factors, i + 2 * lanes, all),
-                               sum_at(sources, factors, i + 3 * lanes, all)};
-        sums[0].value.store(target);
-        sums[1].value.store(target + lanes);
-        sums[2].value.store(target + 2 * lanes);
-        sums[3].value.store(target + 3 * lanes);
-        spoiled = spoiled | nan_unless_finite((sums[0] + sums[1]) + (sums[2] + sums[3]));
-        target += 4 * lanes;
-      } while ((i += 4 * lanes) != at.in_patch + unrolled);
+    // With few terms, counting the registers would take as long as summing them.
+    const std::int64_t unrolled = Terms == 2 || Terms == 3 ? rows.length & -(4 * lanes) : 0;
+    if constexpr (Terms == 2 || Terms == 3) {
+      for (const place at : unrolled != 0 ? rows.places : rows.places.first(0)) {
+        S* target = to + at.in_sums;
+        std::int64_t i = at.in_patch;
+        do {
+          const values sums[] = {sum_at(sources, factors, i, all), sum_at(sources, factors, i + lanes, all),
+                                 sum_at(sources, factors, i + 2 * lanes, all),
+                                 sum_at(sources, factors, i + 3 * lanes, all)};
+          sums[0].value.store(target);
+          sums[1].value.store(target + lanes);
+          sums[2].value.store(target + 2 * lanes);
+          sums[3].value.store(target + 3 * lanes);
+          spoiled = spoiled | nan_unless_finite((sums[0] + sums[1]) + (sums[2] + sums[3]));
+          target += 4 * lanes;
+        } while ((i += 4 * lanes) != at.in_patch + unrolled);
+      }
     }
-    for (std::int64_t i = unrolled; i != rows.length; i += lanes) {
-      for (const place at : rows.places) {
+    for (const place at : unrolled != rows.length ? rows.places : rows.places.first(0)) {
+      for (std::int64_t i = unrolled; i != rows.length; i += lanes) {
         const values sum = sum_at(sources, factors, at.in_patch + i, all);
         sum.value.store(to + at.in_sums + i);
         spoiled = spoiled | nan_unless_finite(sum);

@@ -21,7 +21,7 @@ struct dense_work {
   S* sums = nullptr;
   bool adds = false;
   prefetcher* operands_ahead = nullptr;  ///< gets a turn for each block of rows
-  std::uintptr_t pace = 0;               ///< the bytes of what follows a panel that are fetched in four steps
+  std::uintptr_t pace = 0;               ///< the bytes of what follows a panel that are fetched in a step
 };
 
 template <class S, int Width>
@@ -34,7 +34,8 @@ struct dense_block : register_block<S, lanes_along::columns, Width> {
                                  [[maybe_unused]] std::int64_t end) {
     if constexpr (Width <= widest_block(lanes_along::columns, Isa::bytes)) {
       constexpr int tall = places_in_block(Width, Isa::bytes);
-      constexpr int low = 4;  // the fewest that hide the latency of two registers' sums
+      constexpr int low =
+          Width == widest_block(lanes_along::columns, Isa::bytes) || Width == 2 ? 4 : tall;  // for the usual panels
       constexpr std::int64_t width = Width * Isa::bytes / sizeof(S);
       const dense_work<S> work = *given;
       for (; first < end; first += width) {
@@ -44,8 +45,9 @@ struct dense_block : register_block<S, lanes_along::columns, Width> {
         for (; row < work.rows && (tall == low || takes_tall_block(work.rows - row)); row += tall) {
           run_block<Isa>(work, row, first, ahead, indices_below<tall>{}, indices_below<Width>{});
         }
-        for (; tall != low && row < work.rows; row += low) {
-          run_block<Isa>(work, row, first, ahead, indices_below<low>{}, indices_below<Width>{});
+        if constexpr (tall != low) {
+          for (; row < work.rows; row += low)
+            run_block<Isa>(work, row, first, ahead, indices_below<low>{}, indices_below<Width>{});
         }
       }
     }
@@ -68,16 +70,19 @@ struct dense_block : register_block<S, lanes_along::columns, Width> {
     const S* const a[] = {work.a + (row + Ms) * work.a_pitch...};
     const S* panel = work.panels + column * work.depth;
     std::int64_t k = 0;
-    for (; k + 4 <= work.depth; k += 4, panel += 4 * pitch, ahead += work.pace) {
-      for (std::uintptr_t i = 0; i < greater<std::uintptr_t>(Width * Isa::bytes / line_bytes, 1); ++i) {
-        prefetch(ahead + i * line_bytes);
+    if constexpr (is_unrolled(lanes_along::columns, Isa::bytes) && Width > 1) {
+      for (; k + 4 <= work.depth; k += 4, panel += 4 * pitch, ahead += 4 * work.pace) {
+        prefetch(ahead);
+        base::template add_step<Isa>(sums, a, k, panel, rows, all);
+        base::template add_step<Isa>(sums, a, k + 1, panel + pitch, rows, all);
+        base::template add_step<Isa>(sums, a, k + 2, panel + 2 * pitch, rows, all);
+        base::template add_step<Isa>(sums, a, k + 3, panel + 3 * pitch, rows, all);
       }
-      base::template add_step<Isa>(sums, a, k, panel, rows, all);
-      base::template add_step<Isa>(sums, a, k + 1, panel + pitch, rows, all);
-      base::template add_step<Isa>(sums, a, k + 2, panel + 2 * pitch, rows, all);
-      base::template add_step<Isa>(sums, a, k + 3, panel + 3 * pitch, rows, all);
     }
-    for (; k < work.depth; ++k, panel += pitch) base::template add_step<Isa>(sums, a, k, panel, rows, all);
+    for (; k < work.depth; ++k, panel += pitch, ahead += work.pace) {
+      prefetch(ahead);
+      base::template add_step<Isa>(sums, a, k, panel, rows, all);
+    }
     S* const first = work.sums + row * work.columns + column;
     if (work.adds) (base::add_old(sums[Ms], first + Ms * work.columns, all), ...);
     (store<Isa>(sums[Ms], first + Ms * work.columns, all), ...);
@@ -96,9 +101,9 @@ class dense_kernel {
 
   /// The `pace` that fetches a panel of this width while so many rows use the one before it.
   static std::uintptr_t pace_for(std::int64_t width, std::int64_t rows) {
-    const std::int64_t bytes = width * std::int64_t{sizeof(S)};
+    const std::int64_t most = is_unrolled(lanes_along::columns, simd::vector_bytes()) ? line_bytes / 4 : line_bytes;
     return static_cast<std::uintptr_t>(
-        lesser(divide_up(4 * bytes, divide_up(rows, most_places)), greater(bytes, line_bytes)));
+        lesser(divide_up(width * std::int64_t{sizeof(S)}, divide_up(rows, most_places)), most));
   }
 
   /// Each panel but the last has `width` columns.

@@ -101,9 +101,13 @@ struct depthwise_kernel {
         const S* input = patch + work.offsets[tap];
         const S* weights = work.weights + channel * work.taps + tap * lanes;
         std::int64_t left = work.run;
-        for (; left > 4 || left == 3; left -= 3) add_run<3, steps, Isa>(sums, input, pitch, weights, weight_pitch);
-        for (; left > 1; left -= 2) add_run<2, steps, Isa>(sums, input, pitch, weights, weight_pitch);
-        if (left == 1) add_run<1, steps, Isa>(sums, input, pitch, weights, weight_pitch);
+        if constexpr (steps == long_block) {
+          for (; left > 4 || left == 3; left -= 3) add_run<3, steps, Isa>(sums, input, pitch, weights, weight_pitch);
+        }
+        if constexpr (steps > 1) {
+          for (; left > 1; left -= 2) add_run<2, steps, Isa>(sums, input, pitch, weights, weight_pitch);
+        }
+        for (; left > 0; --left) add_run<1, steps, Isa>(sums, input, pitch, weights, weight_pitch);
       }
       S* const target = work.sums + row.in_sums + step * work.advance.in_sums + channel;
       (sums[Ms].store(target + Ms * work.advance.in_sums), ...);

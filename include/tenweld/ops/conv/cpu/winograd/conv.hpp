@@ -52,7 +52,7 @@ inline bool has_transforms(const stepped_axes& axes) {
 template <class S>
 class candidate {
  public:
-  candidate(const request<S>& given, const choice& own)
+  [[gnu::cold]] candidate(const request<S>& given, const choice& own)
       : given_(given),
         form_(given.problem, given.axes, own.tile, own.skips_crop),
         layer_{given.axes, form_, has_channels_innermost(given.x.strides),
@@ -91,7 +91,7 @@ class candidate {
                         : schedule<S>::best(layer_, threads, budget_);
   }
 
-  [[nodiscard]] std::string describe() const {
+  [[nodiscard, gnu::cold]] std::string describe() const {
     const schedule<S> plan = schedule_for(1);
     return "winograd tile=" + std::to_string(form_.tile) +
            " tiles_per_task=" + std::to_string(product(plan.largest.tiles)) +

@@ -42,7 +42,7 @@ struct form {
   std::int64_t products = 1;
   std::int64_t points = 1;
 
-  form(const conv_problem& problem, const stepped_axes& steps, int most_tile, bool skips_crop)
+  [[gnu::cold]] form(const conv_problem& problem, const stepped_axes& steps, int most_tile, bool skips_crop)
       : tile(most_tile),
         groups(problem.groups),
         in_channels(problem.in_channels),
@@ -181,7 +181,7 @@ class weight_transformer {
   }
 
   /// `from` has the taps of `axis` and those inside it. `index` counts the products within `point`.
-  void transform(const strip& work, int axis, const S* from, box point, std::int64_t index) const {
+  [[gnu::noinline]] void transform(const strip& work, int axis, const S* from, box point, std::int64_t index) const {
     const axis_transform& own = form_.axis(axis);
     std::int64_t length = work.columns;
     for (int i = 0; i < axis; ++i) length *= taps_[i].count;

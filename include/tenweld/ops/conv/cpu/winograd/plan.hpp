@@ -87,7 +87,7 @@ struct schedule : layer<S> {
   buffer_list::entry<std::int64_t> direct_offsets{};
   buffer_list::entry<place> direct_places{};
 
-  schedule(const layer<S>& given, const counts& steps, std::int64_t blocks)
+  [[gnu::noinline]] schedule(const layer<S>& given, const counts& steps, std::int64_t blocks)
       : layer<S>(given), length(steps), blocks_per_task(blocks), largest(given, existing(given, steps)) {
     const std::int64_t slice = weights.slice_channels;
     const std::int64_t outputs = product(largest.outputs);
@@ -206,7 +206,7 @@ struct schedule : layer<S> {
       return steps;
     }
 
-    void try_axis(int i, std::int64_t tiles) {
+    [[gnu::noinline]] void try_axis(int i, std::int64_t tiles) {
       if (i == position_axes) return try_blocks();
       const axis_transform& own = given.weights.axis(i);
       const std::int64_t runs = divide_up(given.all_steps(i), own.tile * own.gap);

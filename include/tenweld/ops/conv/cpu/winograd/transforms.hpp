@@ -57,7 +57,7 @@ class axis_transform {
 
   /// Every phase has taps. Cropping splits the first step; `skips_crop` delays the phases that it hits by a step, which
   /// saves a tile at times, but leaves the phases fewer inputs in common.
-  axis_transform(const stepped_axis& axis, int most_tile, bool skips_crop)
+  [[gnu::cold]] axis_transform(const stepped_axis& axis, int most_tile, bool skips_crop)
       : tile(tile_for(axis, most_tile)),
         gap(tile == 1 ? 1 : gap_of(axis)),
         lead(skips_crop ? 0 : axis.crop % axis.out_stride) {
@@ -114,7 +114,7 @@ class axis_transform {
                                                        : static_cast<int>(lesser<std::int64_t>(room + room % 2, most));
   }
 
-  void add_point(const stepped_axis& axis, phase& own, int point) {
+  [[gnu::cold]] void add_point(const stepped_axis& axis, phase& own, int point) {
     is_plain_ = axis.kernel * axis.in_stride == 1;
     const std::int64_t first_product = std::ssize(products);
     const std::int64_t period = period_of(axis);
@@ -139,7 +139,7 @@ class axis_transform {
   }
 
   /// Toom and Cook's: the inputs' factors are those of the polynomial whose roots are the other finite points.
-  void add_product(const stepped_axis& axis, const tap_run& piece, std::int64_t delay, int point) {
+  [[gnu::cold]] void add_product(const stepped_axis& axis, const tap_run& piece, std::int64_t delay, int point) {
     const bool is_finite = point != at_infinity;
     double polynomial[most_terms + 1] = {1};
     double at_point = 1;

@@ -135,7 +135,7 @@ class worker {
   }
 
   /// Appends to the transformed inputs.
-  void transform_inputs(int outermost, const S* from) {
+  [[gnu::noinline]] void transform_inputs(int outermost, const S* from) {
     const int axis = skip_plain(outermost);
     const bool is_last = skip_plain(axis - 1) < 0;
     for (const combination& terms : form_.axis(axis).inputs) {
@@ -147,7 +147,7 @@ class worker {
   }
 
   /// For one point of each axis outside `axis`. Says whether all that it wrote is finite.
-  bool sum_outputs(int axis, box point, S* to) {
+  [[gnu::noinline]] bool sum_outputs(int axis, box point, S* to) {
     for (; axis >= 0 && form_.axis(axis).is_plain(); --axis) point[axis] = {0, 1};
     if (axis < 0) {
       multiply(point, to);
@@ -197,7 +197,7 @@ class worker {
 
   /// The transforms turn an infinity into NaN, and a large number into an infinity. Sums such results directly, and
   /// leaves the others, whose bits must not depend on their neighbours.
-  [[gnu::noinline]] void mend(const sums_view<S>& sums, interval channels) {
+  [[gnu::noinline, gnu::cold]] void mend(const sums_view<S>& sums, interval channels) {
     const S* const direct = plan_.direct_sums.in(scratch_);
     const counts phases{{plan_.axes[0].out_stride, plan_.axes[1].out_stride, plan_.axes[2].out_stride, 1}};
     for (std::int64_t first = 0; first < channels.size(); first += form<S>::line) {
@@ -221,7 +221,7 @@ class worker {
   }
 
   /// One phase of up to a cache line of channels, in the order of the direct kernels.
-  void sum_directly(const counts& phase, interval channels) {
+  [[gnu::cold]] void sum_directly(const counts& phase, interval channels) {
     per_position_axis<tap_run> taps{};
     for (int i = 0; i < position_axes; ++i) taps[i] = nth(form_.axis(i).phases, phase[i]).taps;
     place* const places = plan_.direct_places.in(scratch_);
