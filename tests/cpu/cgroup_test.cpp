@@ -8,6 +8,9 @@
 
 #include "io/npy_files.hpp"
 #include "support/catch.hpp"
+#include "support/posix.hpp"
+
+#if TENWELD_TEST_POSIX
 
 namespace {
 
@@ -54,3 +57,5 @@ TEST_CASE("files that are missing or make no sense set no quota", "[threads]") {
   CHECK(cpus_with("nonsense\n0:", {{"cpu.max", "100 0"}}) == 64);
   CHECK(cpus_with("0::/" + std::string(5000, 'a'), {{"cpu.max", ""}}) == 64);
 }
+
+#endif

@@ -49,6 +49,13 @@
 // Arithmetic that is written once, for a SIMD pack on the CPU and a single lane on the GPU.
 #define TENWELD_GENERIC TENWELD_HOST_DEVICE TENWELD_INLINE
 
+// For a TENWELD_DEVICE function whose result is `auto`. nvcc 12 shows it to the host compiler as returning void.
+#if defined(__NVCC__) && __CUDACC_VER_MAJOR__ < 13
+#define TENWELD_NODISCARD
+#else
+#define TENWELD_NODISCARD [[nodiscard]]
+#endif
+
 // Each shared library has its own copy of what is TENWELD_HIDDEN. A DLL has its own of everything.
 #if defined(_WIN32)
 #define TENWELD_HIDDEN

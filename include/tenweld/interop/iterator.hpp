@@ -85,12 +85,12 @@ class element_range {
 
  private:
   impl::reader_for<X> make_reader() {
-    using term = decltype(impl::term_of(source_));
-    detail::operand table[term::inputs::size];
+    constexpr int inputs = decltype(impl::recipes_in<X>())::size;  // nvcc 12.4 mistranslates the term's own count
+    detail::operand table[inputs];
     detail::operand* next = table;
     impl::append_operands("elements", source_, next);
     unfinished_.compute("elements", source_.device(), table);
-    detail::loop nest(source_.shape(), table, term::inputs::size, 0);
+    detail::loop nest(source_.shape(), table, inputs, 0);
     detail::merge_axes(nest);
 #if TENWELD_HAS_CUDA
     detail::footprint<device_t<X>>("elements", source_.device()).reads_inputs(nest);  // so that a graph keeps them
@@ -98,7 +98,7 @@ class element_range {
     if constexpr (stored<X>) {
       return impl::reader_for<X>(nest);
     } else {
-      term bound = source_.term();
+      auto bound = source_.term();
       detail::bind_to_stream("elements", source_.device(), bound);
       return {bound, nest};
     }

@@ -84,7 +84,7 @@ struct program_on_vecs {
     int i;
 
     template <int Slot, class T>
-    [[nodiscard]] TENWELD_DEVICE auto read() const {
+    TENWELD_NODISCARD TENWELD_DEVICE auto read() const {
       const auto bits = item_at<Slot>(vecs).get(i);
       return from_bits<std::conditional_t<sizeof(bits) == sizeof(T), T, compute_t<T>>>(bits);
     }
@@ -166,7 +166,7 @@ struct evaluator<Program, type_list<Outputs...>, type_list<Inputs...>, indices<O
   }
 
   /// The first output at step `i` of a vec, not yet rounded for storing.
-  [[nodiscard]] TENWELD_DEVICE auto value_at(const input_vecs& vecs, int i) const {
+  TENWELD_NODISCARD TENWELD_DEVICE auto value_at(const input_vecs& vecs, int i) const {
     return item_at<0>(program.terms)
         .template evaluate<0>(typename on_vecs::template step_of<input_vecs>{vecs, i})
         .value;

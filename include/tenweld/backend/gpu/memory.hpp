@@ -18,17 +18,13 @@
 
 namespace tenweld::inline v1::detail::inline TENWELD_CONFIG_STREAM {
 
-inline storage_ptr<gpu> allocate(const gpu& device, std::size_t bytes);
-
 /// Destructors stay quiet: they may run after a fatal error, or after the runtime has unloaded.
 class device_storage : public storage<gpu> {
  public:
   [[nodiscard]] void* data() const noexcept final { return data_; }
   [[nodiscard]] std::size_t bytes() const noexcept final { return bytes_; }
 
-  [[nodiscard]] storage_ptr<gpu> allocate_another(const gpu& device, std::size_t bytes) const final {
-    return allocate(device, bytes);
-  }
+  [[nodiscard]] storage_ptr<gpu> allocate_another(const gpu& device, std::size_t bytes) const final;
 
   void copy_from(const gpu& device, const void* source, std::size_t bytes) final {
     queue_copy("copy", device, data_, device.ordinal, source, bytes);
@@ -127,17 +123,21 @@ class allocator_storage final : public device_storage {
   std::vector<cudaStream_t> guests_;
 };
 
-/// Memory that keeps what is written to it between the replays of a graph that it is made in.
-[[gnu::noinline]] inline storage_ptr<gpu> allocate_exclusive(const gpu& device, std::size_t bytes) {
-  if (bytes == 0 || device.allocator != nullptr) return allocate(device, bytes);
-  return new_shared<pooled_storage>(device, bytes, true);
-}
-
 /// Null for no bytes. Throws out_of_memory or device_error.
 [[gnu::noinline]] inline storage_ptr<gpu> allocate(const gpu& device, std::size_t bytes) {
   if (bytes == 0) return nullptr;
   if (device.allocator != nullptr) return new_shared<allocator_storage>(device, bytes);
   return new_shared<pooled_storage>(device, bytes, false);
+}
+
+inline storage_ptr<gpu> device_storage::allocate_another(const gpu& device, std::size_t bytes) const {
+  return allocate(device, bytes);
+}
+
+/// Memory that keeps what is written to it between the replays of a graph that it is made in.
+[[gnu::noinline]] inline storage_ptr<gpu> allocate_exclusive(const gpu& device, std::size_t bytes) {
+  if (bytes == 0 || device.allocator != nullptr) return allocate(device, bytes);
+  return new_shared<pooled_storage>(device, bytes, true);
 }
 
 inline void release_cached_memory(const gpu& device) {

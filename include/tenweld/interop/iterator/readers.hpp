@@ -90,7 +90,7 @@ struct elements_at {
   std::byte* const* addresses;
 
   template <int Slot, class T>
-  [[nodiscard]] TENWELD_DEVICE auto read() const {
+  TENWELD_NODISCARD TENWELD_DEVICE auto read() const {
     if constexpr (std::same_as<T, address_input>) {
       return from_bits<T>(reinterpret_cast<std::uintptr_t>(addresses[Slot]));
     } else {

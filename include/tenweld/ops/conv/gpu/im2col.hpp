@@ -18,7 +18,7 @@ struct alignas(16) im2col_row {
 
   /// The element's bits, or 0.
   template <class T>
-  [[nodiscard]] TENWELD_DEVICE auto load(const im2col_element& element) const {
+  TENWELD_NODISCARD TENWELD_DEVICE auto load(const im2col_element& element) const {
     return ld_global_unless<sizeof(T)>(first, element.offset, element.places & outside);
   }
 };

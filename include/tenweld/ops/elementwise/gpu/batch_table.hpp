@@ -109,7 +109,7 @@ struct row_step {
   }
 
   template <int Slot, class T>
-  [[nodiscard]] TENWELD_DEVICE auto read() const {
+  TENWELD_NODISCARD TENWELD_DEVICE auto read() const {
     return from_bits<T>(fetch<T>(address(Slot)));
   }
 };

@@ -87,7 +87,7 @@ struct pool_layer {
   int team_shift;  ///< log2 of the threads that share a window, which are one or a warp
 
   template <class Group, class Index>
-  [[nodiscard]] TENWELD_DEVICE auto compute(const Group& channels, const spatial_position<Index>& at) const {
+  TENWELD_NODISCARD TENWELD_DEVICE auto compute(const Group& channels, const spatial_position<Index>& at) const {
     const window<Index> d = plan.axes[0].window_at(at.depth);
     const window<Index> h = plan.axes[1].window_at(at.height);
     const window<Index> w = plan.axes[2].window_at(at.width);
@@ -129,7 +129,7 @@ struct linear_layer {
   static constexpr int team_shift = 0;
 
   template <class Group, class Index>
-  [[nodiscard]] TENWELD_DEVICE auto compute(const Group& channels, const spatial_position<Index>& at) const {
+  TENWELD_NODISCARD TENWELD_DEVICE auto compute(const Group& channels, const spatial_position<Index>& at) const {
     const auto d = plan.axes[0].neighbours_of(at.depth);
     const auto h = plan.axes[1].neighbours_of(at.height);
     const auto w = plan.axes[2].neighbours_of(at.width);
@@ -141,8 +141,8 @@ struct linear_layer {
 
  private:
   template <class Index, class ValuesAt>
-  [[nodiscard]] TENWELD_DEVICE auto along(int axis, const neighbours<Real, Index>& tap,
-                                          const ValuesAt& values_at) const {
+  TENWELD_NODISCARD TENWELD_DEVICE auto along(int axis, const neighbours<Real, Index>& tap,
+                                              const ValuesAt& values_at) const {
     auto low = values_at(tap.low);
     if (!plan.axes[axis].changes()) return low;
     const auto high = values_at(tap.high);

@@ -119,7 +119,7 @@ class fused_thread {
     [[nodiscard]] TENWELD_DEVICE step_of at(int step) const { return {totals, vecs, step}; }
 
     template <int Slot, class T>
-    [[nodiscard]] TENWELD_DEVICE auto read() const {
+    TENWELD_NODISCARD TENWELD_DEVICE auto read() const {
       if constexpr (Stage::template reads_total<Slot>) {
         return lane<T>(item_at<Stage::template source<Slot>>(totals).of[i % lines]);
       } else {
@@ -152,8 +152,8 @@ class fused_thread {
 
   /// The vec at `next`, which it advances. All that a reduction reads is plain.
   template <class Stage, bool Regular, int Slot, class T>
-  [[nodiscard]] TENWELD_DEVICE auto fetch([[maybe_unused]] std::byte*& next,
-                                          [[maybe_unused]] std::int32_t index) const {
+  TENWELD_NODISCARD TENWELD_DEVICE auto fetch([[maybe_unused]] std::byte*& next,
+                                              [[maybe_unused]] std::int32_t index) const {
     if constexpr (Stage::template reads_total<Slot>) {
       return type_list<>{};
     } else {
@@ -192,7 +192,7 @@ class fused_thread {
 
   /// Only for a thread that has a vec, so that a caller's functor sees no stray value.
   template <class Stage>
-  [[nodiscard]] TENWELD_DEVICE auto code_for_line() const {
+  TENWELD_NODISCARD TENWELD_DEVICE auto code_for_line() const {
     const type_list<> no_vecs;
     return hoist<Stage::total_slots, lines>(item_at<Stage::index>(job_.codes),
                                             step_of<Stage, type_list<>>{totals_, no_vecs, 0},
@@ -228,7 +228,7 @@ class fused_thread {
 
   /// Gives each line the total of the `fold` neighbours that are parts of one with it.
   template <class Reducer, class T>
-  [[nodiscard]] TENWELD_DEVICE auto join_parts(const line_totals<T, lines>& parts) const {
+  TENWELD_NODISCARD TENWELD_DEVICE auto join_parts(const line_totals<T, lines>& parts) const {
     const team_layout& team = job_.shape.team;
     const std::uint32_t column = threadIdx.x & (team.width - 1);
     line_totals<T, lines> joined;

@@ -23,7 +23,7 @@ struct hoisted {
   lane<compute_t<value_type>> of[Lines];
 
   template <int Slot, class Source>
-  [[nodiscard]] TENWELD_DEVICE auto evaluate(const Source& source) const {
+  TENWELD_NODISCARD TENWELD_DEVICE auto evaluate(const Source& source) const {
     return of[source.i % Lines];
   }
 };
