@@ -15,6 +15,8 @@
 #define far
 #define small char
 #define interface struct
+#if !defined(__CUDACC__)  // CUB does not survive these.
 #define min(a, b) (((a) < (b)) ? (a) : (b))
 #define max(a, b) (((a) > (b)) ? (a) : (b))
+#endif
 // NOLINTEND
