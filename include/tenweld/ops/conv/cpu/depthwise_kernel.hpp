@@ -1,5 +1,6 @@
-// The microkernel of a depthwise layer whose lanes run along the channels. It has so few products for each load that it
-// goes through memory in order, all channels of a few places at a time, and loads an input once for several taps.
+// The microkernel of a depthwise layer that reads every input of a row, with lanes along the channels. It has so few
+// products for each load that it goes through memory in order, all channels of a few places at a time, and loads an
+// input once for several taps.
 #pragma once
 
 #include <cstdint>

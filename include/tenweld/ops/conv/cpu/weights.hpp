@@ -47,6 +47,7 @@ struct weight_layout {
   std::int64_t out_channels;
   std::int64_t block_channels;
   bool joins_innermost_phases;
+  bool slides;  ///< depthwise, and neighbouring taps read what neighbouring steps do
   std::vector<pass> passes;
 
   /// With `group_bytes` above 0 the lanes run along the groups, and a block has so many bytes of them.
@@ -58,7 +59,8 @@ struct weight_layout {
         out_channels(group_bytes != 0 ? problem.groups : problem.out_channels),
         block_channels(lesser(out_channels, (group_bytes != 0 ? group_bytes : cpu_tuning::channel_block_bytes) /
                                                 std::int64_t{sizeof(S)})),
-        joins_innermost_phases(form == lanes_along::patch || (group_bytes == 0 && is_narrow(out_channels))) {
+        joins_innermost_phases(form == lanes_along::patch || (group_bytes == 0 && is_narrow(out_channels))),
+        slides(group_bytes != 0 && axes[0].in_stride == 1 && axes[0].dilation == 1) {
     pass first{};
     add_passes(axes, first, position_axes - 1);
   }
@@ -73,7 +75,7 @@ struct weight_layout {
 
   /// Of each panel but the last.
   [[nodiscard]] std::int64_t panel_width(std::int64_t columns) const {
-    return form == lanes_along::both ? multiply.padded(1) : multiply.panel_width(columns);
+    return slides ? multiply.padded(1) : multiply.panel_width(columns);
   }
 
   [[nodiscard]] std::int64_t blocks() const { return divide_up(out_channels, block_channels); }

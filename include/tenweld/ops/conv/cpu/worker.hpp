@@ -104,9 +104,8 @@ class worker {
       const std::int64_t columns = product(p.phases) * channels;
       const std::int64_t width = weights_.panel_width(columns);
       turns += divide_up(columns, width) *
-               (weights_.form == lanes_along::both
-                    ? divide_up(places, depthwise_kernel<S>::long_block) * product(p.taps) / sliding_taps(p)
-                    : weights_.multiply.turns(width, places, rows_in_slice(p)));
+               (weights_.slides ? divide_up(places, depthwise_kernel<S>::long_block) * product(p.taps) / p.taps[0]
+                                : weights_.multiply.turns(width, places, rows_in_slice(p)));
     }
     return turns;
   }
@@ -181,22 +180,20 @@ class worker {
       const std::int64_t depth = weights_.depth_of(p);
       const std::int64_t columns = p.phases[0] * channels;
       if (const box steps = steps_of(p); product(extents_of(steps)) != 0) {
-        if (weights_.form == lanes_along::both) {
+        if (weights_.slides) {
           run_depthwise(p, steps, offsets, panels, columns, sums);
         } else {
           const std::int64_t count = list_positions(p, steps, steps[0].size(), sums);
           multiply({.patch = input_.first, .place_count = count, .offsets = offsets, .panel = panels}, p, columns,
-                   [&](microkernel_work<S>& work, std::int64_t first) { work.sums = sums.data + first; });
+                   [&](microkernel_work<S>& work, std::int64_t first) {
+                     work.sums = sums.data + first;
+                     if (weights_.form == lanes_along::both) work.patch = input_.first + first;
+                   });
         }
       }
       offsets += depth;
       panels += depth * weights_.multiply.padded(columns);
     }
-  }
-
-  /// How many taps in a row read what neighbouring steps do.
-  [[nodiscard]] std::int64_t sliding_taps(const pass& p) const {
-    return axes_[0].in_stride == 1 && axes_[0].dilation == 1 ? p.taps[0] : 1;
   }
 
   void run_depthwise(const pass& p, const box& steps, const std::int64_t* offsets, const S* panels,
@@ -210,7 +207,7 @@ class worker {
                                  .advance = advance,
                                  .offsets = offsets,
                                  .taps = product(p.taps),
-                                 .run = sliding_taps(p),
+                                 .run = p.taps[0],
                                  .runs_backward = axes_[0].transposed,
                                  .weights = panels,
                                  .channels = weights_.multiply.padded(channels),
