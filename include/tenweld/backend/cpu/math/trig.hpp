@@ -9,6 +9,7 @@
 #include "tenweld/backend/cpu/math/slow_path.hpp"
 #include "tenweld/backend/cpu/math/wide.hpp"
 #include "tenweld/backend/cpu/simd/pack.hpp"
+#include "tenweld/base/os/huge_angles.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simd {
 
@@ -54,14 +55,14 @@ template <std::floating_point T, class L>
 TENWELD_INLINE pack<T, L> sin(const pack<T, L>& x) {
   const auto n = round_product(abs(x), constants<T>::two_over_pi);
   const auto fast = sin_in_quadrant(n, reduce_by_half_pi(abs(x), n)) ^ (x & T{-0.0});
-  return with_slow_path(fast, is_huge_angle(x), [](double angle) { return __builtin_sin(angle); }, x);
+  return with_slow_path(fast, is_huge_angle(x), &os::huge_sin, x);
 }
 
 template <std::floating_point T, class L>
 TENWELD_INLINE pack<T, L> cos(const pack<T, L>& x) {
   const auto n = round_product(x, constants<T>::two_over_pi);
   const auto fast = sin_in_quadrant(opaque(n + T{1}), reduce_by_half_pi(x, n));
-  return with_slow_path(fast, is_huge_angle(x), [](double angle) { return __builtin_cos(angle); }, x);
+  return with_slow_path(fast, is_huge_angle(x), &os::huge_cos, x);
 }
 
 /// Built on r cot(r), whose series converges much faster than the tangent's.
@@ -74,7 +75,7 @@ TENWELD_INLINE pack<T, L> tan(const pack<T, L>& x) {
   const P r_cot = fma(polynomial(square, coefficients<T>::cot), square, P(T{1}));
   const auto odd = is_odd(n);
   const P fast = (select(odd, -r_cot, r) / select(odd, r, r_cot)) ^ (x & T{-0.0});
-  return with_slow_path(fast, is_huge_angle(x), [](double angle) { return __builtin_tan(angle); }, x);
+  return with_slow_path(fast, is_huge_angle(x), &os::huge_tan, x);
 }
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simd
