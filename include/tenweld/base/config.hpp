@@ -30,9 +30,9 @@
 #endif
 
 // Unoptimised SIMD code is many times slower than a plain loop, so g++ optimises what is TENWELD_OPTIMISED even at -O0.
-// That costs compile time, which is spared where speed is beside the point.
+// That costs compile time, which is spared where speed is beside the point. MinGW's g++ crashes without it.
 #if defined(__OPTIMIZE__) || defined(__clang__) || defined(__CUDA_ARCH__) || defined(__SANITIZE_ADDRESS__) || \
-    defined(TENWELD_UNOPTIMISED_KERNELS)
+    (defined(TENWELD_UNOPTIMISED_KERNELS) && !defined(__MINGW32__))
 #define TENWELD_OPTIMISED
 #else
 #define TENWELD_OPTIMISED __attribute__((optimize("O1", "inline")))
