@@ -91,6 +91,15 @@ TEST_CASE("a view that cannot exist names both sides", "[views]") {
   CHECK_FAILS(tw::shape_error, "too large", long_row * tw::expand_dims(long_row, 1));
 }
 
+TEST_CASE("a slice of one row of an expression broadcasts", "[views]") {
+  const auto x = tw::reshape(tw::arange<float>(6, test::device{}), {3, 2});
+  auto y = tw::zeros<float>({3, 2}, test::device{});
+  tw::assign(y, tw::slice(x * 10, tw::range{0, 1}));
+  CHECK_ELEMENTS(y, {0, 10, 0, 10, 0, 10});
+  tw::assign(y, tw::slice(x * 10, tw::range{2, 3}, tw::range{1, 2}));
+  CHECK_ELEMENTS(y, {50, 50, 50, 50, 50, 50});
+}
+
 TEMPLATE_TEST_CASE("braced lists may depend on a template's parameters", "[views]", std::int16_t) {
   constexpr std::int64_t two = sizeof(TestType);
   const auto x = tw::ones<float>({two, 3}, test::device{});

@@ -146,7 +146,8 @@ template <class Device, class Erased, class Destination, class Source>
   } else if constexpr (lazy<Source>) {
     for (const auto& leaf : source.unwatched_leaves()) {
       leaf.note_read();
-      if (!line.add_input(leaf.data, leaf.element_size, leaf.strides)) return false;
+      const auto strides = broadcast_strides<Source::rank>(source.shape(), leaf.strides);
+      if (!line.add_input(leaf.data, leaf.element_size, strides)) return false;
     }
   }
   run_line(op, device, planes, line.size(), line.reads_output(), code);
