@@ -42,6 +42,7 @@ void check_math() {
   const auto signal = tw::reshape(x, {1, 1, 6});
   expect(tw::to_vector(tw::conv(signal, tw::ones<float>({1, 1, 3}, device))) == floats{6, 9, 12, 15}, "conv");
   expect(tw::to_vector(tw::max_pool(signal, {.size = 2})) == floats{2, 4, 6}, "max_pool");
+  expect(std::abs(tw::to_vector(tw::uniform<float>({4}, 42, device))[1] - 0.468587F) < 1e-6F, "uniform");
   expect(tw::to_vector(tw::map_fn([](auto row) { return tw::flip(row, 0); }, x)) == floats{3, 2, 1, 6, 5, 4}, "map_fn");
 }
 

@@ -151,7 +151,8 @@ struct drawn {
   static constexpr int widest = 8;
   static constexpr int cost = 200;
 
-  static constexpr std::int64_t first_position = std::int64_t{1} << 62;  ///< where no memory is
+  /// Where no memory is, if a pointer can say so.
+  static constexpr std::int64_t first_position = sizeof(void*) == 8 ? std::int64_t{1} << 62 : 0;
   static constexpr int block_size = 16 / sizeof(compute_t<T>);
 
   std::uint64_t seed;
