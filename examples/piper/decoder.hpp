@@ -48,7 +48,9 @@ struct generator {
       : conv_pre(own / "conv_pre"),
         conv_post(own / "conv_post"),
         ups(own.template list<conv_transpose1d<Device, T>>("ups")),
-        resblocks(own.template list<res_block<Device, T>>("resblocks")) {}
+        resblocks(own.template list<res_block<Device, T>>("resblocks")) {
+    if (resblocks.size() < 2 * ups.size()) throw std::runtime_error("a stage of the voice has fewer than two blocks");
+  }
 
   signal<Device, T> operator()(const signal<Device, T>& z) const {
     signal<Device, T> x = conv_pre(z);
