@@ -187,3 +187,14 @@ TEST_CASE("Winograd's exact tiles keep the promises of exact", "[winograd]") {
     }
   }
 }
+
+TEST_CASE("an input under a masked tap leaves no trace in an exact result", "[winograd]") {
+  const auto x = tw::generate<float>({1, 64, 28, 28}, [](auto, auto c, auto i, auto j) {
+    return static_cast<float>((c * 31 + i * 7 + j) % 101) / 101;
+  });
+  const auto identity = tw::generate<float>(
+      {64, 64, 3, 3}, [](auto out, auto in, auto i, auto j) { return out == in && i == 1 && j == 1 ? 1.0F : 0.0F; });
+  const tw::conv_options<2> options{.padding = 1};
+  CHECK(test::difference(tw::to_vector(tw::conv(x, tw::pack_weights(identity, options), options)), tw::to_vector(x)) ==
+        test::same);
+}

@@ -65,8 +65,8 @@ class candidate {
       if (block_bytes > budget_ / 2) return;
       blocks_together_ = evened(form_.blocks(), budget_ / 2 / block_bytes);
       budget_ -= blocks_together_ * block_bytes;
-      if (weight_transformer<S>(form_, given.axes, given.w).scratch_bytes() > budget_) return;
     }
+    if (weight_transformer<S>(form_, given.axes, given.w).scratch_bytes() > budget_) return;
     alone_.emplace(schedule<S>::best(layer_, 1, budget_));
     if (alone_->threads_within(budget_, 1) == 0) alone_.reset();
   }
@@ -163,6 +163,39 @@ double direct_cycles(const request<S>& given) {
          (given.forms != nullptr ? 0 : weights * rates::packed_register / lanes);
 }
 
+/// Whether some weight of a tap is of an ordinary size. It mostly reads only the first few.
+template <class S>
+bool has_weight(const request<S>& given, const per_position_axis<tap_run>& tap) {
+  const conv_problem& problem = given.problem;
+  for (std::int64_t row = 0; row < problem.groups * problem.in_channels; ++row) {
+    for (std::int64_t first = 0; first < problem.out_channels; first += form<S>::line) {
+      S some[form<S>::line];
+      const std::int64_t in = row % problem.in_channels;
+      given.w.copy_to(some, form<S>::line, row / problem.in_channels, interval{in, in + 1},
+                      interval{first, lesser(first + form<S>::line, problem.out_channels)}, tap);
+      for (const S weight : some) {
+        if (magnitude(weight) >= static_cast<S>(0x1p-100)) return true;
+      }
+    }
+  }
+  return false;
+}
+
+/// A tile adds inputs before it multiplies, so one that a mask or the padding should leave out would cancel only up to
+/// rounding. Halving would also cost subnormal weights their last bit.
+template <class S>
+[[gnu::cold]] bool tiles_are_exact(const request<S>& given) {
+  const auto& [wide, high, deep] = given.problem.axes;
+  bool suits = true;
+  for (const conv_axis& axis : given.problem.axes) suits = suits && (axis.kernel == 1 || axis.in >= 4);
+  for_each_index(counts{{wide.kernel, high.kernel, deep.kernel, 1}}, [&](const counts& at) {
+    per_position_axis<tap_run> tap{};
+    for (int i = 0; i < spatial_axes; ++i) tap[i] = {at[i], 1, 1};
+    suits = suits && has_weight(given, tap);
+  });
+  return suits;
+}
+
 /// Null for direct sums.
 template <class S>
 using plan = std::unique_ptr<const candidate<S>>;
@@ -199,6 +232,7 @@ plan<S> plan_for(const request<S>& given, const cpu& device) {
       least = best->cycles();
     }
   }
+  if (best && !problem.fast && !tiles_are_exact(given)) return nullptr;
   return best;
 }
 
