@@ -69,6 +69,12 @@ void initialize_from(const char* op, Destination&& destination, const Source& so
   }
 }
 
+// nvcc spells a specialization as it first met it, and the host compiler may reject `std::vector<value_t<...>>`.
+using plainly_spelled = type_list<std::vector<bool>, std::vector<std::int8_t>, std::vector<std::uint8_t>,
+                                  std::vector<std::int16_t>, std::vector<std::uint16_t>, std::vector<std::int32_t>,
+                                  std::vector<std::uint32_t>, std::vector<std::int64_t>, std::vector<std::uint64_t>,
+                                  std::vector<float16>, std::vector<bfloat16>, std::vector<float>, std::vector<double>>;
+
 }  // namespace impl
 
 /// A new tensor of the elements on `device`.
