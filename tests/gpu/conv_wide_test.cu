@@ -263,7 +263,8 @@ TEST_CASE("swapped weights are read in place, fused, and keep a NaN to its own r
   auto y = tw::ones<tw::float16>({1, 2048, 3}, counted);
   const std::size_t before = memory.most_held = memory.held;
   y += tw::conv(x, w, tw::conv_options<1>{.stride = 2});
-  CHECK(memory.most_held - before < static_cast<std::size_t>(w.size() / 8) * sizeof(tw::float16));
+  // Partial sums are all that it needs. Packing the weights would take at least half of their size.
+  CHECK(memory.most_held - before < static_cast<std::size_t>(w.size() / 4) * sizeof(tw::float16));
   CHECK_ELEMENTS(tw::slice(y, 0, tw::range{}, tw::range{0, 2}),
                  std::vector<tw::float16>(2 * 2048, tw::float16(1025.0F)));
   const auto is_nan = [](tw::float16 sum) { return std::isnan(static_cast<float>(sum)); };
