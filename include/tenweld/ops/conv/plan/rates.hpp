@@ -47,9 +47,9 @@ inline constexpr double thin_half_step = 0.7;
 inline constexpr double thin_weights = 0.13;
 inline constexpr double thin_item = 4.7;
 inline constexpr double thin_results = 220;
-inline constexpr double thin_step_wait[] = {150, 170, 680};
-inline constexpr double thin_uncached_wait = 39;
-inline constexpr double thin_stage_wait = 740;
+inline constexpr double thin_step_wait[] = {150, 170, 910};
+inline constexpr double thin_uncached_wait = 70;
+inline constexpr double thin_stage_wait = 1500;
 inline constexpr double thin_item_wait = 12;
 inline constexpr double thin_wait = 2600;
 
