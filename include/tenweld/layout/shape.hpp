@@ -5,6 +5,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "tenweld/base/elements.hpp"
 
@@ -52,23 +53,27 @@ constexpr std::array<std::int64_t, Size> to_array(const list_entry (&list)[Size]
   return values;
 }
 
-/// A parameter that takes exactly Size integers, in braces or as an array of any integer type.
 template <std::size_t Size>
-struct exact_list {
+struct integer_list {
   std::array<std::int64_t, Size> values;
 
-  constexpr exact_list(const std::array<std::int64_t, Size>& array) : values(array) {}
+  constexpr integer_list(const std::array<std::int64_t, Size>& array) : values(array) {}
   template <integer Integer>
-  constexpr exact_list(const std::array<Integer, Size>& array) : values{} {
+  constexpr integer_list(const std::array<Integer, Size>& array) : values{} {
     for (std::size_t i = 0; i != Size; ++i) values[i] = list_entry(array[i]).value;
   }
   template <integer... Integers>
-  constexpr exact_list(Integers... numbers) : values{} {
+  constexpr integer_list(Integers... numbers) : values{} {
     constexpr bool one_for_each_axis = sizeof...(Integers) == Size;
     static_assert(one_for_each_axis, "tenweld: this list needs exactly one entry for each axis.");
     if constexpr (one_for_each_axis) values = {list_entry(numbers).value...};
   }
 };
+
+/// A parameter that takes exactly Size integers, in braces or as an array of any integer type. It deduces nothing,
+/// which clang 22 would try to even where Size is `rank_of<X>`.
+template <std::size_t Size>
+using exact_list = std::type_identity_t<integer_list<Size>>;
 
 template <class T>
 TENWELD_HOST_DEVICE constexpr T lesser(T a, T b) {

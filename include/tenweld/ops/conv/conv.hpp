@@ -242,13 +242,13 @@ template <class T, int Dims, device_tag Device>
 /// The shape of `conv_transpose`'s result, with the same checks. Touches no device.
 template <std::size_t Rank>
 [[nodiscard]] std::array<std::int64_t, Rank> conv_transpose_shape(
-    const std::array<std::int64_t, Rank>& x_shape, const std::type_identity_t<detail::exact_list<Rank>>& w_shape,
+    const std::array<std::int64_t, Rank>& x_shape, const detail::exact_list<Rank>& w_shape,
     const detail::options_for<static_cast<int>(Rank)>& options = {}) {
   return detail::checked_output_shape<Rank>("conv_transpose_shape", x_shape, w_shape.values, options, true);
 }
 template <std::size_t Rank>
 [[nodiscard]] std::array<std::int64_t, Rank> conv_transpose_shape(
-    detail::braced_list<Rank> x_shape, const std::type_identity_t<detail::exact_list<Rank>>& w_shape,
+    detail::braced_list<Rank> x_shape, const detail::exact_list<Rank>& w_shape,
     const detail::options_for<static_cast<int>(Rank)>& options = {}) {
   return conv_transpose_shape(detail::to_array(x_shape), w_shape, options);
 }
@@ -256,13 +256,13 @@ template <std::size_t Rank>
 /// The shape of `conv`'s result, with the same checks. Touches no device.
 template <std::size_t Rank>
 [[nodiscard]] std::array<std::int64_t, Rank> conv_shape(
-    const std::array<std::int64_t, Rank>& x_shape, const std::type_identity_t<detail::exact_list<Rank>>& w_shape,
+    const std::array<std::int64_t, Rank>& x_shape, const detail::exact_list<Rank>& w_shape,
     const detail::options_for<static_cast<int>(Rank)>& options = {}) {
   return detail::checked_output_shape<Rank>("conv_shape", x_shape, w_shape.values, options, false);
 }
 template <std::size_t Rank>
 [[nodiscard]] std::array<std::int64_t, Rank> conv_shape(
-    detail::braced_list<Rank> x_shape, const std::type_identity_t<detail::exact_list<Rank>>& w_shape,
+    detail::braced_list<Rank> x_shape, const detail::exact_list<Rank>& w_shape,
     const detail::options_for<static_cast<int>(Rank)>& options = {}) {
   return conv_shape(detail::to_array(x_shape), w_shape, options);
 }

@@ -163,8 +163,7 @@ tensor<T, 1, Device> arange(detail::list_entry count, const Device& device = {})
 /// Throws state_error for a pointer that is misaligned, or null although there are elements.
 template <class T, std::size_t Rank, device_tag Device>
 view<detail::wrapped_t<T>, Rank, Device> wrap(T* pointer, const std::array<std::int64_t, Rank>& shape,
-                                              const std::type_identity_t<detail::exact_list<Rank>>& strides,
-                                              const Device& device) {
+                                              const detail::exact_list<Rank>& strides, const Device& device) {
   detail::check_shape("wrap", shape, sizeof(T));
   detail::check_strides("wrap", shape, strides.values, sizeof(T));
   if ((pointer == nullptr && detail::element_count(shape) != 0) ||
@@ -176,13 +175,11 @@ view<detail::wrapped_t<T>, Rank, Device> wrap(T* pointer, const std::array<std::
 }
 template <class T, std::size_t Rank, device_tag Device>
 view<detail::wrapped_t<T>, Rank, Device> wrap(T* pointer, detail::braced_list<Rank> shape,
-                                              const std::type_identity_t<detail::exact_list<Rank>>& strides,
-                                              const Device& device) {
+                                              const detail::exact_list<Rank>& strides, const Device& device) {
   return wrap(pointer, detail::to_array(shape), strides, device);
 }
 template <class T, device_tag Device>
-view<detail::wrapped_t<T>, 0, Device> wrap(T* pointer, detail::no_axes /*shape*/,
-                                           const std::type_identity_t<detail::exact_list<0>>& strides,
+view<detail::wrapped_t<T>, 0, Device> wrap(T* pointer, detail::no_axes /*shape*/, const detail::exact_list<0>& strides,
                                            const Device& device) {
   return wrap(pointer, shape_t<0>{}, strides, device);
 }
