@@ -11,7 +11,7 @@
 #include "tenweld/nn.hpp"
 
 /// `Call` in compare_layers.py mirrors it. A tensor has rank 5: [N, C, D, H, W] or [N, D, H, W, C].
-struct layer_call {
+struct layer_call {  // NOLINT(misc-use-internal-linkage): exported functions take it
   const char* op;
   void* source;
   void* scores;

@@ -19,7 +19,7 @@ struct recipe_node {
 class evaluation {
  public:
   /// `roots` are the distinct recipes that the op reads.
-  explicit evaluation(const std::vector<const recipe_node*>& roots) : outer_(current) {
+  explicit evaluation(const std::vector<const recipe_node*>& roots) {
     if (outer_ != nullptr) return;
     count_readers(roots);
     current = this;
@@ -75,7 +75,7 @@ class evaluation {
   }
 
   static inline thread_local evaluation* current = nullptr;
-  evaluation* outer_;
+  evaluation* outer_ = current;
   std::vector<entry> entries_;
 };
 

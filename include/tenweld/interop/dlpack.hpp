@@ -238,6 +238,7 @@ template <detail::dlpack::managed_tensor Managed = DLManagedTensor, stored X>
   x.check_has_elements("to_dlpack");
 
   const auto strides = dlpack::exported_strides(x.shape(), x.strides());
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): the device is set below
   auto* const held = new holder{{}, x.shape(), strides, x.owner()};
   Managed& managed = held->managed;
   managed.manager_ctx = held;

@@ -62,7 +62,8 @@ struct uniform_distribution {
   TENWELD_GENERIC static auto pair_of(const Words* words) {
     using Real = compute_t<T>;
     using X = typename Words::template with<Real>;
-    return several<X, 2>{{cut(fraction_of<Real>(words)), cut(fraction_of<Real>(words + sizeof(Real) / 4))}};
+    constexpr int words_each = sizeof(Real) / 4;
+    return several<X, 2>{{cut(fraction_of<Real>(words)), cut(fraction_of<Real>(words + words_each))}};
   }
 
  private:

@@ -69,8 +69,8 @@ auto lazy_mean(const char* op, const X& x, unsigned axes) {
   return typed_as<mean_t<X>>(op, first_moment(op, x, axes));
 }
 
-/// The deviations from the mean, and the variance, both in moment_t. It is the corrected two-pass algorithm: the mean of
-/// the first deviations is what rounding did to the mean.
+/// The deviations from the mean, and the variance, both in moment_t. It is the corrected two-pass algorithm: the mean
+/// of the first deviations is what rounding did to the mean.
 template <tensor_like X>
 auto deviations_and_variance(const char* op, const X& x, unsigned axes) {
   const auto deviations = x - first_moment(op, x, axes);

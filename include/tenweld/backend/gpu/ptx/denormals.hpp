@@ -7,7 +7,7 @@
 #include "tenweld/base/elements.hpp"
 
 #if defined(__CUDA_ARCH__) && !__has_builtin(__nvvm_reflect)  // clang declares it
-extern "C" __device__ int __nvvm_reflect(const char*);  // NOLINT(bugprone-reserved-identifier)
+extern "C" __device__ int __nvvm_reflect(const char*);        // NOLINT(bugprone-reserved-identifier)
 #endif
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {

@@ -46,21 +46,21 @@ __global__ void __launch_bounds__(most_thin_threads, 2)
 
 template <class T, class Epilogue>
 void launch_thin(const char* op, const gpu& device, const kernel_plan& plan, const chunk_source& x,
-                   const activation& on_input, const void* weights, const Epilogue& epilogue) {
+                 const activation& on_input, const void* weights, const Epilogue& epilogue) {
   const conv_problem& problem = plan.piece.problem;
   const std::int64_t tap_bytes = plan.thin.chunks * problem.out_channels * chunk_bytes;
   const std::int64_t first_tap = problem.transposed ? problem.taps() - 1 : 0;
   thin_conv conv{plan.thin,
-                   x,
-                   static_cast<const std::byte*>(weights) + first_tap * tap_bytes,
-                   problem.transposed ? -tap_bytes : tap_bytes,
-                   problem.taps() * tap_bytes,
-                   static_cast<int>(problem.out_channels),
-                   plan.tile.columns,
- plan.channels_inner,
-                   on_input,
-                   {},
-                   {}};
+                 x,
+                 static_cast<const std::byte*>(weights) + first_tap * tap_bytes,
+                 problem.transposed ? -tap_bytes : tap_bytes,
+                 problem.taps() * tap_bytes,
+                 static_cast<int>(problem.out_channels),
+                 plan.tile.columns,
+                 plan.channels_inner,
+                 on_input,
+                 {},
+                 {}};
   const auto taps = static_cast<int>(problem.axes[0].kernel * problem.axes[1].kernel);
   for (int parity = 0; parity < 2; ++parity) {
     int2 last = conv.first_places[parity] = {plan.thin.offset_of(0, parity), plan.thin.offset_of(0, 2 + parity)};
