@@ -61,8 +61,24 @@ TENWELD_INLINE unscaled<pack<float, L>> unscaled_exp(const pack<float, L>& x) {
 
 template <std::floating_point T, class L>
 TENWELD_INLINE pack<T, L> exp(const pack<T, L>& x) {
-  const auto parts = unscaled_exp(limit_for_exp(x));
-  return scale(parts.factor, parts.exponent);
+  using P = pack<T, L>;
+  if constexpr (L::isa::has_scale) {
+    const auto parts = unscaled_exp(limit_for_exp(x));
+    return scale(parts.factor, parts.exponent);
+  } else {
+    // Mostly every result is a normal number, and so needs no limits and one factor. Both ways give the same bits.
+    constexpr T anchor = ieee<T>::rounder + ieee<T>::bias;
+    const bool is_extreme = any_lane(abs(x) > (ieee<T>::bias - 2) / constants<T>::log2_e);
+    P limited = x;
+    if (is_extreme) [[unlikely]]
+      limited = limit_for_exp(x);
+    const P anchored = fma(limited, P(constants<T>::log2_e), P(anchor));
+    const P n = opaque(anchored - anchor);
+    const P factor = exp_reduced(reduce_by_ln2(limited, n));
+    if (is_extreme) [[unlikely]]
+      return scale(factor, n);
+    return factor * as_exponent<T>(bits_of(anchored));
+  }
 }
 
 /// e^-|x|, in fewer instructions than `exp` needs. The activations find it by argument-dependent lookup.

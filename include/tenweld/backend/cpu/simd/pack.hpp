@@ -105,7 +105,10 @@ struct pack {
   TENWELD_INLINE friend pack operator>>(const pack& a, int n) { return pack(reg_type(*a.value >> n)); }
 
   TENWELD_INLINE friend with<bool> operator==(const pack& a, const pack& b) { return compare<relation::equal>(a, b); }
-  TENWELD_INLINE friend with<bool> operator!=(const pack& a, const pack& b) { return !(a == b); }
+  TENWELD_INLINE friend with<bool> operator!=(const pack& a, const pack& b) {
+    if constexpr (TENWELD_FAST_MATH) return !(a == b);
+    return compare<relation::not_equal>(a, b);
+  }
   TENWELD_INLINE friend with<bool> operator<(const pack& a, const pack& b) { return compare<relation::less>(a, b); }
   TENWELD_INLINE friend with<bool> operator>(const pack& a, const pack& b) { return b < a; }
   TENWELD_INLINE friend with<bool> operator>=(const pack& a, const pack& b) { return b <= a; }

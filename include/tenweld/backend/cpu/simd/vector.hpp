@@ -61,7 +61,7 @@ inline constexpr bool resize_by_hand = false;
 inline constexpr bool resize_by_hand = true;
 #endif
 
-enum class relation : std::uint8_t { equal, less, less_equal };
+enum class relation : std::uint8_t { equal, not_equal, less, less_equal };
 enum class side : std::uint8_t { lower, upper };
 enum class rounding : std::uint8_t { nearest, down, up, toward_zero };  // in the order of x86's immediates
 
@@ -79,6 +79,7 @@ enum class rounding : std::uint8_t { nearest, down, up, toward_zero };  // in th
   target static reg<signed_of_size<sizeof(T)>, N> compare(const reg<T, N>& a, const reg<T, N>& b) {  \
     using mask = reg<signed_of_size<sizeof(T)>, N>;                                                  \
     if constexpr (Relation == relation::equal) return mask((typename mask::vector)(*a == *b));       \
+    if constexpr (Relation == relation::not_equal) return mask((typename mask::vector)(*a != *b));   \
     if constexpr (Relation == relation::less) return mask((typename mask::vector)(*a < *b));         \
     if constexpr (Relation == relation::less_equal) return mask((typename mask::vector)(*a <= *b));  \
   }                                                                                                  \

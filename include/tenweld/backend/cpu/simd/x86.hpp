@@ -29,6 +29,13 @@ struct sse2 : portable {
     return bits;
   }
 
+  template <class Mask, int N>
+  TENWELD_INLINE static bool any(const reg<Mask, N>& mask) {
+    unsigned bits = 0;
+    asm("pmovmskb {%1, %0|%0, %1}" : "=r"(bits) : "x"(*mask));
+    return bits != 0;
+  }
+
   template <class T, int N>
   TENWELD_INLINE static reg<T, N> opaque(const reg<T, N>& x) {
     if constexpr (reg<T, N>::bytes == 16) {
