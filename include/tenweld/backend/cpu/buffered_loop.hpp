@@ -131,6 +131,10 @@ class buffered_loop {
         return reinterpret_cast<const T*>(at.plane_of(x, nest_).data);
       }
     }
+    if (kernel_.is_copy && nest_.operands[1].strides[0] != 0) {
+      copy_steps(kernel_.copiers[1], nest_.operands[1], nest_, begin, count, buffer, direction::inward);
+      return buffer;
+    }
     redirected_ = reinterpret_cast<std::byte*>(buffer);
     run_steps(begin, begin + count);
     redirected_ = nullptr;

@@ -97,6 +97,10 @@ class reduction {
                                              : lesser(fold_lanes<Reducer>, cpu_tuning::shortest_packed_fold));
   }
 
+  static void clear(state* states, std::int64_t count) {
+    for_each_lane(count, [states](std::int64_t i) { states[i] = Reducer::identity(); });
+  }
+
   void fold_box(buffered_loop& feed, const box& own, state* states) const {
     if (shape_.across) return fold_box_across(feed, own, states);
     is_turned() ? fold_box_turned(feed, own, states) : fold_box_along(feed, own, states);
@@ -111,7 +115,7 @@ class reduction {
     copier_of<item>({reinterpret_cast<std::byte*>(turned), own.lines * size, size},
                     {reinterpret_cast<std::byte*>(const_cast<item*>(items)), size, shape_.length * size}, shape_.length,
                     own.lines);
-    for (std::int64_t i = 0; i < own.lines; ++i) states[i] = Reducer::identity();
+    clear(states, own.lines);
     simd::dispatch<fold_across<Reducer>>(simd::converting_bytes())(states, turned, shape_.length, own.lines, own.lines,
                                                                    0);
   }
@@ -120,7 +124,7 @@ class reduction {
   void fold_box_along(buffered_loop& feed, const box& own, state* states) const {
     const auto fold = simd::dispatch<fold_along<Reducer>>(simd::converting_bytes());
     alignas(64) item buffer[block];
-    for (std::int64_t i = 0; i < own.lines; ++i) states[i] = Reducer::identity();
+    clear(states, own.lines);
     // What needs no buffer goes in one piece, unless it is read again to find an index.
     const std::int64_t piece = !Reducer::ordered && feed.dense_values<item>() != nullptr ? own.end - own.begin : block;
     const std::int64_t together = shape_.length > block ? 1 : block / shape_.length;
@@ -141,7 +145,7 @@ class reduction {
     alignas(64) item buffer[block];
     std::int64_t width = own.lines;
     while (!Reducer::ordered && own.lines == shape_.count && width < fold_chains * fold_lanes<Reducer>) width *= 2;
-    for (std::int64_t i = 0; i < width; ++i) states[i] = Reducer::identity();
+    clear(states, width);
     const item* const dense = feed.dense_values<item>();
     if (dense != nullptr && width == own.lines) {
       fold(states, dense + own.begin * shape_.count + own.first_line, own.end - own.begin, width, shape_.count,
