@@ -16,18 +16,17 @@ namespace host = tw::impl::host;
 template <class Index>
 void check_block(const test::longs& extents, std::int64_t first, std::int64_t length, std::int64_t gap) {
   const std::size_t rank = extents.size();
-  std::vector<std::int32_t> offsets;
+  std::vector<std::uint64_t> words(host::block_steps / 64);
   std::vector<Index> expected;
   for (std::int64_t offset = 0; offset < length; offset += gap) {
-    offsets.push_back(static_cast<std::int32_t>(offset));
+    words[static_cast<std::size_t>(offset / 64)] |= std::uint64_t{1} << offset % 64;
     expected.resize(expected.size() + rank);
     std::int64_t rest = first + offset;
     for (std::size_t axis = rank; axis-- > 0; rest /= extents[axis]) {
       expected[expected.size() - rank + axis] = static_cast<Index>(rest % extents[axis]);
     }
   }
-  const std::int64_t count = std::ssize(offsets);
-  offsets.resize(offsets.size() + host::offset_padding);
+  const std::int64_t count = (length + gap - 1) / gap;
   expected.resize(expected.size() + 16, -1);
 
   tw::detail::coordinate_sink sink{.out = {.stride = static_cast<std::int64_t>(rank * sizeof(Index))},
@@ -35,7 +34,8 @@ void check_block(const test::longs& extents, std::int64_t first, std::int64_t le
                                    .rank = static_cast<int>(rank)};
   std::ranges::copy(extents, sink.extents);
   std::vector<Index> found(expected.size(), -1);
-  host::unravel<Index>(sink, {first, length, offsets.data(), count}, reinterpret_cast<std::byte*>(found.data()));
+  host::unravel<Index>(sink, first, {words.data(), length, count, count, 0},
+                       reinterpret_cast<std::byte*>(found.data()));
   INFO(Catch::Detail::stringify(extents) << " from " << first << ", every " << gap);
   REQUIRE(test::difference(found, expected) == test::same);
 }

@@ -124,7 +124,14 @@ struct bit_list {
   std::int64_t length;  ///< in steps
   std::int64_t count;   ///< the results to write; if the bits pick more, it must equal `room`
   std::int64_t room;    ///< the results that may be overwritten, at least `count`
+  std::int64_t ahead;   ///< bytes past each result to prefetch
 };
+
+/// How far to prefetch results that start so many bytes into their output. Stores alone keep too few misses in flight
+/// on some processors. A small output gains nothing, and asking for the untouched page after its end is very slow.
+inline std::int64_t result_prefetch(std::int64_t bytes_before) {
+  return bytes_before < cpu_tuning::cached_bytes ? 0 : cpu_tuning::result_prefetch_bytes;
+}
 
 template <class Picker>
 struct pick_bits {
@@ -133,7 +140,7 @@ struct pick_bits {
 
   template <class Isa>
   TENWELD_INLINE static void run(Picker picker, const bit_list& list, item* out) {
-    const auto [words, length, count, room] = list;
+    const auto [words, length, count, room, ahead] = list;
     item* const end = out + count;
     const auto put = [&](std::int64_t position) {
       const item value = picker.one(position);
@@ -146,7 +153,7 @@ struct pick_bits {
     for (const item* const limit = out + room; first < in_parts; first += 64) {
       const std::uint64_t word = words[first >> 6];
       if (limit - out < 64 && limit - out < part + __builtin_popcountll(word)) break;
-      out = pick_parts<Isa>(picker, first, word, out, indices_below<64 / part>{});
+      out = pick_parts<Isa>(picker, first, word, out, ahead, indices_below<64 / part>{});
     }
     const bool are_rare = count * cpu_tuning::steps_per_rare_hit <= length;
     for (; out != end; first += 64) {
@@ -163,12 +170,11 @@ struct pick_bits {
     }
   }
 
-  /// It prefetches, since stores alone keep too few misses in flight on some processors.
   template <class Isa, int... Parts>
   TENWELD_INLINE static item* pick_parts(const Picker& picker, std::int64_t first, std::uint64_t word, item* out,
-                                         indices<Parts...> /*all*/) {
+                                         std::int64_t ahead, indices<Parts...> /*all*/) {
     constexpr int part = 64 / sizeof...(Parts);
-    ((Parts * part * sizeof(item) % 64 == 0 ? simd::prefetch(out, cpu_tuning::result_prefetch_bytes) : void(),
+    ((Parts * part * sizeof(item) % 64 == 0 ? simd::prefetch(out, ahead) : void(),
       out += picker.template pick<Isa>(first, part * Parts,
                                        static_cast<unsigned_of_size<part / 8>>(word >> part * Parts), out)),
      ...);

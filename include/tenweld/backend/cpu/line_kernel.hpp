@@ -102,6 +102,11 @@ struct pack_position {
   }
 };
 
+/// A copy that no store can alias keeps its constants in registers.
+template <class Program>
+using local_program =
+    std::conditional_t<std::is_trivially_copyable_v<Program> && sizeof(Program) <= 512, const Program, const Program&>;
+
 struct repeater {
   /// Fills a pack in memory with one element, so that the loop need not know which operands repeat.
   template <class L, std::size_t Size>
@@ -132,9 +137,7 @@ struct line_kernel<Program, type_list<Ts...>, indices<Ks...>> : repeater {
   TENWELD_INLINE static void run(const void* erased, const plane* planes, std::int64_t rows, std::int64_t columns,
                                  const far_memory* hints) {
     using L = simd::lanes<Isa, Isa::bytes / Program::widest>;
-    // A copy that no store can alias keeps its constants in registers.
-    const std::conditional_t<std::is_trivially_copyable_v<Program> && sizeof(Program) <= 512, Program, const Program&>
-        program = *static_cast<const Program*>(erased);
+    local_program<Program> program = *static_cast<const Program*>(erased);
     alignas(pack_bytes) std::byte repeated[Program::operand_count][pack_bytes];
     const std::int64_t steps[] = {Ks < Program::outputs::size ? std::int64_t{sizeof(Ts)} * L::count
                                                               : planes[Ks].column_stride * L::count...};

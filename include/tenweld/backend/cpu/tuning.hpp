@@ -48,12 +48,13 @@ inline constexpr std::int64_t least_gathered_row_bytes = 16;  ///< that are copi
 
 // Compaction.
 inline constexpr std::int64_t compaction_block = 4096;
+inline constexpr std::int64_t words_picked_together = 4;
 inline constexpr int one_pass_cost = 8;  ///< of a condition, at most
 inline constexpr std::int64_t picoseconds_per_compacted_step = 150;
 inline constexpr std::int64_t blocks_in_cache = 16;     ///< one thread writes after marking this many
 inline constexpr std::int64_t blocks_per_thread = 256;  ///< several write after this many each
-inline constexpr std::int64_t result_prefetch_bytes = 4096;
-inline constexpr std::int64_t results_for_a_line = 12;       ///< repay the mispredicted branch at its end
+inline constexpr std::int64_t result_prefetch_bytes = 2048;
+inline constexpr std::int64_t results_for_a_line = 4;        ///< repay the mispredicted branch at its end
 inline constexpr std::int64_t fewest_results_in_lanes = 24;  ///< of a block; they repay preparing the registers
 inline constexpr std::int64_t stack_mark_words = 512;        ///< fewer need no allocation
 inline constexpr std::int64_t steps_per_rare_hit = 512;      ///< from here on, a branch on empty words is predictable
@@ -79,8 +80,13 @@ inline constexpr std::int64_t folded_row_ahead = 512;  ///< bytes that are prefe
 inline constexpr std::int64_t fused_tile_steps = 8192;          ///< repay the planning of a tile
 inline constexpr std::int64_t most_fused_tile_steps = 1 << 19;  ///< more would not stay in any cache
 inline constexpr std::int64_t fused_run_steps = 256;            ///< the shortest run in memory that a tile takes
-inline constexpr std::int64_t most_prefetched_steps = 1 << 15;  ///< of the next tile
+inline constexpr std::int64_t cached_tile_steps = 1
+                                                  << 16;  ///< past this, lines that are folded across take shorter runs
+inline constexpr std::int64_t least_fused_run_steps = 32;
+inline constexpr std::int64_t fused_strip_rows = 8;  ///< more would evict each other where strides are powers of two
+inline constexpr std::int64_t most_prefetched_steps = 3 << 16;  ///< of the next tile
 inline constexpr std::int64_t fused_block_packs = 256;          ///< are summed by themselves, to keep a sum accurate
+inline constexpr std::int64_t costly_stage_share = 4;           ///< of a tile's time, where a cheap one has 1
 inline constexpr int kept_cost = 20;                            ///< a term that costs so much is worth computing once
 
 // Sorting and scattering.

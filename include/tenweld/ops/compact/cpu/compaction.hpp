@@ -27,6 +27,7 @@ struct marked_block {
   std::int64_t length;
   std::uint64_t* words;
   std::int64_t spare = 0;  ///< results after its own that the same thread will write
+  std::int64_t ahead = 0;  ///< as in a bit_list
 };
 
 /// Writes what the first `count` true steps of a block pick, `stride` bytes apart.
@@ -36,8 +37,9 @@ void write_picked(const Picker& picker, const marked_block& block, std::int64_t 
   using item = typename Picker::item;
   item packed[block_steps];
   const bool direct = stride == sizeof(item);
-  simd::dispatch<pick_bits<Picker>>()(picker, {block.words, block.length, count, count + (direct ? block.spare : 0)},
-                                      direct ? reinterpret_cast<item*>(out) : packed);
+  simd::dispatch<pick_bits<Picker>>()(
+      picker, {block.words, block.length, count, count + (direct ? block.spare : 0), direct ? block.ahead : 0},
+      direct ? reinterpret_cast<item*>(out) : packed);
   if (!direct) copier_of<item>({out, 0, stride}, {reinterpret_cast<std::byte*>(packed), 0, sizeof(item)}, 1, count);
 }
 
@@ -47,9 +49,7 @@ void write_coordinates(const coordinate_sink& sink, const marked_block& block, s
     return write_picked(position_picker<Index>{static_cast<Index>(block.first_column)}, block, count, out,
                         sink.out.stride);
   }
-  std::int32_t offsets[block_steps + offset_padding];
-  simd::dispatch<pick_bits<position_picker<std::int32_t>>>()({0}, {block.words, block.length, count, count}, offsets);
-  unravel<Index>(sink, {block.first_column, block.length, offsets, count}, out);
+  unravel<Index>(sink, block.first_column, {block.words, block.length, count, count, block.ahead}, out);
 }
 
 inline void write_results(const coordinate_sink& sink, const loop& /*nest*/, const marked_block& block,
@@ -136,6 +136,7 @@ class marks {
                      const std::int64_t room = lesser(starts_[own_end] - starts_[i], sink.out.capacity - before);
                      const std::int64_t fitting = lesser(starts_[i + 1] - starts_[i], room);
                      block.spare = room - fitting;
+                     block.ahead = result_prefetch(starts_[i] * sink.out.stride);
                      if (fitting > 0) write_results(sink, nest_, block, fitting, sink.out.at(block.row, before));
                    }
                  });

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "tenweld/backend/cpu/bit_lists.hpp"
 #include "tenweld/backend/cpu/simd/dispatch.hpp"
 #include "tenweld/backend/cpu/simd/vector.hpp"
 #include "tenweld/backend/cpu/tuning.hpp"
@@ -21,9 +22,9 @@ inline constexpr std::int64_t offset_padding = 16;
 /// Some steps of a block, as rising offsets from its first.
 struct step_list {
   std::int64_t first;
-  std::int64_t length;          ///< of the block
   const std::int32_t* offsets;  ///< followed by offset_padding more
   std::int64_t count;
+  std::int64_t ahead;  ///< as in a bit_list
 };
 
 /// One coordinate of a block's first step, to which small numbers are added with no division and no branch.
@@ -51,34 +52,78 @@ class coordinate {
   std::int64_t bias_;
 };
 
-/// Serves any strides and extents. Rank is known so that the inner loop unrolls.
+/// The coordinates of the steps in a block. Rank is known so that the loops unroll.
+template <int Rank, class Inner = indices_below<Rank - 1>>
+class block_coordinates;
+
+template <int Rank, int... Is>
+class block_coordinates<Rank, indices<Is...>> {
+ public:
+  block_coordinates(const coordinate_sink& sink, std::int64_t first) : outermost_(first) {
+    for (int i = 0; i < Rank - 1; ++i) {
+      const std::int64_t extent = sink.extents[Rank - 1 - i];
+      inner_[i] = {outermost_ % extent, extent};
+      outermost_ /= extent;
+    }
+  }
+
+  /// Those that are `steps` after the first.
+  template <class Index>
+  void find(std::int64_t steps, Index (&found)[std::size_t{Rank}]) const {
+    ((found[Rank - 1 - Is] = static_cast<Index>(inner_[Is].after(steps))), ...);
+    found[0] = static_cast<Index>(outermost_ + steps);
+  }
+
+ private:
+  coordinate inner_[Rank - 1];  // the last axis first
+  std::int64_t outermost_;
+};
+
+template <class Index, int... Axes>
+void store_result(const Index* found, std::byte* out, std::int64_t axis_stride, indices<Axes...> /*all*/) {
+  ((*reinterpret_cast<Index*>(out + Axes * axis_stride) = found[Axes]), ...);
+}
+
+/// Serves any strides and extents.
 template <class Index, int Rank>
 void unravel_one_by_one(const coordinate_sink& sink, const step_list& list, std::byte* out) {
-  coordinate inner[Rank - 1];  // the last axis first
-  std::int64_t outermost = list.first;
-  for (int i = 0; i < Rank - 1; ++i) {
-    const std::int64_t extent = sink.extents[Rank - 1 - i];
-    inner[i] = {outermost % extent, extent};
-    outermost /= extent;
+  const block_coordinates<Rank> block(sink, list.first);
+  const std::int64_t stride = sink.out.stride;
+  const std::int64_t axis_stride = sink.axis_stride;
+  const std::int64_t ahead = list.ahead;
+  for (const std::int32_t *offset = list.offsets, *end = offset + list.count; offset != end; ++offset, out += stride) {
+    Index found[Rank];
+    block.find(*offset, found);
+    simd::prefetch(out, ahead);
+    store_result(found, out, axis_stride, indices_below<Rank>{});
   }
-  // Only the last coordinate changes along a line. Where a line has few results, each finds all its own instead.
-  const std::int64_t width = lesser(sink.extents[Rank - 1], highest<std::int64_t> / block_steps);
-  const std::int64_t reuse = list.count * width >= cpu_tuning::results_for_a_line * list.length ? width : 0;
-  const std::int32_t* offsets = list.offsets;
-  [&]<int... Is>(indices<Is...>, std::int64_t stride, std::int64_t axis_stride) {
-    for (const std::int32_t* const end = offsets + list.count; offsets != end;) {
-      std::int64_t steps = *offsets;
-      const std::int64_t found[] = {inner[Is].after(steps)..., outermost + steps};
-      const std::int64_t line_start = *offsets - found[0];
-      do {
-        simd::prefetch(out, cpu_tuning::result_prefetch_bytes);
-        *reinterpret_cast<Index*>(out + (Rank - 1) * axis_stride) = static_cast<Index>(*offsets - line_start);
-        ((*reinterpret_cast<Index*>(out + (Rank - 2 - Is) * axis_stride) = static_cast<Index>(found[Is + 1])), ...);
-        out += stride;
-        ++offsets;
-      } while (offsets != end && *offsets < line_start + reuse);
+}
+
+/// Goes straight from the bits to the coordinates, of which only the last changes along a line.
+template <class Index, int Rank>
+void unravel_by_lines(const coordinate_sink& sink, std::int64_t first, const bit_list& list, std::byte* out) {
+  const block_coordinates<Rank> block(sink, first);
+  const std::int64_t width = sink.extents[Rank - 1];
+  const std::int64_t stride = sink.out.stride;
+  const std::int64_t axis_stride = sink.axis_stride;
+  const std::int64_t ahead = list.ahead;
+  std::int64_t left = list.count;
+  for (std::int64_t step = 0; left > 0;) {
+    Index found[Rank];
+    block.find(step, found);
+    const std::int64_t line_start = step - found[Rank - 1];
+    // A line's part of one word at a time.
+    for (std::int64_t length = 0; left > 0 && step - line_start < width; step += length) {
+      const std::int64_t column = step - line_start;
+      length = lesser(64 - (step & 63), width - column);
+      std::uint64_t bits = list.words[step >> 6] >> (step & 63) & ~std::uint64_t{0} >> (64 - length);
+      for (; bits != 0 && left > 0; bits &= bits - 1, --left, out += stride) {
+        found[Rank - 1] = static_cast<Index>(column + static_cast<unsigned>(__builtin_ctzll(bits)));
+        simd::prefetch(out, ahead);
+        store_result(found, out, axis_stride, indices_below<Rank>{});
+      }
     }
-  }(indices_below<Rank - 1>{}, sink.out.stride, sink.axis_stride);
+  }
 }
 
 /// Fills a register with the coordinates of several steps, and stores them to a dense output. Each lane works out how
@@ -169,25 +214,43 @@ struct unravel_in_lanes {
     const std::int32_t* offsets = list.offsets;
     for (const Index* const end = out + list.count * rank; end - out >= lanes; out += steps_a_round * rank) {
       const words moves((*Isa::permute(words::load(offsets), step_of_lane) * *scale + *bias) >> *shift);
-      store<Isa>(words(*start + *moves - *Isa::permute(moves, lane_before) * *extent), out);
+      store<Isa>(words(*start + *moves - *Isa::permute(moves, lane_before) * *extent), out, list.ahead);
       offsets += steps_a_round;
     }
     return offsets - list.offsets;
   }
 
   template <class Isa, int Lanes>
-  TENWELD_INLINE static void store(const simd::reg<std::uint32_t, Lanes>& coordinates, Index* out) {
+  TENWELD_INLINE static void store(const simd::reg<std::uint32_t, Lanes>& coordinates, Index* out, std::int64_t ahead) {
     using part = simd::full_reg<unsigned_of_size<sizeof(Index)>, Isa>;
     for (int i = 0; i < parts; ++i, out += Lanes / parts) {
-      if (i * Isa::bytes % 64 == 0) simd::prefetch(out, cpu_tuning::result_prefetch_bytes);
+      if (i * Isa::bytes % 64 == 0) simd::prefetch(out, ahead);
       part((*part::load(coordinates.lane) >> 32 * i) & highest<std::uint32_t>).store(out);
     }
   }
 };
 
-/// Writes the coordinates of the listed steps. The sink has at least two axes.
+/// Each function for the ranks from 2 on.
+template <class Index, class All = indices_below<max_rank - 1>>
+struct unravelling;
+template <class Index, int... Is>
+struct unravelling<Index, indices<Is...>> {
+  static constexpr decltype(&unravel_by_lines<Index, 2>) by_lines[] = {&unravel_by_lines<Index, Is + 2>...};
+  static constexpr decltype(&unravel_one_by_one<Index, 2>) one_by_one[] = {&unravel_one_by_one<Index, Is + 2>...};
+};
+
+/// Writes the coordinates of the true steps of a block that starts at step `first`. The sink has at least two axes.
 template <class Index>
-void unravel(const coordinate_sink& sink, step_list list, std::byte* out) {
+void unravel(const coordinate_sink& sink, std::int64_t first, const bit_list& bits, std::byte* out) {
+  const std::int64_t piece = lesser<std::int64_t>(sink.extents[sink.rank - 1], 64);  // of a line, in one word
+  if (bits.count * piece >= cpu_tuning::results_for_a_line * bits.length) {
+    return unravelling<Index>::by_lines[sink.rank - 2](sink, first, bits, out);
+  }
+
+  std::int32_t offsets[block_steps + offset_padding];
+  simd::dispatch<pick_bits<position_picker<std::int32_t>>>()({0}, {bits.words, bits.length, bits.count, bits.count, 0},
+                                                             offsets);
+  step_list list{first, offsets, bits.count, bits.ahead};
   constexpr std::int64_t size = sizeof(Index);
   bool suits_lanes = sink.axis_stride == size && sink.out.stride == sink.rank * size;
   for (int axis = 0; axis < sink.rank; ++axis)
@@ -198,11 +261,7 @@ void unravel(const coordinate_sink& sink, step_list list, std::byte* out) {
     list.count -= done;
     out += done * sink.out.stride;
   }
-  constexpr decltype(&unravel_one_by_one<Index, 2>) by_rank[] = {
-      &unravel_one_by_one<Index, 2>, &unravel_one_by_one<Index, 3>, &unravel_one_by_one<Index, 4>,
-      &unravel_one_by_one<Index, 5>, &unravel_one_by_one<Index, 6>, &unravel_one_by_one<Index, 7>,
-      &unravel_one_by_one<Index, 8>};
-  by_rank[sink.rank - 2](sink, list, out);
+  unravelling<Index>::one_by_one[sink.rank - 2](sink, list, out);
 }
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host

@@ -1,5 +1,5 @@
-// Compaction in one pass, for one thread, a cheap condition and contiguous operands. The truth of 64 steps is a word
-// that stays in a register, and what it picks is written at once.
+// Compaction in one pass, for one thread, a cheap condition and contiguous operands. The truth of 64 steps is a word,
+// and what a few words pick is written at once.
 #pragma once
 
 #include <cstddef>
@@ -30,26 +30,28 @@ struct one_pass_compaction {
     source<lanes> steps{};
     for (int k = 0; k < Program::inputs::size; ++k) steps.inputs[k] = inputs[k].data;
     std::int64_t total = 0;
-    bool is_dense = false;  // as the last stretch was
-    for (std::int64_t next = 0; next < length;) {
-      const std::int64_t end = lesser(next + (next == 0 ? word_steps : cpu_tuning::compaction_block), length);
-      const std::int64_t few = total + (end - next) * cpu_tuning::sparse_block_hits / cpu_tuning::compaction_block;
-      for (; next < end; next += word_steps) {
-        // The last word overlaps the one before it.
-        steps.first = lesser(next, length - word_steps);
-        std::uint64_t word = word_at(condition, steps, indices_below<word_steps / lanes::count>{});
-        word &= ~std::uint64_t{0} << (next - steps.first);
-        const std::int64_t before = std::exchange(total, total + __builtin_popcountll(word));
-        if (total + part > capacity) [[unlikely]] {
-          for (std::int64_t i = before; i < lesser(total, capacity); ++i)
-            put_lowest(picker, steps.first, word, out + i);
-        } else if (is_dense) {
-          pick_many<Isa>(picker, steps.first, word, out + before, out + total);
-        } else {
-          pick_few(picker, steps.first, word, out + before);
-        }
+    for (std::int64_t first = 0; first < length;) {
+      // The last word overlaps the one before it, and comes by itself.
+      const std::int64_t skipped = greater<std::int64_t>(first + word_steps - length, 0);
+      first -= skipped;
+      const std::int64_t count = lesser((length - first) / word_steps, cpu_tuning::words_picked_together);
+      std::uint64_t words[cpu_tuning::words_picked_together];
+      std::int64_t hits = 0;
+      for (std::int64_t i = 0; i < count; ++i) {
+        steps.first = first + i * word_steps;
+        words[i] = word_at(condition, steps, indices_below<word_steps / lanes::count>{}) >> skipped << skipped;
+        hits += __builtin_popcountll(words[i]);
       }
-      is_dense = total > few;
+      if (total + hits + part > capacity) [[unlikely]] {
+        pick_fitting(picker, first, words, count, out + lesser(total, capacity), out + capacity);
+      } else if (hits * cpu_tuning::compaction_block > count * word_steps * cpu_tuning::sparse_block_hits) {
+        pick_many<Isa>(picker, first, words, count, out + total, out + total + hits,
+                       result_prefetch(total * std::int64_t{sizeof(item)}));
+      } else if (hits > 0) {
+        pick_few(picker, first, words, count, out + total);
+      }
+      total += hits;
+      first += count * word_steps;
     }
     return total;
   }
@@ -99,24 +101,38 @@ struct one_pass_compaction {
     word &= word - 1;
   }
 
-  /// Whole registers overshoot the `end` of the results, and what lies there is the caller's.
-  template <class Isa>
-  TENWELD_INLINE static void pick_many(const Picker& picker, std::int64_t first, std::uint64_t word, item* out,
-                                       item* end) {
-    constexpr int part = Picker::template part_bits<Isa>;
-    constexpr int lanes = lesser<int>(part, Isa::bytes / sizeof(item));
-    simd::reg<item, lanes> kept[part / lanes];
-    for (std::int64_t i = 0; i < part / lanes; ++i) kept[i] = simd::reg<item, lanes>::load(end + i * lanes);
-    pick_bits<Picker>::template pick_parts<Isa>(picker, first, word, out, indices_below<word_steps / part>{});
-    for (std::int64_t i = 0; i < part / lanes; ++i) kept[i].store(end + i * lanes);
+  TENWELD_INLINE static void pick_fitting(const Picker& picker, std::int64_t first, std::uint64_t* words,
+                                          std::int64_t count, item* out, const item* end) {
+    for (std::int64_t i = 0; i < count; ++i) {
+      while (words[i] != 0 && out != end) put_lowest(picker, first + i * word_steps, words[i], out++);
+    }
   }
 
-  /// The first two go to a spare place if they do not exist, since a branch on that would be mispredicted.
-  TENWELD_INLINE static void pick_few(const Picker& picker, std::int64_t first, std::uint64_t word, item* out) {
+  /// Whole registers overshoot the `end` of the results, and what lies there is the caller's.
+  template <class Isa>
+  TENWELD_INLINE static void pick_many(const Picker& picker, std::int64_t first, const std::uint64_t* words,
+                                       std::int64_t count, item* out, item* end, std::int64_t ahead) {
+    constexpr int part = Picker::template part_bits<Isa>;
+    item kept[part];
+    std::memcpy(kept, end, sizeof(kept));
+    for (std::int64_t i = 0; i < count; ++i) {
+      out = pick_bits<Picker>::template pick_parts<Isa>(picker, first + i * word_steps, words[i], out, ahead,
+                                                        indices_below<word_steps / part>{});
+    }
+    std::memcpy(end, kept, sizeof(kept));
+  }
+
+  /// A word's first two go to a spare place if they do not exist, since a branch on that would be mispredicted.
+  TENWELD_INLINE static void pick_few(const Picker& picker, std::int64_t first, const std::uint64_t* words,
+                                      std::int64_t count, item* out) {
     item spare{};
-    put_lowest(picker, first, word, unpredictable(word != 0, out, &spare));
-    put_lowest(picker, first, word, unpredictable(word != 0, out + 1, &spare));
-    for (std::int64_t i = 2; word != 0; ++i) put_lowest(picker, first, word, out + i);
+    for (std::int64_t i = 0; i < count; ++i, first += word_steps) {
+      std::uint64_t word = words[i];
+      item* const own = std::exchange(out, out + __builtin_popcountll(word));
+      put_lowest(picker, first, word, unpredictable(word != 0, own, &spare));
+      put_lowest(picker, first, word, unpredictable(word != 0, own + 1, &spare));
+      for (std::int64_t k = 2; word != 0; ++k) put_lowest(picker, first, word, own + k);
+    }
   }
 };
 
