@@ -18,6 +18,7 @@
 #include "support/catch.hpp"
 #include "support/device.hpp"
 #include "support/float_samples.hpp"
+#include "support/long_math.hpp"
 #include "support/tensors.hpp"
 
 namespace {
@@ -71,10 +72,10 @@ std::vector<function<T>> functions() {
       {"log", FORMULAS(tw::log(x), std::log(x))},
       {"log1p", FORMULAS(tw::log1p(x), std::log1p(x))},
       {"log2", FORMULAS(tw::log2(x), std::log2(x))},
-      {"pow", FORMULAS(tw::pow(x, y), std::pow(x, y))},
-      {"sin", FORMULAS(tw::sin(x), std::sin(x))},
-      {"cos", FORMULAS(tw::cos(x), std::cos(x))},
-      {"tan", FORMULAS(tw::tan(x), std::tan(x))},
+      {"pow", FORMULAS(tw::pow(x, y), test::long_math::pow(x, y))},
+      {"sin", FORMULAS(tw::sin(x), test::long_math::sin(x))},
+      {"cos", FORMULAS(tw::cos(x), test::long_math::cos(x))},
+      {"tan", FORMULAS(tw::tan(x), test::long_math::tan(x))},
       {"atan2", FORMULAS(tw::atan2(x, y), std::atan2(x, y))},
       {"tanh", FORMULAS(tw::tanh(x), std::tanh(x))},
       {"erf", FORMULAS(tw::erf(x), std::erf(x))},
