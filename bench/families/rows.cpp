@@ -12,8 +12,6 @@
 namespace bench {
 namespace {
 
-constexpr int channel_groups = 32;
-
 template <class T>
 class row_family {
  public:
@@ -94,14 +92,16 @@ class row_family {
   }
 
   void add_group_norm(std::int64_t channels, std::int64_t positions) const {
-    add("group_norm_first", row_op::group_norm, channels, positions, [](auto& y, auto& x, auto& scale, auto& bias) {
-      y = tw::group_norm(x, channel_groups, norm_eps) * scale + bias;
-    });
-    add("group_norm_last", row_op::group_norm, channels, positions, [=](auto& y, auto& x, auto& scale, auto& bias) {
-      const auto last = [&](auto& any) { return tw::reshape(any, {-1, positions, channels}); };
-      last(y) = tw::group_norm(last(x), channel_groups, norm_eps, tw::channels_last) * tw::transpose(scale) +
-                tw::transpose(bias);
-    });
+    add("group_norm_first", row_op::group_norm_first, channels, positions,
+        [](auto& y, auto& x, auto& scale, auto& bias) {
+          y = tw::group_norm(x, channel_groups, norm_eps) * scale + bias;
+        });
+    add("group_norm_last", row_op::group_norm_last, channels, positions,
+        [=](auto& y, auto& x, auto& scale, auto& bias) {
+          const auto last = [&](auto& any) { return tw::reshape(any, {-1, positions, channels}); };
+          last(y) = tw::group_norm(last(x), channel_groups, norm_eps, tw::channels_last) * tw::transpose(scale) +
+                    tw::transpose(bias);
+        });
   }
 
   std::int64_t size_;

@@ -8,11 +8,13 @@
 
 namespace bench {
 
-enum class row_op : std::uint8_t { softmax, log_softmax, layer_norm, rms_norm, group_norm };
+enum class row_op : std::uint8_t { softmax, log_softmax, layer_norm, rms_norm, group_norm_first, group_norm_last };
 
 inline constexpr float norm_eps = 1e-5F;
+inline constexpr int channel_groups = 32;
 
-/// Normalizes the middle axis of a row-major [count, length, inner]. The norms then scale and shift along it.
+/// Normalizes the middle axis of a row-major [count, length, inner]. The norms then scale and shift along it. With
+/// group_norm_last, that axis comes last in memory.
 template <class T>
 struct normalized_rows {
   static constexpr float tolerance = std::is_same_v<T, float> ? 1e-4F : 1e-2F;

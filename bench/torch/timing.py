@@ -1,9 +1,10 @@
-import json
 import statistics
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import torch
+
+from reporting import report_with
 
 
 def device_microseconds(call: Callable[[], object], calls: int = 20, repetitions: int = 5) -> float:
@@ -21,14 +22,7 @@ def device_microseconds(call: Callable[[], object], calls: int = 20, repetitions
 
 
 def report(times: Iterable[tuple[str, float]], out: Path | None) -> None:
-    """Prints the benchmarks' names and microseconds, and writes them to `out` as Google Benchmark would."""
     context = {"torch": torch.__version__}
     if torch.cuda.is_available():
         context["device"] = torch.cuda.get_device_name()
-    print(f"{', '.join(f'{key} {value}' for key, value in context.items())}; median microseconds a call")
-    runs = []
-    for name, time in times:
-        print(f"{name:60} {time:10.1f}", flush=True)
-        runs.append({"run_name": name, "run_type": "iteration", "real_time": time, "time_unit": "us"})
-        if out:
-            out.write_text(json.dumps({"context": context, "benchmarks": runs}, indent=2))
+    report_with(context, times, out)

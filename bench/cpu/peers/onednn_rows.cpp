@@ -1,4 +1,4 @@
-// oneDNN's softmax and layer normalization, on the caller's layout.
+// oneDNN's softmax and norms, on the caller's layout.
 #include <functional>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <optional>
@@ -16,9 +16,25 @@ using tag = dnnl::memory::format_tag;
 constexpr auto f32 = dnnl::memory::data_type::f32;
 constexpr auto inference = dnnl::prop_kind::forward_inference;
 
+/// Whether this version has the op.
+bool serves(const workload& w) {
+  constexpr int version = DNNL_VERSION_MAJOR * 100 + DNNL_VERSION_MINOR;
+  if (w.op == row_op::layer_norm) return w.inner == 1;
+  return w.op == row_op::softmax || w.op == row_op::log_softmax || version >= 309;
+}
+
 dnnl::primitive primitive_for(const workload& w, const dnnl::memory::desc& data, const dnnl::engine& engine) {
   const auto affine = dnnl::normalization_flags::use_scale | dnnl::normalization_flags::use_shift;
   const auto kind = w.op == row_op::softmax ? dnnl::algorithm::softmax_accurate : dnnl::algorithm::softmax_log;
+#if DNNL_VERSION_MAJOR * 100 + DNNL_VERSION_MINOR >= 309
+  if (w.op == row_op::rms_norm) {
+    const auto flags = dnnl::normalization_flags::use_scale | dnnl::normalization_flags::rms_norm;
+    return dnnl::layer_normalization_forward({engine, inference, data, data, norm_eps, flags});
+  }
+  if (w.op == row_op::group_norm_first || w.op == row_op::group_norm_last) {
+    return dnnl::group_normalization_forward({engine, inference, data, data, channel_groups, norm_eps, affine});
+  }
+#endif
 #if DNNL_VERSION_MAJOR >= 3
   if (w.op == row_op::layer_norm) {
     return dnnl::layer_normalization_forward({engine, inference, data, data, norm_eps, affine});
@@ -35,11 +51,12 @@ std::function<output()> prepare(const workload& w) {
   static const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
   omp_set_num_threads(w.threads);
   const auto data = w.inner == 1 ? dnnl::memory::desc({w.count, w.length}, f32, tag::ab)
-                                 : dnnl::memory::desc({w.count, w.length, w.inner}, f32, tag::abc);
+                                 : dnnl::memory::desc({w.count, w.length, w.inner}, f32,
+                                                      w.op == row_op::group_norm_last ? tag::acb : tag::abc);
   const dnnl::memory::desc line({w.length}, f32, tag::a);
   std::unordered_map<int, dnnl::memory> arguments = {{DNNL_ARG_SRC, {data, engine, const_cast<float*>(w.x)}},
                                                      {DNNL_ARG_DST, {data, engine, w.out}}};
-  if (w.op == row_op::layer_norm) {
+  if (w.op != row_op::softmax && w.op != row_op::log_softmax) {
     arguments[DNNL_ARG_SCALE] = {line, engine, const_cast<float*>(w.scale)};
     arguments[DNNL_ARG_SHIFT] = {line, engine, const_cast<float*>(w.bias)};
   }
@@ -52,9 +69,7 @@ std::function<output()> prepare(const workload& w) {
 }
 
 std::optional<implementation> join(const workload& w) {
-  const bool serves =
-      w.op == row_op::softmax || w.op == row_op::log_softmax || (w.op == row_op::layer_norm && w.inner == 1);
-  if (!serves) return std::nullopt;
+  if (!serves(w)) return std::nullopt;
   return prepared_when_used("onednn", [=] { return prepare(w); });
 }
 
