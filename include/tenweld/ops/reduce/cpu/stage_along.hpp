@@ -12,20 +12,28 @@
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host {
 
-/// Walks along a row of both fetched planes.
-struct prefetch_cursor {
-  std::int64_t places[2];
-  std::int64_t paces[2];
+/// Walks along the rows of both fetched planes.
+class prefetch_cursor {
+ public:
+  TENWELD_INLINE prefetch_cursor(const fetched_plane* planes, std::int64_t packs_in_row)
+      : places_{planes[0].first, planes[1].first},
+        paces_{planes[0].pack_stride, planes[1].pack_stride},
+        to_next_row_{planes[0].row_stride - (packs_in_row - 1) * paces_[0],
+                     planes[1].row_stride - (packs_in_row - 1) * paces_[1]} {}
 
-  TENWELD_INLINE prefetch_cursor(const stage_hints& hints, std::int64_t row)
-      : places{hints.fetched[0].first + row * hints.fetched[0].row_stride,
-               hints.fetched[1].first + row * hints.fetched[1].row_stride},
-        paces{hints.fetched[0].pack_stride, hints.fetched[1].pack_stride} {}
+  TENWELD_INLINE void fetch(std::int64_t packs) { fetch_and_move(packs * paces_[0], packs * paces_[1]); }
+  TENWELD_INLINE void fetch_last_of_row() { fetch_and_move(to_next_row_[0], to_next_row_[1]); }
 
-  TENWELD_INLINE void fetch(std::int64_t packs) {
-    simd::prefetch(nullptr, std::exchange(places[0], places[0] + packs * paces[0]));
-    simd::prefetch(nullptr, std::exchange(places[1], places[1] + packs * paces[1]));
+ private:
+  TENWELD_INLINE void fetch_and_move(std::int64_t first, std::int64_t second) {
+    simd::prefetch(nullptr, std::exchange(places_[0], places_[0] + first));
+    simd::prefetch(nullptr, std::exchange(places_[1], places_[1] + second));
+    asm("" : "+r"(places_[0]), "+r"(places_[1]));  // or g++ works out again, after each loop, where they are
   }
+
+  std::int64_t places_[2];
+  std::int64_t paces_[2];
+  std::int64_t to_next_row_[2];
 };
 
 /// The slots in `Totals` repeat along a row. With a Reducer, the only output is a total for each row.
@@ -45,6 +53,9 @@ struct stage_along<Reducer, Program, Totals, type_list<Ts...>, indices<Slots...>
     const plane inputs[] = {planes[first_input + Slots]...};
     const plane kept = planes[Program::operand_count];
     const std::int64_t last = columns - L::count;
+    const plane first_output = planes[0];
+    const bool streams = hints.streams;
+    prefetch_cursor ahead(hints.fetched, divide_up(columns, L::count));
     alignas(pack_bytes) std::byte repeated[sizeof...(Ts)][pack_bytes];
     for (std::int64_t i = 0; i < rows; ++i) {
       const source<L> first{{{total_at<Slots, Ts, L>(inputs[Slots].at(i, 0))}...},
@@ -58,10 +69,10 @@ struct stage_along<Reducer, Program, Totals, type_list<Ts...>, indices<Slots...>
       ((tail.at[Slots] += last * inputs[Slots].column_stride), ...);
       tail.kept += last * kept.column_stride;
       if constexpr (std::is_void_v<Reducer>) {
-        write_row(program, first, tail, planes, i, last, {hints, i}, hints.streams);
+        write_row(program, first, tail, planes, i, last, ahead, streams);
       } else {
-        const auto total = fold_row(item_at<0>(program.terms), first, tail, last, {hints, i});
-        __builtin_memcpy(planes[0].at(i, 0), &total, sizeof(total));
+        const auto total = fold_row(item_at<0>(program.terms), first, tail, last, ahead);
+        __builtin_memcpy(first_output.at(i, 0), &total, sizeof(total));
       }
     }
   }
@@ -100,7 +111,7 @@ struct stage_along<Reducer, Program, Totals, type_list<Ts...>, indices<Slots...>
   /// The pack at column `last` may overlap the one before. It is computed first, since an output may be an input.
   template <class L>
   TENWELD_INLINE static void write_row(const Program& program, source<L> here, const source<L>& tail,
-                                       const plane* planes, std::int64_t i, std::int64_t last, prefetch_cursor ahead,
+                                       const plane* planes, std::int64_t i, std::int64_t last, prefetch_cursor& ahead,
                                        bool streams) {
     std::byte* starts[first_input];
     for (int k = 0; k < first_input; ++k) starts[k] = planes[k].at(i, 0);
@@ -114,12 +125,12 @@ struct stage_along<Reducer, Program, Totals, type_list<Ts...>, indices<Slots...>
       here.advance(all{});
     }
     tail_values.store(starts, last, streams);
-    ahead.fetch(1);
+    ahead.fetch_last_of_row();
   }
 
   template <class L, class Term>
   TENWELD_INLINE static auto fold_row(const Term& term, source<L> here, const source<L>& tail, std::int64_t last,
-                                      prefetch_cursor ahead) {
+                                      prefetch_cursor& ahead) {
     using T = typename Term::value_type;
     using pack = simd::pack<T, L>;
     using place = typename L::mask_lane;
@@ -134,25 +145,32 @@ struct stage_along<Reducer, Program, Totals, type_list<Ts...>, indices<Slots...>
     if (const auto overlap = static_cast<place>(-last & (L::count - 1))) {
       total = select(simd::counting_pack<simd::pack<place, L>>() < overlap, identity, total);
     }
-    for (std::int64_t i = 0; i < last;) {
-      const std::int64_t end = lesser(last, i + cpu_tuning::fused_block_packs * L::count);
+    std::int64_t left = divide_up(last, L::count);
+    // Four packs at a time hide the delay of a join. A costly term does that by itself.
+    constexpr std::int64_t together = Term::cost < cpu_tuning::kept_cost ? 4 : 1;
+    while (left >= together) {
+      const std::int64_t end = greater(left - cpu_tuning::fused_block_packs, together - 1);
       pack block = identity;
-      // Four at a time hide the delay of a join. A costly term does that by itself.
-      if constexpr (Term::cost < cpu_tuning::kept_cost) {
-        for (; i + 3 * L::count < end; i += 4 * L::count) {
+      do {
+        if constexpr (together == 1) {
+          block = join(block, next());
+        } else {
           const pack four[] = {next(), next(), next(), next()};
-          if constexpr (L::isa::bytes >= 64) ahead.fetch(2);
-          ahead.fetch(L::isa::bytes >= 64 ? 2 : 4);
           block = join(block, join(join(four[0], four[1]), join(four[2], four[3])));
         }
-      }
-      for (; i < end; i += L::count) {
-        block = join(block, next());
-        ahead.fetch(1);
-      }
+        constexpr bool spans_lines = together * L::isa::bytes > 128;
+        if constexpr (spans_lines) ahead.fetch(together / 2);
+        ahead.fetch(spans_lines ? together / 2 : together);
+        left -= together;
+        asm("" : "+r"(left));  // as above
+      } while (left > end);
       total = join(total, block);
     }
-    ahead.fetch(1);
+    for (; left > 0; --left) {
+      total = join(total, next());
+      ahead.fetch(1);
+    }
+    ahead.fetch_last_of_row();
     return join_lanes(total);
   }
 
@@ -164,15 +182,22 @@ struct stage_along<Reducer, Program, Totals, type_list<Ts...>, indices<Slots...>
   template <class T, class L>
   TENWELD_INLINE static T join_lanes(const simd::pack<T, L>& total) {
     if constexpr (L::count * sizeof(T) > 16) {
-      using narrow = simd::lanes<simd::baseline, 16 / sizeof(T)>;
-      auto joined = simd::load_elements<T, narrow>(total.value.lane);
-      for (int lane = narrow::count; lane < L::count; lane += narrow::count) {
-        joined = typename Reducer::op{}(joined, simd::load_elements<T, narrow>(total.value.lane + lane));
-      }
-      return join_lanes(joined);
+      return join_parts(total, indices_below<16 / sizeof(T)>{}, indices_below<L::count * sizeof(T) / 16 - 1>{});
     } else {
       return join_at<L::count / 2>(total, indices_below<L::count>{});
     }
+  }
+
+  /// As the packs of 16 bytes that every processor has.
+  template <class T, class L, int... Lanes, int... Later>
+  TENWELD_INLINE static T join_parts(const simd::pack<T, L>& total, indices<Lanes...> /*of a part*/,
+                                     indices<Later...> /*parts*/) {
+    using part = simd::pack<T, simd::lanes<simd::baseline, sizeof...(Lanes)>>;
+    using reg = typename part::reg_type;
+    const auto part_at = [&](int first) { return part(reg(typename reg::vector{(*total.value)[first + Lanes]...})); };
+    part joined = part_at(0);
+    ((joined = typename Reducer::op{}(joined, part_at((Later + 1) * int{sizeof...(Lanes)}))), ...);
+    return join_lanes(joined);
   }
 
   template <int Distance, class T, class L, int... Lanes>
