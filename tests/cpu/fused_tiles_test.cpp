@@ -85,3 +85,10 @@ TEST_CASE("a functor of totals sees only totals", "[reduce]") {
   }
   CHECK(strays == 0);
 }
+
+TEST_CASE("a softmax of totals is one of their values", "[reduce]") {
+  const auto x = tw::ones<float>({4, 40}, tw::cpu{});
+  const auto means = tw::mean(x, 1, tw::keepdims);
+  CHECK(tw::to_vector(tw::softmax(means, 0)) == std::vector<float>(4, 0.25F));
+  CHECK(tw::to_vector(x * tw::softmax(means, 0)) == std::vector<float>(160, 0.25F));
+}

@@ -162,7 +162,6 @@ class message {
     }
   }
 
-  // NOLINTNEXTLINE(cert-dcl50-cpp): a template would be compiled for each list of types
   // NOLINTNEXTLINE(modernize-avoid-variadic-functions): one copy serves all types, and the compiler checks the format
   [[gnu::cold, gnu::format(printf, 2, 3)]] void print(const char* format, ...) {
     const std::size_t length = std::strlen(text_);

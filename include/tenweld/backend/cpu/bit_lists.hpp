@@ -112,7 +112,7 @@ struct value_picker {
 template <class T>
 TENWELD_INLINE T* unpredictable(bool condition, T* a, T* b) {
   std::uintptr_t mask = condition ? ~std::uintptr_t{0} : 0;
-  asm("" : "+r"(mask));
+  simd::make_opaque(mask);
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   return reinterpret_cast<T*>((reinterpret_cast<std::uintptr_t>(a) & mask) |
                               (reinterpret_cast<std::uintptr_t>(b) & ~mask));
@@ -160,7 +160,7 @@ struct pick_bits {
       std::uint64_t word = words[first / 64];
       const auto take_lowest = [&] {
         std::int64_t found = word != 0 ? 1 : 0;
-        asm("" : "+r"(found));  // or g++ branches on it
+        simd::make_opaque(found);  // or g++ branches on it
         put(first + (__builtin_ctzll(word | std::uint64_t{1} << 63) & -found));
         out += found;
         word &= word - 1;

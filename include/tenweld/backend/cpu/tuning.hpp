@@ -80,8 +80,8 @@ inline constexpr std::int64_t folded_row_ahead = 512;  ///< bytes that are prefe
 inline constexpr std::int64_t fused_tile_steps = 8192;          ///< repay the planning of a tile
 inline constexpr std::int64_t most_fused_tile_steps = 1 << 19;  ///< more would not stay in any cache
 inline constexpr std::int64_t fused_run_steps = 256;            ///< the shortest run in memory that a tile takes
-inline constexpr std::int64_t cached_tile_steps = 1
-                                                  << 16;  ///< past this, lines that are folded across take shorter runs
+/// Past this, lines that are folded across take shorter runs.
+inline constexpr std::int64_t cached_tile_steps = 1 << 16;
 inline constexpr std::int64_t least_fused_run_steps = 32;
 inline constexpr std::int64_t fused_strip_rows = 8;  ///< more would evict each other where strides are powers of two
 inline constexpr std::int64_t most_prefetched_steps = 3 << 16;  ///< of the next tile

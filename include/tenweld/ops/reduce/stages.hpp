@@ -268,12 +268,6 @@ class unfolding : public stage_table {
     return true;
   }
 
-  /// A pending input has no memory yet, so it overlaps nothing.
-  bool clobbers() {
-    for (int i = 0; i < waiting_count_; ++i) operands[waiting_[i].index].data = nullptr;
-    return outputs_clobber_inputs(nest);
-  }
-
   template <class Recipe>
   static inline char type_of = 0;  // its address tells types apart
 

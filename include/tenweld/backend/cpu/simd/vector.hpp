@@ -48,6 +48,12 @@ struct reg {
 template <class T, class Isa>
 using full_reg = reg<T, Isa::bytes / static_cast<int>(sizeof(T))>;
 
+/// Hides an integer's or a pointer's value from the optimiser. It costs no instruction.
+template <class T>
+TENWELD_INLINE void make_opaque(T& value) {
+  asm("" : "+r"(value));
+}
+
 /// Asks for the cache line `distance` bytes past `place`, which need not exist.
 TENWELD_INLINE void prefetch(const void* place, std::int64_t distance) {
   const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(place) + static_cast<std::uintptr_t>(distance);

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 #include "tenweld/backend/cpu/bit_lists.hpp"
 #include "tenweld/backend/cpu/line_kernel.hpp"

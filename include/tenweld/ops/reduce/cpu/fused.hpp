@@ -14,8 +14,8 @@
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
 namespace host {
 
-template <class Reducer, std::uint64_t Totals, class Program>
-row_kernels compile_rows(const hoisted_program<Totals, Program>& own) {
+template <class Reducer, std::uint64_t Totals, class Program, class All>
+row_kernels compile_rows(const hoisted_program<Totals, Program, All>& own) {
   using code = decltype(own.code);
   if constexpr (gathers(typename code::inputs{})) {
     return {};
@@ -98,7 +98,9 @@ template <class Before, class Last>
 void run_tiles_of(const cpu& device, const stage_table& work, const tile_plan& tiles, const compiled_stage* stages) {
   using Kept = typename only_term<typename Before::code>::type;
   using Term = typename only_term<typename Last::code>::type;
-  if constexpr (Kept::cost >= cpu_tuning::kept_cost && contains<Kept, Term> &&
+  // What reads only totals is hoisted instead.
+  constexpr bool reads_memory = Before::total_slots + 1 != std::uint64_t{1} << Kept::inputs::size;
+  if constexpr (Kept::cost >= cpu_tuning::kept_cost && reads_memory && contains<Kept, Term> &&
                 !gathers(typename Last::code::inputs{})) {
     const auto is_kept = [&](const Kept& term, int first) {
       bool same = same_function(term, item_at<0>(work.code_of<Before>().terms));
@@ -134,7 +136,7 @@ bool run_stages(const char* /*op*/, const cpu& device, stage_table& work, type_l
                 const Prepare& prepare) {
   constexpr bool may_go_across = (host::suits_columns<Stages> && ...);
   const host::tile_plan tiles(work, may_go_across);
-  if (tiles.steps() > cpu_tuning::most_fused_tile_steps) return false;
+  if (!tiles.fit_in_cache()) return false;
   prepare();
   host::run_tiles<Stages...>(device, work, tiles, host::hoisted_stage<Stages>(work.code_of<Stages>())...);
   return true;

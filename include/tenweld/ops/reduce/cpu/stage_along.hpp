@@ -28,7 +28,9 @@ class prefetch_cursor {
   TENWELD_INLINE void fetch_and_move(std::int64_t first, std::int64_t second) {
     simd::prefetch(nullptr, std::exchange(places_[0], places_[0] + first));
     simd::prefetch(nullptr, std::exchange(places_[1], places_[1] + second));
-    asm("" : "+r"(places_[0]), "+r"(places_[1]));  // or g++ works out again, after each loop, where they are
+    // Or g++ works out again, after each loop, where they are.
+    simd::make_opaque(places_[0]);
+    simd::make_opaque(places_[1]);
   }
 
   std::int64_t places_[2];
@@ -158,11 +160,11 @@ struct stage_along<Reducer, Program, Totals, type_list<Ts...>, indices<Slots...>
           const pack four[] = {next(), next(), next(), next()};
           block = join(block, join(join(four[0], four[1]), join(four[2], four[3])));
         }
-        constexpr bool spans_lines = together * L::isa::bytes > 128;
-        if constexpr (spans_lines) ahead.fetch(together / 2);
-        ahead.fetch(spans_lines ? together / 2 : together);
+        constexpr bool fetches_twice = together * L::isa::bytes > 128;  // a prefetch brings two cache lines at most
+        if constexpr (fetches_twice) ahead.fetch(together / 2);
+        ahead.fetch(fetches_twice ? together / 2 : together);
         left -= together;
-        asm("" : "+r"(left));  // as above
+        simd::make_opaque(left);  // or g++ works it out again after the loop
       } while (left > end);
       total = join(total, block);
     }

@@ -82,7 +82,7 @@ struct stage_source {
   }
 };
 
-/// `Reducer::op`. A lane of all ones is NaN.
+/// `Reducer::op`, with a cheaper maximum. That still keeps a NaN, because a lane of all ones is one.
 template <class Reducer, class T, class L>
 TENWELD_INLINE simd::pack<T, L> join_totals(const simd::pack<T, L>& a, const simd::pack<T, L>& b) {
   if constexpr (std::floating_point<T> && std::same_as<typename Reducer::op, maximum_op> && !TENWELD_FAST_MATH) {

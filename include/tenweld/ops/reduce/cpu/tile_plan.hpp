@@ -30,10 +30,13 @@ class tile_plan {
     const std::int64_t rest = extent % stretch_;
     const bool joins_rest = cuts_rows && rest != 0 && rest * piece_ < pack_lanes;
     tiles_.extents[cut_] -= joins_rest ? 1 : 0;
+    fit_in_cache_ = steps_ * stretch_ <= cpu_tuning::most_fused_tile_steps;
     steps_ *= stretch_ + (joins_rest ? rest : 0);
   }
 
-  /// If lines are folded across, how many neighbouring columns each has. Otherwise 0.
+  [[nodiscard]] bool fit_in_cache() const { return fit_in_cache_; }
+  /// A line's *piece* is its neighbouring columns in each row, as a group's channels are when channels come last. This
+  /// is their number if lines are folded across, and otherwise 0.
   [[nodiscard]] std::int64_t piece() const { return piece_; }
   [[nodiscard]] std::int64_t count() const { return tiles_.size(); }
   /// Of the largest tile.
@@ -95,6 +98,7 @@ class tile_plan {
   int cut_ = 0;  // a tile has all of the axes within this one, and a stretch of it
   std::int64_t stretch_;
   std::int64_t steps_ = 1;
+  bool fit_in_cache_;
 };
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::host

@@ -33,9 +33,11 @@ struct compiled_stage {
   void (*finish)(void* totals, std::int64_t columns, std::int64_t piece) = nullptr;
 };
 
+/// Each stage's loop has one operand past its end: the kept values, which are null if there are none.
 class tiled_stages {
  public:
   /// `recalling` is the last stage in a form that recalls the values of the stage before it, if it has one.
+  /// That form has no more hoists than the other.
   tiled_stages(const stage_table& work, const tile_plan& tiles, const compiled_stage* stages, int count,
                const row_kernels& recalling)
       : work_(work),
@@ -43,7 +45,7 @@ class tiled_stages {
         stages_(stages),
         last_(count - 1),
         recalling_(recalling),
-        totals_bytes_((divide_up(columns_of(tiles.steps()) * 8, pack_bytes) + 1) * pack_bytes),
+        totals_bytes_((divide_up(columns_of(tiles.steps()) * widest_total, pack_bytes) + 1) * pack_bytes),
         streams_(!work.writes_once && !goes_across() &&
                  streaming_pays(work.nest.size(), work.operands[0].element_size)),
         fetched_{&largest_input(work.nest), streams_ ? &largest_input(work.nest) : work.operands} {
@@ -65,6 +67,8 @@ class tiled_stages {
   }
 
  private:
+  static constexpr std::int64_t widest_total = sizeof(double);
+
   /// Where a thread is in its tile.
   struct progress {
     std::byte* scratch;
@@ -104,15 +108,18 @@ class tiled_stages {
 
     progress now{scratch, columns_of(box.size()), fetches, {in_next_tile(fetched_[0]), in_next_tile(fetched_[1])}};
     operand kept{nullptr, 1, {}, {}};
-    for (int& k = now.stage; k <= last_; ++k) {
+    for (int k = 0; k <= last_; ++k) {
       if (!work_.runs(k)) continue;
+      now.stage = k;
       const compiled_program& values = stages_[k].values;
       operand table[max_operands + 1];
       loop nest = box;
       nest.operands = table;
       nest.operand_count = values.operand_count;
       nest.output_count = values.output_count;
-      for (int i = 0; i < nest.output_count; ++i) table[i] = operand_for({k != last_, k != last_ ? k : i});
+      for (int i = 0; i < nest.output_count; ++i) {
+        table[i] = operand_for(k == last_ ? slot_source{false, i} : slot_source{true, k});
+      }
       for (int i = nest.output_count; i < nest.operand_count; ++i) {
         table[i] = operand_for(stages_[k].sources[i - nest.output_count]);
       }
@@ -248,7 +255,8 @@ class tiled_stages {
                });
   }
 
-  /// In a large tile each stage fetches some rows below. In a small one, those that can wait for it fetch the next.
+  /// In a large tile, each stage fetches some rows below its own. A small tile is in the cache already, so the stages
+  /// fetch the next one: every stage its outputs, and the costliest stage its input.
   void run_across(const row_kernels& kernels, const loop& nest, std::int64_t begin, std::int64_t end,
                   const progress& now) const {
     const operand* const fetched[] = {&largest_input(nest), nest.operands};
