@@ -242,7 +242,7 @@ struct unravelling<Index, indices<Is...>> {
 /// Writes the coordinates of the true steps of a block that starts at step `first`. The sink has at least two axes.
 template <class Index>
 void unravel(const coordinate_sink& sink, std::int64_t first, const bit_list& bits, std::byte* out) {
-  const std::int64_t piece = lesser<std::int64_t>(sink.extents[sink.rank - 1], 64);  // of a line, in one word
+  const auto piece = lesser<std::int64_t>(sink.extents[sink.rank - 1], 64);  // of a line, in one word
   if (bits.count * piece >= cpu_tuning::results_for_a_line * bits.length) {
     return unravelling<Index>::by_lines[sink.rank - 2](sink, first, bits, out);
   }

@@ -33,7 +33,7 @@ struct one_pass_compaction {
     std::int64_t total = 0;
     for (std::int64_t first = 0; first < length;) {
       // The last word overlaps the one before it, and comes by itself.
-      const std::int64_t skipped = greater<std::int64_t>(first + word_steps - length, 0);
+      const auto skipped = greater<std::int64_t>(first + word_steps - length, 0);
       first -= skipped;
       const std::int64_t count = lesser((length - first) / word_steps, cpu_tuning::words_picked_together);
       std::uint64_t words[cpu_tuning::words_picked_together];

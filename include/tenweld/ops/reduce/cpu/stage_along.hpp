@@ -33,9 +33,9 @@ class prefetch_cursor {
     simd::make_opaque(places_[1]);
   }
 
-  std::int64_t places_[2];
-  std::int64_t paces_[2];
-  std::int64_t to_next_row_[2];
+  std::int64_t places_[2] = {};
+  std::int64_t paces_[2] = {};
+  std::int64_t to_next_row_[2] = {};
 };
 
 /// The slots in `Totals` repeat along a row. With a Reducer, the only output is a total for each row.
@@ -138,7 +138,7 @@ struct stage_along<Reducer, Program, Totals, type_list<Ts...>, indices<Slots...>
     using place = typename L::mask_lane;
     const pack identity = static_cast<T>(Reducer::identity());
     const auto next = [&] {
-      const pack values = here.evaluate_and_keep(term);
+      pack values = here.evaluate_and_keep(term);
       here.advance(all{});
       return values;
     };

@@ -74,7 +74,7 @@ struct stage_source {
   /// A term's values. Costly ones are also kept, if there is a place for them.
   template <class Term>
   [[nodiscard]] TENWELD_INLINE auto evaluate_and_keep(const Term& term) const {
-    const value<typename Term::value_type> values = term.template evaluate<0>(*this);
+    value<typename Term::value_type> values = term.template evaluate<0>(*this);
     if constexpr (Term::cost >= cpu_tuning::kept_cost) {
       if (kept != nullptr) values.value.store(kept);
     }

@@ -307,7 +307,7 @@ class tiled_stages {
   row_kernels recalling_;
   std::int64_t totals_bytes_;  // of one stage, with a spare pack
   bool streams_;
-  const operand* fetched_[2];
+  const operand* fetched_[2] = {};
   std::int64_t shares_ = 0;
   int most_hoists_ = 0;
 };
