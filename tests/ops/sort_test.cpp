@@ -207,11 +207,24 @@ TEST_CASE("each kind of sort replays in a graph on changing data", "[sort]") {
   }
 }
 #else
+TEST_CASE("top_k selects from short and ragged rows, among few and many different values", "[sort]") {
+  for (const std::int64_t length : {31, 32, 47, 128, 257, 5000}) {
+    for (const std::uint64_t variety : {1U, 3U, 40U, 1'000'000U}) {
+      const auto x = random_elements<float>({5, length, 1}, variety);
+      for (const std::int64_t k : {1, 4, 8, 9, 16, 17}) check_top_k(x, k);
+      check_top_k(x, length / 8);
+    }
+  }
+  // NaN has the least key, past which the bar cannot be lowered.
+  check_top_k(tw::full<float>({1, 500, 1}, not_a_number), 3);
+}
+
 TEST_CASE("sorting does not depend on the thread count", "[sort]") {
   for (const int threads : {1, 3, 40}) {
     check_argsort<float>({1, 400'000, 1}, {.threads = threads});
     check_argsort<float>({50, 1000, 1}, {.threads = threads});
     check_top_k(random_elements<float>({1, 2'000'000, 1}, 100'000), 60'000, {.threads = threads});
+    check_top_k(random_elements<float>({1, 2'000'000, 1}, 100'000), 250'000, {.threads = threads});
   }
 }
 #endif

@@ -91,7 +91,10 @@ inline constexpr int kept_cost = 20;                            ///< a term that
 
 // Sorting and scattering.
 inline constexpr std::int64_t longest_counted_row = 96;  ///< up to here, compare every pair of keys
-inline constexpr std::int64_t selection_ratio = 32;      ///< select, and do not sort, to keep one key in this many
+inline constexpr std::int64_t selection_ratio = 8;       ///< select, and do not sort, to keep one key in this many
+inline constexpr std::int64_t shortest_selected_row = 32;
+inline constexpr std::int64_t most_counted_entries = 32;    ///< of a selection, that are compared pair by pair
+inline constexpr std::int64_t largest_sampled_group = 128;  ///< of the keys whose minimum may set its first bar
 inline constexpr std::int64_t picoseconds_per_sorted_key = 8000;
 inline constexpr std::int64_t picoseconds_per_scattered_value = 500;
 inline constexpr std::int64_t scattered_columns = 4096;  ///< of one task

@@ -12,6 +12,7 @@
 #include "tenweld/backend/cpu/memory.hpp"
 #include "tenweld/backend/cpu/thread_pool.hpp"
 #include "tenweld/backend/cpu/tuning.hpp"
+#include "tenweld/ops/sort/cpu/least_keys.hpp"
 #include "tenweld/ops/sort/plan/sort.hpp"
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
@@ -25,16 +26,6 @@ void for_each_part(std::int64_t count, int parts, const Body& body) {
   thread_pool::instance().run(work, parts - 1);
 }
 
-template <sort_key Key>
-struct sort_entry {
-  Key key;
-  std::uint32_t position;
-
-  friend bool operator<(sort_entry a, sort_entry b) {
-    return a.key < b.key || (a.key == b.key && a.position < b.position);
-  }
-};
-
 /// Sorts one row after another, each with `parts` threads. `scratch` has room for two rows of entries.
 template <sort_key Key>
 class row_sorter {
@@ -47,8 +38,10 @@ class row_sorter {
   void sort(std::int64_t row) {
     const Key* keys = rows_.row(row);
     std::int64_t* results = out_.row(row);
-    if (rows_.length <= cpu_tuning::longest_counted_row) return count_smaller(keys, results);
-    const entry* sorted = out_.kept * cpu_tuning::selection_ratio <= rows_.length ? select(keys) : radix_sort(keys);
+    const bool selects =
+        rows_.length >= cpu_tuning::shortest_selected_row && out_.kept * cpu_tuning::selection_ratio <= rows_.length;
+    if (!selects && rows_.length <= cpu_tuning::longest_counted_row) return count_smaller(keys, results);
+    const entry* sorted = selects ? select(keys) : radix_sort(keys);
     for_each_part(out_.kept, parts_, [&](std::int64_t /*part*/, std::int64_t begin, std::int64_t end) {
       for (std::int64_t rank = begin; rank < end; ++rank) results[rank * out_.spacing] = sorted[rank].position;
     });
@@ -81,33 +74,15 @@ class row_sorter {
 
   /// Each part nominates its least entries, and the least of those are sorted.
   const entry* select(const Key* keys) {
+    const least_keys<Key> least{keys, out_.kept};
     entry* const nominees = scratch_ + rows_.length;
     std::atomic<std::int64_t> total = 0;
     for_each_part(rows_.length, parts_, [&](std::int64_t /*part*/, std::int64_t begin, std::int64_t end) {
-      const std::int64_t count = collect_least(keys, begin, end, out_.kept, scratch_ + begin);
+      const std::int64_t count = least.nominate(begin, end, scratch_ + begin);
       std::copy_n(scratch_ + begin, count, nominees + total.fetch_add(count));
     });
-    std::nth_element(nominees, nominees + out_.kept, nominees + total);
-    std::sort(nominees, nominees + out_.kept);
+    least.sort(nominees, total);
     return nominees;
-  }
-
-  /// Writes some entries of [begin, end) that include its `wanted` least, and returns how many.
-  static std::int64_t collect_least(const Key* keys, std::int64_t begin, std::int64_t end, std::int64_t wanted,
-                                    entry* found) {
-    const std::int64_t room = lesser(2 * wanted, end - begin);
-    std::int64_t count = 0;
-    std::int64_t i = begin;
-    while (count < room) found[count++] = entry_at(keys, i++);
-    while (i < end) {
-      count = wanted;
-      std::nth_element(found, found + count - 1, found + room);
-      const Key bar = found[count - 1].key;  // a later key that only equals it has lost
-      for (; i < end && count < room; ++i) {
-        if (keys[i] < bar) found[count++] = entry_at(keys, i);
-      }
-    }
-    return count;
   }
 
   /// Least significant digit first.
@@ -115,7 +90,7 @@ class row_sorter {
     entry* from = scratch_;
     entry* to = scratch_ + rows_.length;
     for_each_part(rows_.length, parts_, [&](std::int64_t /*part*/, std::int64_t begin, std::int64_t end) {
-      for (std::int64_t i = begin; i < end; ++i) from[i] = entry_at(keys, i);
+      for (std::int64_t i = begin; i < end; ++i) from[i] = {keys[i], static_cast<std::uint32_t>(i)};
     });
     for (int shift = 0; shift < rows_.bits; shift += digit_bits) {
       if (sort_by_digit(from, to, shift)) std::swap(from, to);
@@ -143,8 +118,6 @@ class row_sorter {
     });
     return true;
   }
-
-  static entry entry_at(const Key* keys, std::int64_t i) { return {keys[i], static_cast<std::uint32_t>(i)}; }
 
   key_rows<Key> rows_;
   sorted_positions out_;
