@@ -5,14 +5,15 @@
 #include <random>
 
 #include "support/catch.hpp"
+#include "support/long_math.hpp"
 
 TEST_CASE("huge angles are reduced exactly", "[accuracy]") {
   const auto agrees = [](double x) {
-    const auto is_close = [](long double own, double known) {
-      return std::abs(own - known) <= 3e-16 * std::abs(known);
+    const auto is_close = [](long double own, long double known) {
+      return std::abs(own - known) <= 3e-16L * std::abs(known);
     };
-    return is_close(tenweld::detail::os::shifted_sine(x, 0), std::sin(x)) &&
-           is_close(tenweld::detail::os::shifted_sine(x, 1), std::cos(x));
+    return is_close(tenweld::detail::os::shifted_sine(x, 0), test::long_math::sin(x)) &&
+           is_close(tenweld::detail::os::shifted_sine(x, 1), test::long_math::cos(x));
   };
   std::mt19937_64 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): it must repeat
   std::uniform_real_distribution<double> draw(1, 2);
