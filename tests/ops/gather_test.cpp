@@ -82,3 +82,26 @@ TEST_CASE("the spare lanes at the edge of a tile hold no stray index", "[gather]
   const auto indices = tw::full<int>({17, 17}, 101, device);
   CHECK_ELEMENTS(tw::gather(test::make({1.0F, 2.0F}), tw::transpose(indices) - 100, 0), std::vector<float>(289, 2));
 }
+
+#if !defined(TENWELD_TEST_ON_GPU)
+TEST_CASE("gather copies rows of any width in batches, on any number of threads", "[gather]") {
+  constexpr std::int64_t batches = 3;
+  constexpr std::int64_t rows = 11;
+  for (const std::int64_t width : {4, 5, 8, 31, 32, 33, 600}) {
+    for (const std::int64_t count : {std::int64_t{2}, std::int64_t{33}, 400'000 / width}) {
+      const tw::cpu threads{.threads = count > 33 ? 5 : 1};
+      const auto x =
+          tw::eval(tw::reshape(tw::eval(tw::arange<int>(batches * rows * width, threads)), {batches, rows, width}));
+      const auto indices = tw::eval(tw::arange<int>(count, threads) * 7 % rows);
+      const std::vector<int> found = tw::to_vector(tw::gather(x, indices, 1));
+      std::vector<int> expected;
+      for (std::int64_t i = 0; i < batches * count; ++i) {
+        const std::int64_t row = i / count * rows + i % count * 7 % rows;
+        for (std::int64_t k = 0; k < width; ++k) expected.push_back(static_cast<int>(row * width + k));
+      }
+      CAPTURE(width, count);
+      CHECK((found == expected));
+    }
+  }
+}
+#endif

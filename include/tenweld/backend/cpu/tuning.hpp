@@ -45,6 +45,8 @@ inline constexpr std::int64_t tile_row_padding = 16;    ///< elements; it spread
 inline constexpr std::int64_t tail_batch = 4096;        ///< about this many elements' rows run their tails together
 inline constexpr std::int64_t recurrence_block = 2048;  ///< elements that go through all steps together
 inline constexpr std::int64_t least_gathered_row_bytes = 16;  ///< that are copied whole
+inline constexpr std::int64_t longest_inlined_row_bytes = 128;
+inline constexpr std::int64_t gathered_rows_ahead = 32;
 
 // Compaction.
 inline constexpr std::int64_t compaction_block = 4096;
