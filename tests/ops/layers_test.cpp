@@ -270,7 +270,8 @@ TEMPLATE_TEST_CASE("resizing on random layouts", "[layers]", tw::float16, float,
       });
       linear = linear.along(axis, sizes[i], [&](const double* line, std::int64_t k) {
         const real scale = static_cast<real>(n) / static_cast<real>(sizes[i]);
-        const double place = std::max(std::fma(scale, static_cast<real>(k) + real{0.5}, real{0}) - real{0.5}, real{0});
+        const auto scaled = static_cast<real>(double{scale} * (static_cast<double>(k) + 0.5));  // rounded once
+        const double place = std::max(scaled - real{0.5}, real{0});
         const auto low = static_cast<std::int64_t>(place);
         return std::lerp(line[low], line[std::min(low + 1, n - 1)], place - static_cast<double>(low));
       });
