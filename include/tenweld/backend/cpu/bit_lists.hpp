@@ -108,16 +108,6 @@ struct value_picker {
   }
 };
 
-/// `condition ? a : b`, with no branch.
-template <class T>
-TENWELD_INLINE T* unpredictable(bool condition, T* a, T* b) {
-  std::uintptr_t mask = condition ? ~std::uintptr_t{0} : 0;
-  simd::make_opaque(mask);
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  return reinterpret_cast<T*>((reinterpret_cast<std::uintptr_t>(a) & mask) |
-                              (reinterpret_cast<std::uintptr_t>(b) & ~mask));
-}
-
 /// The truth of some steps, and how much of what they pick to write.
 struct bit_list {
   const std::uint64_t* words;

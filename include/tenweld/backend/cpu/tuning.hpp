@@ -57,6 +57,7 @@ inline constexpr std::int64_t blocks_in_cache = 16;     ///< one thread writes a
 inline constexpr std::int64_t blocks_per_thread = 256;  ///< several write after this many each
 inline constexpr std::int64_t result_prefetch_bytes = 2048;
 inline constexpr std::int64_t results_for_a_line = 4;        ///< repay the mispredicted branch at its end
+inline constexpr std::int64_t results_to_beat_lanes = 48;    ///< likewise, where registers could hold the coordinates
 inline constexpr std::int64_t fewest_results_in_lanes = 24;  ///< of a block; they repay preparing the registers
 inline constexpr std::int64_t stack_mark_words = 512;        ///< fewer need no allocation
 inline constexpr std::int64_t steps_per_rare_hit = 512;      ///< from here on, a branch on empty words is predictable

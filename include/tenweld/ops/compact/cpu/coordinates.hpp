@@ -242,8 +242,13 @@ struct unravelling<Index, indices<Is...>> {
 /// Writes the coordinates of the true steps of a block that starts at step `first`. The sink has at least two axes.
 template <class Index>
 void unravel(const coordinate_sink& sink, std::int64_t first, const bit_list& bits, std::byte* out) {
+  constexpr std::int64_t size = sizeof(Index);
+  bool suits_lanes = simd::vector_bytes() >= 32 && sink.axis_stride == size && sink.out.stride == sink.rank * size;
+  for (int axis = 0; axis < sink.rank; ++axis)
+    suits_lanes = suits_lanes && sink.extents[axis] <= highest<std::uint32_t>;
   const auto piece = lesser<std::int64_t>(sink.extents[sink.rank - 1], 64);  // of a line, in one word
-  if (bits.count * piece >= cpu_tuning::results_for_a_line * bits.length) {
+  const std::int64_t enough = suits_lanes ? cpu_tuning::results_to_beat_lanes : cpu_tuning::results_for_a_line;
+  if (bits.count * piece >= enough * bits.length) {
     return unravelling<Index>::by_lines[sink.rank - 2](sink, first, bits, out);
   }
 
@@ -251,10 +256,6 @@ void unravel(const coordinate_sink& sink, std::int64_t first, const bit_list& bi
   simd::dispatch<pick_bits<position_picker<std::int32_t>>>()({0}, {bits.words, bits.length, bits.count, bits.count, 0},
                                                              offsets);
   step_list list{first, offsets, bits.count, bits.ahead};
-  constexpr std::int64_t size = sizeof(Index);
-  bool suits_lanes = sink.axis_stride == size && sink.out.stride == sink.rank * size;
-  for (int axis = 0; axis < sink.rank; ++axis)
-    suits_lanes = suits_lanes && sink.extents[axis] <= highest<std::uint32_t>;
   if (suits_lanes && list.count >= cpu_tuning::fewest_results_in_lanes) {
     const std::int64_t done = simd::dispatch<unravel_in_lanes<Index>>()(sink, list, reinterpret_cast<Index*>(out));
     list.offsets += done;

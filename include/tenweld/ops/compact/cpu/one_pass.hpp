@@ -49,7 +49,7 @@ struct one_pass_compaction {
         pick_many<Isa>(picker, first, words, count, out + total, out + total + hits,
                        result_prefetch(total * std::int64_t{sizeof(item)}));
       } else if (hits > 0) {
-        pick_few(picker, first, words, count, out + total);
+        pick_few(picker, first, words, count, out + total, out + total + hits);
       }
       total += hits;
       first += count * word_steps;
@@ -123,17 +123,19 @@ struct one_pass_compaction {
     std::memcpy(end, kept, sizeof(kept));
   }
 
-  /// A word's first two go to a spare place if they do not exist, since a branch on that would be mispredicted.
+  /// A word's first two are written even if they do not exist, since a branch on that would be mispredicted.
   TENWELD_INLINE static void pick_few(const Picker& picker, std::int64_t first, const std::uint64_t* words,
-                                      std::int64_t count, item* out) {
-    item spare{};
+                                      std::int64_t count, item* out, item* end) {
+    item kept[2];
+    std::memcpy(kept, end, sizeof(kept));
     for (std::int64_t i = 0; i < count; ++i, first += word_steps) {
       std::uint64_t word = words[i];
       item* const own = std::exchange(out, out + __builtin_popcountll(word));
-      put_lowest(picker, first, word, unpredictable(word != 0, own, &spare));
-      put_lowest(picker, first, word, unpredictable(word != 0, own + 1, &spare));
+      put_lowest(picker, first, word, own);
+      put_lowest(picker, first, word, own + 1);
       for (std::int64_t k = 2; word != 0; ++k) put_lowest(picker, first, word, own + k);
     }
+    std::memcpy(end, kept, sizeof(kept));
   }
 };
 
