@@ -28,7 +28,8 @@ void check_picked(std::vector<T> expected, std::int64_t capacity, const Compact&
 
 }  // namespace
 
-TEMPLATE_TEST_CASE("one pass fills what fits and leaves the rest alone", "[where]", std::int8_t, float, double) {
+TEMPLATE_TEST_CASE("one pass fills what fits and leaves the rest alone", "[where]", std::int8_t, std::int16_t, float,
+                   double) {
   test::random_engine random(61);
   for (int round = 0; round < test::rounds(200); ++round) {
     const std::int64_t length = test::one_of(random, {64, 65, 127, 128, 1000, 4096, 4161, 13'000});

@@ -50,7 +50,8 @@ template <class T, class L>
 TENWELD_INLINE auto as_elements(const pack<compute_t<T>, L>& values) {
   if constexpr (std::same_as<T, bool> && L::isa::has_mask_registers && L::count == 16) {
     return L::isa::bytes_of_mask(values.value);
-  } else if constexpr (std::same_as<T, bool> && L::isa::has_signs && sizeof(typename L::mask_lane) >= 4) {
+  } else if constexpr (std::same_as<T, bool> && L::isa::has_signs && !L::isa::has_mask_registers &&
+                       sizeof(typename L::mask_lane) >= 4) {
     static constexpr spread_bits<L::count> table;
     return reg<std::uint8_t, L::count>::load(table.bytes[L::isa::signs(values.value)]);
   } else if constexpr (std::same_as<T, bool>) {

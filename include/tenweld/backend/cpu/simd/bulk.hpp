@@ -74,6 +74,22 @@ TENWELD_AVX2 void pick_eight(Isa /*isa*/, const std::byte* values, const std::ui
   avx2::resize<unsigned_of_size<Size>>(avx2::permute(widened, order)).store(out);
 }
 
+/// The elements fill two registers, and are moved as pairs of 32-bit lanes.
+template <std::size_t Size>
+  requires(Size == 8)
+TENWELD_AVX2 void pick_eight(avx2 /*isa*/, const std::byte* values, const std::uint8_t* positions, void* out) {
+  using halves = reg<std::uint32_t, 8>;
+  const auto low = halves::load(values);
+  const auto high = halves::load(values + 32);
+  for (std::size_t i = 0; i < 8; i += 4) {
+    const auto own = avx2::resize<std::uint64_t>(reg<std::uint8_t, 4>::load(positions + i));
+    const auto order = halves::load(reg<std::uint64_t, 4>(*own << 1 | *own << 33 | std::uint64_t{1} << 32).lane);
+    const halves is_high(*order & 8);
+    avx2::select(is_high, avx2::permute(high, order), avx2::permute(low, order))
+        .store(static_cast<std::byte*>(out) + i * Size);
+  }
+}
+
 #endif
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::simd

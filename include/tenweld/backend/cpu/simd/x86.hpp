@@ -20,10 +20,16 @@ struct sse2 : portable {
   static constexpr bool has_limit = true;
   static constexpr bool has_signs = true;
 
-  /// The top bit of each lane, of 4 or 8 bytes, of a whole register.
+  /// The top bit of each lane of a whole register.
   template <class T, int N>
   TENWELD_INLINE static std::uint64_t signs(const reg<T, N>& x) {
     std::uint64_t bits = 0;
+    if constexpr (sizeof(T) <= 2) {
+      typename reg<T, N>::vector value = *x;
+      if constexpr (sizeof(T) == 2) asm("packsswb %0, %0" : "+x"(value));
+      asm("pmovmskb {%1, %k0|%k0, %1}" : "=r"(bits) : "x"(value));
+      bits >>= 16 - N;
+    }
     if constexpr (sizeof(T) == 4) asm("movmskps {%1, %k0|%k0, %1}" : "=r"(bits) : "x"(*x));
     if constexpr (sizeof(T) == 8) asm("movmskpd {%1, %k0|%k0, %1}" : "=r"(bits) : "x"(*x));
     return bits;
@@ -220,6 +226,12 @@ struct avx2 : portable {
   template <class T, int N>
   TENWELD_AVX2 static std::uint64_t signs(const reg<T, N>& x) {
     std::uint64_t bits = 0;
+    if constexpr (sizeof(T) <= 2) {
+      typename reg<T, N>::vector value = *x;
+      if constexpr (sizeof(T) == 2) asm("vpacksswb %0, %0, %0" : "+x"(value));
+      asm("vpmovmskb {%1, %k0|%k0, %1}" : "=r"(bits) : "x"(value));
+      if constexpr (sizeof(T) == 2) bits = bits >> 8 & 0xffff;  // each half was packed twice
+    }
     if constexpr (sizeof(T) == 4) asm("vmovmskps {%1, %k0|%k0, %1}" : "=r"(bits) : "x"(*x));
     if constexpr (sizeof(T) == 8) asm("vmovmskpd {%1, %k0|%k0, %1}" : "=r"(bits) : "x"(*x));
     return bits;
@@ -249,6 +261,7 @@ struct avx512 : portable {
   static constexpr bool has_compress = true;
   static constexpr bool has_look_up = true;
   static constexpr bool has_mask_registers = true;
+  static constexpr bool has_signs = true;
 
   TENWELD_SIMD_AVX(TENWELD_AVX512)
   TENWELD_SIMD_PER_TARGET(TENWELD_AVX512)
@@ -267,6 +280,16 @@ struct avx512 : portable {
     typename reg<T, N>::vector scaled;
     TENWELD_SIMD_BINARY("vscalef", scaled, *x, *exponent)
     return reg<T, N>::load(&scaled);
+  }
+
+  template <class T, int N>
+  TENWELD_AVX512 static std::uint64_t signs(const reg<T, N>& x) {
+    std::uint64_t bits = 0;
+    if constexpr (sizeof(T) == 1) asm("vpmovb2m {%1, %0|%0, %1}" : "=k"(bits) : "v"(*x));
+    if constexpr (sizeof(T) == 2) asm("vpmovw2m {%1, %0|%0, %1}" : "=k"(bits) : "v"(*x));
+    if constexpr (sizeof(T) == 4) asm("vpmovd2m {%1, %0|%0, %1}" : "=k"(bits) : "v"(*x));
+    if constexpr (sizeof(T) == 8) asm("vpmovq2m {%1, %0|%0, %1}" : "=k"(bits) : "v"(*x));
+    return bits;
   }
 
   template <class Mask, int N>

@@ -87,7 +87,7 @@ struct one_pass_compaction {
   TENWELD_INLINE static std::uint64_t word_at(const Program& condition, const source<Lanes>& steps,
                                               indices<Packs...> /*all*/) {
     using isa = typename Lanes::isa;
-    if constexpr (isa::has_signs && sizeof(typename Lanes::mask_lane) >= 4) {
+    if constexpr (isa::has_signs) {
       return ((isa::signs(truth_at<Packs>(condition, steps).value) << Packs * Lanes::count) | ...);
     } else {
       alignas(pack_bytes) std::uint8_t truths[word_steps];
