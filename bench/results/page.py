@@ -8,8 +8,9 @@ from runs import Row, by_group, summarize
 
 INTRODUCTION = """# Results
 
-A speed is the best peer's time over tenweld's: above 1, tenweld is faster. [results.csv](results.csv) has the microseconds
-of every row and implementation, measured as the sections below say, and [Benchmarks](benchmarks.md) describes the rows and the peers."""
+A speed is the best peer's time over tenweld's: above 1, tenweld is faster. [results.csv](results.csv) has the
+microseconds of every row and implementation, measured as the sections below say. [Benchmarks](benchmarks.md) describes
+the rows and the peers."""
 
 CHART = "![Speed over the best peer's, in the geometric mean](speed.svg)"
 
