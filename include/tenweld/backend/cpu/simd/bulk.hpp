@@ -34,11 +34,10 @@ TENWELD_INLINE void pick_eight(portable /*isa*/, const std::byte* values, const 
 
 TENWELD_AVX2 inline std::uint64_t bits_of_bytes(avx2 /*isa*/, const std::uint8_t* bytes) {
   using half = reg<std::uint16_t, 16>;
-  std::uint32_t low = 0;
-  std::uint32_t high = 0;
-  asm("vpmovmskb {%1, %0|%0, %1}" : "=r"(low) : "x"(*half::load(bytes) << 7));
-  asm("vpmovmskb {%1, %0|%0, %1}" : "=r"(high) : "x"(*half::load(bytes + 32) << 7));
-  return std::uint64_t{high} << 32 | low;
+  const half low(*half::load(bytes) << 7);
+  const half high(*half::load(bytes + 32) << 7);
+  using flags = reg<std::uint8_t, 32>;
+  return avx2::signs(flags::load(high.lane)) << 32 | avx2::signs(flags::load(low.lane));
 }
 
 TENWELD_AVX512 inline std::uint64_t bits_of_bytes(avx512 /*isa*/, const std::uint8_t* bytes) {

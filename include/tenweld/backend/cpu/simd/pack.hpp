@@ -167,7 +167,11 @@ TENWELD_INLINE pack<T, L> select(const pack<bool, L>& mask, const pack<T, L>& a,
 /// Whether any lane is true: the guard of a rare, slow path.
 template <class L>
 TENWELD_INLINE bool any_lane(const pack<bool, L>& mask) {
-  return L::isa::any(mask.value);
+  if constexpr (L::isa::has_signs) {
+    return L::isa::signs(mask.value) != 0;
+  } else {
+    return L::isa::any(mask.value);
+  }
 }
 
 /// The same bits as another type of the same size.

@@ -35,13 +35,6 @@ struct sse2 : portable {
     return bits;
   }
 
-  template <class Mask, int N>
-  TENWELD_INLINE static bool any(const reg<Mask, N>& mask) {
-    unsigned bits = 0;
-    asm("pmovmskb {%1, %0|%0, %1}" : "=r"(bits) : "x"(*mask));
-    return bits != 0;
-  }
-
   template <class T, int N>
   TENWELD_INLINE static reg<T, N> opaque(const reg<T, N>& x) {
     if constexpr (reg<T, N>::bytes == 16) {
@@ -237,13 +230,6 @@ struct avx2 : portable {
     return bits;
   }
 
-  template <class Mask, int N>
-  TENWELD_AVX2 static bool any(const reg<Mask, N>& mask) {
-    unsigned signs = 0;
-    asm("vpmovmskb {%1, %0|%0, %1}" : "=r"(signs) : "x"(*mask));
-    return signs != 0;
-  }
-
   template <class To, class From, int N>
   TENWELD_INLINE static reg<To, N> resize(const reg<From, N>& x) {
     if constexpr (resize_by_hand && sizeof(To) > sizeof(From) && reg<To, N>::bytes >= 16) {
@@ -292,13 +278,6 @@ struct avx512 : portable {
     return bits;
   }
 
-  template <class Mask, int N>
-  TENWELD_AVX512 static bool any(const reg<Mask, N>& mask) {
-    std::uint16_t set = 0;
-    asm("vptestmd {%1, %1, %0|%0, %1, %1}" : "=k"(set) : "v"(*mask));
-    return set != 0;
-  }
-
   /// Moves the lanes whose bits are set to the front. They have 4 or 8 bytes.
   template <class T, int N>
   TENWELD_AVX512 static reg<T, N> compress(const reg<T, N>& x, unsigned bits) {
@@ -310,8 +289,7 @@ struct avx512 : portable {
 
   /// 1 for each lane that is set, and otherwise 0.
   TENWELD_AVX512 static reg<std::uint8_t, 16> bytes_of_mask(const reg<std::int32_t, 16>& mask) {
-    std::uint16_t set = 0;
-    asm("vpmovd2m {%1, %0|%0, %1}" : "=k"(set) : "v"(*mask));
+    const std::uint64_t set = signs(mask);
     typename reg<std::uint8_t, 16>::vector truths;
     asm("vmovdqu8 {%1, %0%{%2%}%{z%}|%0%{%2%}%{z%}, %1}" : "=v"(truths) : "v"(*splat<16>(std::uint8_t{1})), "Yk"(set));
     return reg<std::uint8_t, 16>::load(&truths);
