@@ -134,7 +134,7 @@ Device first_of_type(const Devices&... devices) {
 
 /// Whether a row that was built from stand-ins can be turned into all rows.
 template <class Row>
-inline constexpr bool is_stackable = can_stack<typename term_t<Row>::recipes>;
+inline constexpr bool is_stackable = can_stack<decltype(recipes_in<Row>())>;
 
 template <tensor_like Row>
 auto stack_all(const Row& row, const row_steps& rows) {

@@ -14,10 +14,14 @@
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl {
 namespace host {
 
+/// nvcc 12.4 mistakes a member type of a `decltype` for that of another.
+template <class Program>
+inline constexpr bool has_gathers = gathers(typename Program::inputs{});
+
 template <class Reducer, std::uint64_t Totals, class Program, class All>
 row_kernels compile_rows(const hoisted_program<Totals, Program, All>& own) {
   using code = decltype(own.code);
-  if constexpr (gathers(typename code::inputs{})) {
+  if constexpr (has_gathers<code>) {
     return {};
   } else {
     // Across lines, the last stage reads rows of totals as it does any other input.
