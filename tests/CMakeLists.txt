@@ -35,9 +35,9 @@ if(tenweld_has_cuda)
     set_tests_properties(gpu/memory_use PROPERTIES LABELS gpu SKIP_RETURN_CODE ${skipped} RUN_SERIAL ON)
   endif()
 
-  # On Hopper, a build for sm_90a has other GEMM kernels than the portable one above.
+  # On Hopper, builds for sm_90a and for sm_80 have other GEMM kernels than the one above.
   if(CMAKE_CUDA_ARCHITECTURES STREQUAL 90)
-    set(gemm_tests gpu/conv_plans_test.cu gpu/tf32x3_matmul_test.cu)
+    set(gemm_tests gpu/conv_plans_test.cu gpu/tf32x3_conv_test.cu gpu/tf32x3_matmul_test.cu)
     if(TENWELD_OPTIMISE_GPU_TESTS)
       set(gemm_tests ${gpu_tests} ${generic_tests})
       list(FILTER gemm_tests INCLUDE REGEX "conv|matmul")
@@ -47,6 +47,14 @@ if(tenweld_has_cuda)
     set_target_properties(wgmma_tests PROPERTIES CUDA_ARCHITECTURES 90a)
     target_compile_definitions(wgmma_tests PRIVATE TENWELD_TEST_WGMMA)
     target_link_libraries(wgmma_tests PRIVATE tenweld_gpu_test)
+
+    list(FILTER gemm_tests INCLUDE REGEX conv)
+    add_gpu_test(gpu/sm80 sm80_tests support/needs_gpu.cu)
+    add_test_files(sm80_tests cu ${gemm_tests})
+    set_target_properties(sm80_tests PROPERTIES CUDA_ARCHITECTURES OFF)
+    target_compile_options(sm80_tests PRIVATE -gencode=arch=compute_80,code=sm_90)
+    target_compile_definitions(sm80_tests PRIVATE TENWELD_TEST_SM80)
+    target_link_libraries(sm80_tests PRIVATE tenweld_gpu_test)
   endif()
 endif()
 

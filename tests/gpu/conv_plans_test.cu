@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "support/conv_operands.hpp"
+#include "support/counting_allocator.hpp"
 #include "support/plan_choices.hpp"
 
 namespace {
@@ -35,8 +36,14 @@ bool is_expected(const tw::detail::conv_choice& choice) {
   const gpu_caps caps = caps_for("test", tw::gpu{}, sm90_tma_conv_for<T, store_epilogue<T>>(false));
   if (kernel.tf32x3 && (sizeof(T) != 4 || !caps.has_fast_tf32)) return false;
   if (kernel.kernel == conv_kernel::thin) return caps.has_ampere_mma;
-  if (kernel.kernel == conv_kernel::sm90_tma)
-    return test::has_tma && has_tma_tile({sizeof(T), !kernel.tf32x3, kernel.tf32x3}, kernel.tile, true);
+  if (test::has_wgmma) CHECK(caps.has_wgmma);
+#ifdef TENWELD_TEST_SM80
+  CHECK(caps.has_cp_async_producers);
+#endif
+  if (kernel.is_warp_specialised()) {
+    return (kernel.kernel == conv_kernel::sm90_tma ? caps.has_tma() : caps.has_cp_async_producers) &&
+           has_tma_tile({sizeof(T), !kernel.tf32x3, kernel.tf32x3}, kernel.tile, caps);
+  }
   return kernel.tile.rows * kernel.tile.columns <= 128 * 64 || caps.shared_bytes >= 160 << 10;
 }
 
@@ -125,7 +132,7 @@ TEMPLATE_TEST_CASE("every plan of the weights' gradient equals the reference", "
   for (std::size_t i = 0; i < choices.size(); ++i) {
     INFO("choice " << i);
     if (choices[i].space_to_depth && choices[i].kernel != tw::detail::gradient_kernel::direct) continue;
-    if (test::has_tma || choices[i].kernel == tw::detail::gradient_kernel::direct || choices[i].tile.rows % 128 != 0)
+    if (test::has_wgmma || choices[i].kernel == tw::detail::gradient_kernel::direct || choices[i].tile.rows % 128 != 0)
       CHECK(runs[i] > 0);
   }
 }
@@ -155,4 +162,44 @@ TEMPLATE_TEST_CASE("every plan applies an activation of the input as a temporary
       });
     });
   }
+}
+
+TEMPLATE_TEST_CASE("any math on the input takes the place of its copy into chunks", "[conv][plans]", tw::float16,
+                   float) {
+  using namespace tw::detail;
+  test::counting_allocator memory;
+  const tw::gpu device{.allocator = &memory};
+  test::random_engine random(4);
+  const auto draw = [&](const tw::shape_t<4>& shape) {
+    const reals values = test::small_integers(random, {1, shape[0], shape[1], shape[2], shape[3]});
+    return tw::on(tw::eval(tw::reshape(test::upload(test::rounded<TestType>(values)), shape)), device);
+  };
+  const tw::conv_options<2> options{.padding = 1};
+  const std::int64_t channels = GENERATE(16, 72);
+  const auto x = draw({3, channels, 20, GENERATE(1, 13)});
+  const auto scale = draw({1, channels, 1, 1});
+  const auto shift = draw({1, channels, 1, 1});
+  const auto w = tw::pack_weights(draw({40, channels, 3, 3}), options);
+  const auto check = [&](const auto& input) {
+    const auto stored = tw::eval(input);
+    auto y = tw::eval(tw::conv(stored, w, options));
+    const auto expected = tw::to_vector(y);
+    const forced_choice copying(
+        conv_choice{conv_rewrite::none, kernel_choice{conv_kernel::multistage, input_path::copied, {128, 64}}});
+    tw::assign(y, tw::conv(stored, w, options));
+    REQUIRE(copying.was_taken());
+    const auto allocations = [&](const auto& operand) {
+      tw::assign(y, tw::conv(operand, w, options));  // packs whatever else its plan needs
+      tw::assign(y, 0);
+      const int before = memory.calls;
+      tw::assign(y, tw::conv(operand, w, options));
+      return memory.calls - before;
+    };
+    const auto channels_last = tw::eval(tw::permute(stored, {0, 2, 3, 1}));
+    const int without_copy = allocations(tw::permute(channels_last, {0, 3, 1, 2}));
+    CHECK(allocations(input) == without_copy + 1);
+    CHECK_ELEMENTS(y, expected);
+  };
+  check(tw::relu(x * scale + shift));
+  check(x + 1);
 }

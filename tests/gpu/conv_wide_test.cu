@@ -13,6 +13,7 @@
 #include "support/conv_operands.hpp"
 #include "support/counting_allocator.hpp"
 #include "support/plan_choices.hpp"
+#include "tenweld/ops/reduce/reduce.hpp"
 
 namespace {
 
@@ -317,6 +318,31 @@ TEMPLATE_TEST_CASE("the weights' gradient of a large batch equals the reference"
 }
 
 // Describing an operand to TMA needs a current context, which a new thread does not have.
+// Scattered stores hold up a warp's last loads from a stage, which must not be filled again before those have ended.
+TEST_CASE("warp-specialised kernels repeat their bits under a slow epilogue", "[conv][wide]") {
+  using namespace tw::detail;
+  const auto pattern = [](const tw::shape_t<3>& shape) {
+    return tw::eval(tw::cast<float>(tw::reshape(tw::arange<int>(element_count(shape), tw::gpu{}), shape) % 7 - 3));
+  };
+  const auto x = pattern({8, 384, 3000});
+  const tw::conv_options<1> options{.stride = 6, .padding = 3, .precision = GENERATE(tw::exact, tw::tf32)};
+  const auto w = tw::pack_weights(pattern({384, 320, 12}), options);
+  const auto expected = [&] {
+    const forced_choice plain(conv_choice{conv_rewrite::none, kernel_choice{conv_kernel::multistage, {}, {128, 64}}});
+    return tw::eval(tw::conv_transpose(x, w, options));
+  }();
+  for (const conv_kernel kernel : {conv_kernel::sm90_tma, conv_kernel::sm80_cp_async}) {
+    for (const tile_shape& tile : tma_tile_shapes) {
+      const forced_choice forced(conv_choice{conv_rewrite::none, kernel_choice{kernel, input_path::copied, tile, 1,
+                                                                               false, options.precision == tw::exact}});
+      for (int round = 0; round < 10 && (round == 0 || forced.was_taken()); ++round) {
+        const auto y = tw::eval(tw::conv_transpose(x, w, options));
+        CHECK(tw::item(tw::count_nonzero(y != expected)) == 0);
+      }
+    }
+  }
+}
+
 TEST_CASE("a convolution may be a thread's first call", "[conv][wide]") {
   const tw::conv_options<1> options{.layout = tw::channels_last};
   const auto x = tw::ones<float>({1, 300, 64}, tw::gpu{});

@@ -23,9 +23,15 @@ TEMPLATE_TEST_CASE("every plan of a product equals the reference", "[matmul][pla
       }
     }
   }
+  using namespace tw::impl::gpu_backend;
+  const gpu_caps caps = caps_for("test", tw::gpu{}, sm90_tma_matmul_for<TestType, store_epilogue<TestType>>(false));
+  if (test::has_wgmma && sizeof(TestType) < 8) CHECK(caps.has_wgmma);
   for (std::size_t i = 0; i < choices.size(); ++i) {
-    if (choices[i].kernel == matmul_kernel::sm90_tma && !test::has_tma) continue;
-    if (choices[i].tf32x3 && !tw::impl::gpu_backend::caps_for("test", tw::gpu{}).has_fast_tf32) continue;
+    const gemm_element element{sizeof(TestType), !choices[i].tf32x3, choices[i].tf32x3};
+    if (choices[i].kernel == matmul_kernel::sm90_tma &&
+        !(caps.has_tma() && has_tma_tile(element, choices[i].tile, caps)))
+      continue;
+    if (choices[i].tf32x3 && !caps.has_fast_tf32) continue;
     if (choices[i].kernel == matmul_kernel::gemv && choices[i].splits > 3) continue;  // its stages are long
     INFO("choice " << i);
     const bool is_narrow =

@@ -1,117 +1,29 @@
-// What `exact` promises of floats, on each plan that splits them for the tensor cores.
-#include <cmath>
-#include <cstddef>
-#include <cstdint>
-#include <limits>
-#include <random>
 #include <vector>
 
 #include "support/matmul_cases.hpp"
-#include "support/plan_choices.hpp"
+#include "support/tf32x3_checks.hpp"
 
 namespace {
 
-constexpr std::size_t side = 136;
-
-/// `side` rows of A and of B's transpose.
-struct factors {
-  std::size_t depth;
-  std::vector<float> a;
-  std::vector<float> b;
-
-  factors(std::size_t k, float lowest, float scale = 1) : depth(k), a(side * k), b(side * k) {
-    test::random_engine random(k);
-    std::uniform_real_distribution<float> draw(lowest, 1);
-    for (float& value : a) value = draw(random) * scale;
-    for (float& value : b) value = draw(random) / std::sqrt(scale);
+struct by_matmul {
+  static auto choices() {
+    auto all = test::matmul_choices({sizeof(float)});
+    std::erase_if(all, [](const auto& choice) { return !choice.tf32x3 || choice.splits > 1; });
+    return all;
   }
 
-  template <class Sum>
-  [[nodiscard]] std::vector<Sum> by_fma() const {
-    std::vector<Sum> sums(side * side);
-    for (std::size_t i = 0; i < sums.size(); ++i) {
-      for (std::size_t k = 0; k < depth; ++k)
-        sums[i] = std::fma(Sum{a[i / side * depth + k]}, Sum{b[i % side * depth + k]}, sums[i]);
-    }
-    return sums;
-  }
-
-  [[nodiscard]] std::vector<float> on_gpu() const {
-    const auto matrix = [](const std::vector<float>& values) { return tw::reshape(test::upload(values), {side, -1}); };
-    return tw::to_vector(tw::matmul(matrix(a), tw::transpose(matrix(b))));
+  static std::vector<float> multiply(const tw::tensor<float, 2, tw::gpu>& a, const tw::tensor<float, 2, tw::gpu>& b) {
+    return tw::to_vector(tw::matmul(a, tw::transpose(b)));
   }
 };
 
-double error_of(const std::vector<float>& got, const std::vector<double>& expected) {
-  double errors = 0;
-  double sizes = 0;
-  for (std::size_t i = 0; i < got.size(); ++i) {
-    errors += (got[i] - expected[i]) * (got[i] - expected[i]);
-    sizes += expected[i] * expected[i];
-  }
-  return std::sqrt(errors / sizes);
-}
-
-/// Calls `check(result)` for each plan that has no K splits.
-template <class Check>
-void for_each_plan(const factors& given, const Check& check) {
-  for (const tw::detail::matmul_choice& choice : test::matmul_choices({sizeof(float)})) {
-    if (!choice.tf32x3 || choice.splits > 1) continue;
-    const tw::detail::forced_choice forced(choice);
-    const std::vector<float> got = given.on_gpu();
-    INFO("kernel " << static_cast<int>(choice.kernel) << ", depth " << given.depth);
-    if (forced.was_taken()) check(got);
-  }
-  check(given.on_gpu());
-}
-
 }  // namespace
 
-TEST_CASE("split floats err no more than a chain of FMAs", "[matmul][tf32x3]") {
-  for (const std::size_t depth : {64, 96, 128, 160, 192, 256, 1024}) {
-    for (const factors& given :
-         {factors(depth, -1), factors(depth, 0), factors(depth, -1, 0x1p-120F), factors(depth, -1, 0x1p100F)}) {
-      const std::vector<double> expected = given.by_fma<double>();
-      const double of_chain = error_of(given.by_fma<float>(), expected);
-      // Scaled operands take FMAs themselves, in another order.
-      for_each_plan(given, [&](const std::vector<float>& got) { CHECK(error_of(got, expected) <= 1.05 * of_chain); });
-    }
-  }
+TEST_CASE("a product of split floats errs no more than a chain of FMAs", "[matmul][tf32x3]") {
+  test::tf32x3::check_error<by_matmul>();
 }
 
-TEST_CASE("infinities and the largest floats give what FMAs give, and touch no other result", "[matmul][tf32x3]") {
-  constexpr float infinity = std::numeric_limits<float>::infinity();
-  const factors plain(256, -1);
-  factors wild = plain;
-  for (std::size_t k = 0; k < wild.depth; ++k) wild.a[k] = k == 40 ? std::numeric_limits<float>::max() : 0;
-  wild.a[wild.depth + 100] = infinity;
-  wild.a[2 * wild.depth + 7] = std::nanf("");
-  wild.b[100] = 0;
-  wild.b[wild.depth + 100] = -infinity;
-  wild.b[2 * wild.depth + 40] = 0.5F;
-  const std::vector<float> expected = wild.by_fma<float>();
-
-  std::vector<std::vector<float>> untouched;
-  for_each_plan(plain, [&](const std::vector<float>& got) { untouched.push_back(got); });
-  std::size_t plan = 0;
-  for_each_plan(wild, [&](const std::vector<float>& got) {
-    std::vector<float> wanted = untouched.at(plan++);
-    for (std::size_t i = 0; i < wanted.size(); ++i) {
-      if (i / side < 3 || i % side == 1)
-        wanted[i] = expected[i];
-      else if (i % side < 3)
-        wanted[i] = got[i];  // their weights have changed
-    }
-    CHECK(test::difference(got, wanted) == test::same);
-  });
-}
-
-TEST_CASE("a tiny float among ordinary ones is multiplied whole", "[matmul][tf32x3]") {
-  factors given(256, -1);
-  for (std::size_t k = 0; k < given.depth; ++k) given.a[k] = k == 9 ? -0x1.fedcbap-125F : 0;
-  for (float& value : given.b) value *= 0x1p40F;
-  const std::vector<float> expected = given.by_fma<float>();
-  for_each_plan(given, [&](const std::vector<float>& got) {
-    CHECK(std::vector(got.begin(), got.begin() + side) == std::vector(expected.begin(), expected.begin() + side));
-  });
+TEST_CASE("a product takes infinite, huge and tiny floats as FMAs do", "[matmul][tf32x3]") {
+  test::tf32x3::check_huge_operands<by_matmul>();
+  test::tf32x3::check_tiny_operand<by_matmul>();
 }

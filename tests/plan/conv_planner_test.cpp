@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <iterator>
 #include <string>
+#include <vector>
 
 #include "support/plan_choices.hpp"
 #include "support/tensors.hpp"
@@ -61,6 +62,8 @@ void check_limits(const gpu_conv_plan& plan, const conv_call& call, const gpu_ca
     outputs += plan.pieces.empty() ? element_count(kernel.piece.problem.output_shape()) : 0;
     fits = fits && greater(kernel.col2im.shared_bytes(), kernel.depthwise.shared_bytes) <= caps.shared_bytes;
     for (const multistage_gemm& gemm : kernel.multistage.gemms) fits = fits && gemm.shared_bytes <= caps.shared_bytes;
+    if (kernel.kernel == conv_kernel::sm80_cp_async)
+      fits = fits && 3 * kernel.tile.stage_bytes(kernel.tf32x3) + beside_ring_bytes <= caps.shared_bytes;
     fits = fits && (kernel.has_partials || kernel.splits <= greater(caps.cluster_blocks, 1)) &&
            (caps.has_fast_tf32 || !kernel.tf32x3);
   }
@@ -103,6 +106,23 @@ TEST_CASE("every plan of a convolution covers the output within the GPU's limits
   CHECK(forced > test::rounds(60) * 2);
 }
 
+TEST_CASE("a remembered plan serves only calls that would get it anew", "[plan]") {
+  const conv_axis axis = axis_of(false, 56, 3, 1, 1);
+  const conv_call first = call_of({false, false, false, 8, 1, 64, 64, {axis, axis, {}}}, 2, true);
+  std::vector<conv_call> calls(5, first);
+  calls[1].x.data = address_of(4096);
+  calls[2].x.data = address_of(4098);
+  calls[3].problem.set_workspace(0);
+  calls[4].activates_input = true;
+  for (int round = 0; round < 2; ++round) {
+    for (const gpu_caps& caps : test::known_gpus) {
+      for (const conv_call& call : calls) CHECK(describe(plan_for(call, caps)) == describe(fastest_plan(call, caps)));
+    }
+  }
+  CHECK(describe(plan_for(calls[2], hopper)) != describe(plan_for(first, hopper)));
+  CHECK(describe(plan_for(calls[3], hopper)) != describe(plan_for(first, hopper)));
+}
+
 TEST_CASE("every plan of the weights' gradient covers the pixels within the GPU's limits", "[plan]") {
   test::random_engine random(2);
   int forced = 0;
@@ -129,7 +149,8 @@ TEST_CASE("layers get the kernels that were made for them", "[plan]") {
   const conv_axis up = axis_of(true, 32, 4, 2, 1);
   CHECK_THAT(plan_text(true, 64, 1, 256, 128, up, hopper),
              contains("channels=256>128 in=1x32x32 kernel=1x4x4 stride=1x2x2: sm90_tma"));
-  CHECK_THAT(plan_text(true, 64, 1, 256, 128, up, ampere), contains(": multistage"));
+  CHECK_THAT(plan_text(true, 64, 1, 256, 128, up, ampere), contains(": sm80_cp_async"));
+  CHECK_THAT(plan_text(true, 64, 1, 256, 128, up, test::known_gpus[2]), contains(": multistage"));
   CHECK_THAT(plan_text(true, 64, 1, 64, 3, up, hopper), contains(": gemm_col2im"));
   CHECK_THAT(plan_text(true, 64, 64, 1, 1, up, hopper), contains(": upsampling"));
   CHECK_THAT(plan_text(false, 64, 64, 1, 1, axis_of(false, 32, 3, 1, 1), hopper), contains(": depthwise"));

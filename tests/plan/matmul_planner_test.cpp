@@ -31,7 +31,7 @@ TEST_CASE("a product's plan is the cheapest, and keeps within the GPU's limits",
       bool fits = plan.depth > 0 && plan.workspace_bytes <= budget && plan.tiles() * plan.splits <= max_kernel_steps;
       if (plan.kernel == matmul_kernel::multistage) fits = fits && multistage_matmul_bytes(plan) <= caps.shared_bytes;
       if (plan.kernel == matmul_kernel::sm90_tma)
-        fits = fits && caps.has_wgmma && (plan.has_partials || plan.splits <= caps.cluster_blocks);
+        fits = fits && caps.has_tma() && (plan.has_partials || plan.splits <= caps.cluster_blocks);
       for (const matmul_choice& choice : test::matmul_choices(problem.element)) {
         const auto other = plan_for(call, caps, choice);
         fits = fits && (!other || choice.splits > 1 || other->cycles >= plan.cycles);
@@ -48,6 +48,7 @@ TEST_CASE("products get the kernels that were made for them", "[plan]") {
   const auto text = [](const matmul_call& call, int gpu) { return describe(plan_for(call, test::known_gpus[gpu])); };
   CHECK(text(call_of(2, 1, 4096, 4096, 4096), 5) ==
         "16-bit batch=1 m=4096 n=4096 k=4096: sm90_tma 128x256, workspace=0");
+  CHECK_THAT(text(call_of(2, 1, 4096, 4096, 4096), 4), contains("sm90_tma"));
   CHECK_THAT(text(call_of(2, 1, 4096, 4096, 4096), 1), contains("multistage 128x128"));
   CHECK_THAT(text(call_of(2, 1, 4096, 4096, 4096), 0), contains("multistage 64x128"));
   CHECK_THAT(text(call_of(4, 1, 1, 4096, 4096), 5), contains("gemv"));

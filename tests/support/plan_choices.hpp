@@ -10,19 +10,19 @@ namespace test {
 
 /// sm_75, sm_80, sm_86, sm_89, sm_90, sm_90a, a MIG slice of that, sm_100 and sm_120.
 inline constexpr tenweld::detail::gpu_caps known_gpus[] = {{40, 64 << 10, 0, false, false, false},
-                                                           {108, 163 << 10, 0, true},
+                                                           {108, 163 << 10, 0, true, false, true, true},
                                                            {84, 99 << 10},
                                                            {128, 99 << 10},
                                                            {132, 227 << 10, 8, true},
                                                            {132, 227 << 10, 8, true, true},
                                                            {16, 227 << 10, 2, true, true},
-                                                           {148, 227 << 10, 0, true},
+                                                           {148, 227 << 10, 0, true, false, true, true},
                                                            {170, 99 << 10}};
 
 #ifdef TENWELD_TEST_WGMMA
-inline constexpr bool has_tma = true;
+inline constexpr bool has_wgmma = true;
 #else
-inline constexpr bool has_tma = false;
+inline constexpr bool has_wgmma = false;
 #endif
 
 inline std::vector<tenweld::detail::conv_choice> conv_choices() {
@@ -41,7 +41,9 @@ inline std::vector<tenweld::detail::conv_choice> conv_choices() {
     }
   };
   for (const input_path input : {input_path::in_place, input_path::copied, input_path::gathered, input_path::im2col}) {
-    for (const tile_shape& tile : tma_tile_shapes) add(conv_kernel::sm90_tma, input, tile);
+    for (const tile_shape& tile : tma_tile_shapes) {
+      for (const conv_kernel kernel : {conv_kernel::sm90_tma, conv_kernel::sm80_cp_async}) add(kernel, input, tile);
+    }
     for (const tile_shape& tile : multistage_tiles) {
       if (input != input_path::gathered && (!is_wide(tile) || input != input_path::im2col))
         add(conv_kernel::multistage, input, tile);
@@ -66,7 +68,7 @@ inline std::vector<tenweld::detail::matmul_choice> matmul_choices(const tenweld:
       all.insert(all.end(), {{matmul_kernel::multistage, narrow_matmul_tile(element), splits, tf32x3},
                              {matmul_kernel::multistage, wide_matmul_tile, splits, tf32x3}});
       for (const tile_shape& tile : tma_tile_shapes) {
-        if (!tf32x3 || has_tma_tile(element.with_tf32x3(true), tile, true))
+        if (!tf32x3 || has_tma_tile(element.with_tf32x3(true), tile, known_gpus[5]))
           all.push_back({matmul_kernel::sm90_tma, tile, splits, tf32x3});
       }
     }

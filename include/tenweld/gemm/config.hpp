@@ -18,19 +18,30 @@ inline constexpr int swizzle_chunks = swizzle_bytes / chunk_bytes;
 inline constexpr int plane_chunk_bits = 3;
 inline constexpr int pipeline_stages = 3;  ///< of the multistage mainloop
 
-// A consumer warp of the sm_90a mainloop holds its accumulator in fragments of this size.
+// A consumer warp of a warp-specialised kernel holds its accumulator in fragments of this size.
 inline constexpr int fragment_rows = 16;
 inline constexpr int fragment_columns = 64;
+
+// The shared memory of a warp-specialised kernel has a ring of stages, and beside it barriers and each warp's buffer.
+inline constexpr int most_ring_bytes = 192 << 10;
+inline constexpr int least_ring_bytes = 128 << 10;  ///< only without TMA may it be less than the most
+inline constexpr int beside_ring_bytes = 35 << 10;
+
+inline int ring_bytes_within(int shared_bytes) {
+  return lesser((shared_bytes - beside_ring_bytes) / 1024 * 1024, most_ring_bytes);
+}
 
 /// What a plan knows of a GPU.
 struct gpu_caps {
   int multiprocessors;
-  int shared_bytes;            ///< for one block
-  int cluster_blocks = 0;      ///< the most in one cluster of a kernel on TMA; 0 if those cannot run
-  bool has_fast_tf32 = false;  ///< whether three tf32 products are faster than one FMA
-  bool has_wgmma = false;      ///< without it, a kernel on TMA multiplies with mma.sync
-  bool has_ampere_mma = true;  ///< whether the kernels were built for sm_80 or later
+  int shared_bytes;                     ///< for one block
+  int cluster_blocks = 0;               ///< the most in one cluster of a kernel on TMA; 0 if those cannot run
+  bool has_fast_tf32 = false;           ///< whether three tf32 products are faster than one FMA
+  bool has_wgmma = false;               ///< without it, a kernel on TMA multiplies with mma.sync
+  bool has_ampere_mma = true;           ///< whether the kernels were built for sm_80 or later
+  bool has_cp_async_producers = false;  ///< whether the kernel on TMA was built with cp.async in its place
 
+  bool operator==(const gpu_caps&) const = default;
   [[nodiscard]] bool has_tma() const { return cluster_blocks != 0; }
 };
 
@@ -40,6 +51,7 @@ struct gemm_element {
   bool tf32 = false;
   bool tf32x3 = false;  ///< exact floats, each split in two for the tensor cores: see gemm/gpu/tf32x3.hpp
 
+  bool operator==(const gemm_element&) const = default;
   [[nodiscard]] constexpr int sum_size() const { return greater(size, 4); }
   [[nodiscard]] constexpr int chunk_length() const { return chunk_bytes / size; }
   [[nodiscard]] constexpr int k_block_length() const { return swizzle_bytes / size; }
@@ -73,19 +85,25 @@ inline constexpr tile_shape tma_tile_shapes[] = {{128, 256}, {256, 128}, {256, 6
 TENWELD_HOST_DEVICE constexpr tile_shape mn_major_tile(bool tf32x3) { return {128, tf32x3 ? 128 : 256}; }
 
 /// Whether exact sums of `depth` products may be split into tf32 ones. Splitting errs about as much as a chain of FMAs
-/// of some length does, so shorter sums keep their FMAs. That length depends on how many products a tensor core adds
-/// up.
-inline bool allows_tf32x3(const gemm_element& element, const gpu_caps& caps, std::int64_t depth, bool by_wgmma) {
-  return element.size == 4 && !element.tf32 && caps.has_fast_tf32 && depth >= (by_wgmma ? 128 : 64);
+/// of some length does, so shorter sums keep their FMAs. That length depends on how many products the tensor cores add
+/// up, which is a whole K block in a warp-specialised kernel, and on how they round, which before Hopper is coarser.
+inline bool allows_tf32x3(const gemm_element& element, const gpu_caps& caps, std::int64_t depth,
+                          bool is_warp_specialised) {
+  const int least = !is_warp_specialised ? 64 : caps.has_tma() ? 128 : 256;
+  return element.size == 4 && !element.tf32 && caps.has_fast_tf32 && depth >= least;
 }
 
-/// Exact floats have the tiles that leave registers for two accumulators. Warps on mma.sync take two fragments.
-inline bool has_tma_tile(const gemm_element& element, const tile_shape& tile, bool has_wgmma) {
-  if (!has_wgmma) return element.uses_tensor_cores() && (tile == tile_shape{128, 128} || tile == tile_shape{256, 64});
+/// Whether a warp-specialised kernel has the tile. Exact floats have those that leave registers for two accumulators.
+/// Warps on mma.sync take fragments that lie one above the other, and on plain sm_90 at most two. A ring holds three
+/// stages.
+inline bool has_tma_tile(const gemm_element& element, const tile_shape& tile, const gpu_caps& caps) {
   bool is_known = false;
   for (const tile_shape& own : tma_tile_shapes) is_known = is_known || own == tile;
-  return is_known && element.size < 8 &&
-         (element.size == 2 || element.tf32 || (tile.rows == 128 && tile.columns <= 128));
+  if (!is_known || element.size == 8) return false;
+  const bool is_exact = element.size == 4 && !element.tf32;
+  if (is_exact && (tile.rows != 128 || tile.columns > 128)) return false;
+  if (caps.has_tma()) return caps.has_wgmma || tile.fragments_per_warp() <= 2;
+  return tile.columns <= 128 && 3 * tile.stage_bytes(is_exact) <= ring_bytes_within(caps.shared_bytes);
 }
 
 /// Pads a tile of sums in shared memory, so that the rows that a warp writes at once lie in different banks.

@@ -28,6 +28,12 @@ struct kernel_work {
   static double overlapped(double a, double b) { return std::cbrt(a * a * a + b * b * b); }
 };
 
+/// A call that has the GPU to itself takes at least as long as the host needs to queue it. One in a graph, or behind
+/// longer kernels, does not. Both must get one plan, since that decides the bits, so this is their mean.
+inline double with_queueing(double cycles, int launches) {
+  return (cycles + greater(cycles, gpu_tuning::queued_call_cycles + launches * gpu_tuning::queued_launch_cycles)) / 2;
+}
+
 struct tma_work {
   gemm_element element{};
   tile_shape tile{};
@@ -36,19 +42,20 @@ struct tma_work {
   int extra_stage_cycles = 0;
 
   /// Of all tiles, without their epilogues. A stage is bound by its operations or by its bytes.
-  [[nodiscard]] std::int64_t mainloop_cycles() const {
-    const int products = tile.rows * tile.columns /
-                         (element.tf32x3                ? gpu_tuning::tma_tf32x3_k_blocks
-                          : element.uses_tensor_cores() ? gpu_tuning::tma_wgmma_k_blocks
-                                                        : gpu_tuning::tma_fma_k_blocks);
+  [[nodiscard]] std::int64_t mainloop_cycles(const gpu_caps& caps) const {
+    const int form = caps.has_wgmma ? 0 : 1;
+    const auto products = static_cast<int>(tile.rows * tile.columns /
+                                           (element.tf32x3                ? gpu_tuning::tma_tf32x3_k_blocks[form]
+                                            : element.uses_tensor_cores() ? gpu_tuning::tma_mma_k_blocks[form]
+                                                                          : gpu_tuning::tma_fma_k_blocks));
     return stages * (greater(products, tile.stage_bytes() / gpu_tuning::tma_staged_bytes) + extra_stage_cycles +
                      gpu_tuning::tma_stage_cycles);
   }
 
   /// Until the last tile is written, if a cluster of `splits` blocks shares each.
   [[nodiscard]] std::int64_t cycles(const gpu_caps& caps, int splits = 1) const {
-    const std::int64_t each =
-        mainloop_cycles() / tiles + tile.rows * tile.columns / gpu_tuning::tma_results + gpu_tuning::tma_tile_cycles;
+    const std::int64_t each = mainloop_cycles(caps) / tiles + tile.rows * tile.columns / gpu_tuning::tma_results +
+                              gpu_tuning::tma_tile_cycles;
     const std::int64_t waves = divide_up(tiles * splits, caps.multiprocessors);
     return waves * each / splits + (splits > 1 ? tile.fragments_per_warp() * gpu_tuning::tma_reduction_cycles : 0);
   }

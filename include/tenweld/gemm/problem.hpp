@@ -21,6 +21,7 @@ struct gemm_tensor {
   const T* data;
   std::int64_t strides[gemm_rank];
 
+  bool operator==(const gemm_tensor&) const = default;
   [[nodiscard]] gemm_tensor<void> erased() const {
     return {data, {strides[0], strides[1], strides[2], strides[3], strides[4]}};
   }

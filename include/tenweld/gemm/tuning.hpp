@@ -6,6 +6,9 @@ namespace tenweld::inline v1::detail::gpu_tuning {
 inline constexpr int multiprocessor_bytes = 224 << 10;  ///< of shared memory; two or four multistage blocks share them
 
 inline constexpr double launch_cycles = 2100;
+// What the host needs for a call, and for each of its launches with the memory that it fills.
+inline constexpr double queued_call_cycles = 3000;
+inline constexpr double queued_launch_cycles = 9000;
 inline constexpr double moved_bytes = 14;  ///< by a multiprocessor in a cycle, partly from L2
 
 // What a multiprocessor does in a cycle:
@@ -19,6 +22,8 @@ inline constexpr double multistage_fma_k_blocks = 2.5;
 inline constexpr int multistage_narrow_percent = 65;  ///< of that rate
 inline constexpr int multistage_stage_cycles = 1400;  ///< that a block needs besides, which other blocks can fill
 
+inline constexpr int producer_sleep = 128;  ///< nanoseconds between looks at a full ring, before sm_90
+
 inline constexpr int splits_per_thread = 16;  ///< the most that one adds up alone
 
 inline constexpr int gemv_threads = 256;
@@ -27,10 +32,10 @@ inline constexpr int gemv_line_bytes = 64;  ///< the fewest that neighbouring th
 inline constexpr int gemv_block_cycles = 900;  ///< of a multiprocessor's time, for each block
 inline constexpr int raster_rows = 2048;       ///< tiles go down this many, and then across, so that they meet in L2
 
-// What a multiprocessor does in a cycle of the sm_90a mainloop:
-inline constexpr int tma_wgmma_k_blocks = 32;  ///< products of a row's K block and a column's
-inline constexpr int tma_tf32x3_k_blocks = 9;
-inline constexpr int tma_fma_k_blocks = 3;
+// What a multiprocessor does in a cycle of the TMA mainloop. Pairs are with wgmma and with mma.sync.
+inline constexpr double tma_mma_k_blocks[] = {32, 18};  ///< products of a row's K block and a column's
+inline constexpr double tma_tf32x3_k_blocks[] = {9, 3.5};
+inline constexpr double tma_fma_k_blocks = 3;
 inline constexpr int tma_staged_bytes = 64;
 inline constexpr int tma_results = 12;
 inline constexpr int tma_copied_bytes = 5;  ///< of an operand that is first copied into a form that TMA reads

@@ -1,6 +1,7 @@
 // Runs any fused_program on a GEMM's sums, inside a kernel that is compiled for it.
 #pragma once
 
+#include "tenweld/expr/terms.hpp"
 #include "tenweld/gemm/gpu/epilogue_tensors.hpp"
 
 #if TENWELD_HAS_CUDA

@@ -67,6 +67,11 @@ struct warp_mma {
   static constexpr int row_blocks = Mma::warp_rows / 16;
   static constexpr int column_blocks = Mma::warp_columns / 16;
 
+  struct step_fragments {
+    operand_fragment a[row_blocks];
+    operand_fragment b[column_blocks];
+  };
+
   typename Mma::sum sums[Mma::lane_rows][Mma::lane_columns] = {};
   int columns = 0;      ///< those from here on need not be computed
   bool tf32x3 = false;  ///< for a tf32 policy: the operands are exact, and go to `multiply_tf32x3`
@@ -112,14 +117,48 @@ struct warp_mma {
     for (int j = 0; j < column_blocks; ++j) {
       if (16 * j < columns) in_b.see(b[j] = load_b(j));
     }
-    if (__any_sync(all_lanes, in_a.has_found() || in_b.has_found() ? 1 : 0) != 0) add_wild_products(a, b);
+    if (__any_sync(all_lanes, in_a.has_found() || in_b.has_found() ? 1 : 0) != 0) {
+      add_wild_products(a, b);
+#pragma unroll
+      for (int k = 0; k < 4 * row_blocks; ++k) a[k / 4].words[k % 4] = tamed(a[k / 4].words[k % 4]);
+#pragma unroll
+      for (int k = 0; k < 4 * column_blocks; ++k) b[k / 4].words[k % 4] = tamed(b[k / 4].words[k % 4]);
+    }
+    multiply_tame(a, [&](int block) { return b[block]; });
+  }
 
+  /// Likewise, where none is wild.
+  template <class LoadB>
+  TENWELD_DEVICE void multiply_tame(const operand_fragment (&a)[row_blocks], const LoadB& load_b)
+    requires Mma::tf32
+  {
     split_fragment rows[row_blocks];
 #pragma unroll
     for (int i = 0; i < row_blocks; ++i) rows[i] = split_fragment(a[i]);
 #pragma unroll
     for (int j = 0; j < column_blocks; ++j) {
-      if (16 * j < columns) add_split_block(rows, split_fragment(b[j]), j);
+      if (16 * j < columns) add_split_block(rows, split_fragment(load_b(j)), j);
+    }
+  }
+
+  /// Those with a wild operand, by FMA. Lane 4g + t has K = t and t + 4 of rows and columns g and g + 8.
+  TENWELD_DEVICE void add_wild_products(const operand_fragment (&a)[row_blocks],
+                                        const operand_fragment (&b)[column_blocks]) {
+#pragma unroll 1
+    for (int k = 0; k < 8; ++k) {
+      const auto fetch = [k](std::uint32_t low_k, std::uint32_t high_k, int g) {
+        return __uint_as_float(__shfl_sync(all_lanes, k < 4 ? low_k : high_k, 4 * g + k % 4));
+      };
+      float rows[Mma::lane_rows];
+#pragma unroll
+      for (int i = 0; i < Mma::lane_rows; ++i)
+        rows[i] = fetch(a[i / 2].words[i % 2], a[i / 2].words[i % 2 + 2], lane_index() / 4);
+#pragma unroll
+      for (int j = 0; j < Mma::lane_columns; ++j) {
+        const float column = fetch(b[j / 4].words[j & 2], b[j / 4].words[(j & 2) + 1], lane_index() % 4 * 2 + j % 2);
+#pragma unroll
+        for (int i = 0; i < Mma::lane_rows; ++i) add_if_wild(sums[i][j], rows[i], column);
+      }
     }
   }
 
@@ -144,30 +183,6 @@ struct warp_mma {
     add(&split_fragment::big, b.big);
 #pragma unroll
     for (int k = 0; k < 4 * Mma::lane_rows; ++k) sums[k / 4][4 * block + k % 4] += parts[k / 4][k % 4];
-  }
-
-  /// Leaves zeros in their place. Lane 4g + t has K = t and t + 4 of rows and columns g and g + 8.
-  TENWELD_DEVICE void add_wild_products(operand_fragment (&a)[row_blocks], operand_fragment (&b)[column_blocks]) {
-#pragma unroll 1
-    for (int k = 0; k < 8; ++k) {
-      const auto fetch = [k](std::uint32_t low_k, std::uint32_t high_k, int g) {
-        return __uint_as_float(__shfl_sync(all_lanes, k < 4 ? low_k : high_k, 4 * g + k % 4));
-      };
-      float rows[Mma::lane_rows];
-#pragma unroll
-      for (int i = 0; i < Mma::lane_rows; ++i)
-        rows[i] = fetch(a[i / 2].words[i % 2], a[i / 2].words[i % 2 + 2], lane_index() / 4);
-#pragma unroll
-      for (int j = 0; j < Mma::lane_columns; ++j) {
-        const float column = fetch(b[j / 4].words[j & 2], b[j / 4].words[(j & 2) + 1], lane_index() % 4 * 2 + j % 2);
-#pragma unroll
-        for (int i = 0; i < Mma::lane_rows; ++i) add_if_wild(sums[i][j], rows[i], column);
-      }
-    }
-#pragma unroll
-    for (int k = 0; k < 4 * row_blocks; ++k) a[k / 4].words[k % 4] = tamed(a[k / 4].words[k % 4]);
-#pragma unroll
-    for (int k = 0; k < 4 * column_blocks; ++k) b[k / 4].words[k % 4] = tamed(b[k / 4].words[k % 4]);
   }
 };
 

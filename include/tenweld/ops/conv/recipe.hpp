@@ -1,6 +1,7 @@
 // A convolution that has been asked for and not yet run.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <utility>
 
@@ -33,6 +34,8 @@ conv_weights<T> as_weights(const recipe_operand<T, Device>& w, const conv_proble
 template <class T, class Device>
 class conv_recipe : public gemm_recipe<T, Device, conv_recipe<T, Device>> {
  public:
+  static constexpr bool turns_inputs = std::same_as<Device, gpu>;
+
   /// `forms` is null for plain weights.
   template <tensor_like X, tensor_like W>
   conv_recipe(const conv_problem& problem, conv_layout layout, int_list shape, const X& x, const W& w,
@@ -41,6 +44,13 @@ class conv_recipe : public gemm_recipe<T, Device, conv_recipe<T, Device>> {
         problem_(problem),
         layout_(layout),
         forms_(std::move(forms)) {}
+
+  [[nodiscard]] bool would_turn(const char* op, const Device& device, const recipe_operand<T, Device>& w) const
+    requires turns_inputs
+  {
+    return layout_ == channels_first &&
+           copies_planar_input(op, device, problem_, as_weights(w, problem_), forms_ != nullptr);
+  }
 
   /// Turns the epilogue's operands from the caller's axes to the problem's.
   template <class Fused>

@@ -41,6 +41,21 @@ struct recipe_operand {
     }
   }
 
+  /// Evaluates `x` into a temporary whose axis 1 is innermost in memory.
+  template <lazy X>
+    requires(X::rank >= 2)
+  static recipe_operand with_channels_inner(const X& x) {
+    auto memory = uninitialized<T, X::rank>("eval", x.shape(), x.device());
+    shape_t<X::rank> turned = memory.strides();
+    for (std::size_t axis = 2; axis < X::rank; ++axis) turned[axis] *= x.shape()[1];
+    turned[1] = 1;
+    const view<T, X::rank, Device> target(memory.data(), x.shape(), turned, x.device());
+    initialize("eval", target, x);
+    recipe_operand result(target);
+    result.owner = memory.owner();
+    return result;
+  }
+
   [[nodiscard]] int_list shape() const { return {extents.data(), rank}; }
   [[nodiscard]] operand as_operand() const { return make_operand(data, sizeof(T), shape(), {strides.data(), rank}); }
   [[nodiscard]] byte_span bytes() const { return span_of(data, sizeof(T), shape(), {strides.data(), rank}); }
@@ -60,9 +75,15 @@ template <class X>
 concept activated = lazy<X> && (std::same_as<device_t<X>, gpu> || std::same_as<value_t<X>, float>) &&
                     activation_term<typename X::term_type, value_t<X>>;
 
+/// Math on tensors in memory, which a GPU stores with its axes in any order at about one speed.
+template <class X>
+concept turnable = lazy<X> && std::same_as<device_t<X>, gpu> && X::rank > 2 && !has_pending_inputs<X> &&
+                   !std::same_as<typename X::term_type, input<value_t<X>>>;
+
 /// `Recipe` derives from it, and has `launch(op, device, a, b, on_a, fused, footprint)`. That gets operands with the
 /// result's axes, which it may change, and nothing empty. It returns false, with nothing done, if it would rather have
-/// the activation `on_a` applied for it.
+/// the activation `on_a` applied for it. If it `turns_inputs`, it has `would_turn(op, device, b)`, which says whether
+/// it would copy a row-major `a` to get axis 1 innermost. Math on `a` then takes the place of that copy.
 template <class T, class Device, class Recipe>
 class gemm_recipe : public recipe_node {
  public:
@@ -78,7 +99,8 @@ class gemm_recipe : public recipe_node {
     }
     operand table[2] = {};
     table[0] = dense_operand(result->data(), sizeof(sum), loop(shape(), table, 2, 1));
-    run<1>(op, device, a_(), b_(), table, storing{});
+    const recipe_operand<T, Device> b = b_();
+    run<1>(op, device, first_operand(op, device, b), b, table, storing{});
     return result;
   }
 
@@ -97,8 +119,8 @@ class gemm_recipe : public recipe_node {
       placed[k] = is_sum ? operand{nullptr, table[k].element_size, {}, {}} : table[k];
     }
     if (outputs_clobber_inputs(loop(wanted, placed, nest.operand_count, nest.output_count))) return false;
-    const recipe_operand<T, Device> a = a_();
     const recipe_operand<T, Device> b = b_();
+    const recipe_operand<T, Device> a = first_operand(op, device, b);
     if (a.may_be_written_by(nest) || b.may_be_written_by(nest)) return false;
     run<Slots>(op, device, a, b, placed, code);
     return true;
@@ -110,12 +132,15 @@ class gemm_recipe : public recipe_node {
   /// An operand that is an expression is evaluated each time that the result is. Without terms, each sum is zero.
   template <tensor_like A, tensor_like B>
   gemm_recipe(const A& a, const B& b, int_list shape, bool has_terms)
-      : rank_(shape.size()), has_terms_(has_terms), a_(keep(in_memory(a))), b_(keep(b)) {
+      : rank_(shape.size()), has_terms_(has_terms), a_(keep(a)), b_(keep(b)) {
     for (int axis = 0; axis < rank_; ++axis) shape_[static_cast<std::size_t>(axis)] = shape[axis];
     if constexpr (activated<A>) {
       on_a_ = chain_of<T, 0>(a.term()).steps[0];
-      activated_a_ = keep(a);
+      bare_a_ =
+          keep(expression<input<T>, A::rank, Device>({}, typename A::leaf_table(a.leaves()), a.shape(), a.device()));
     }
+    if constexpr (Recipe::turns_inputs && turnable<A>)
+      turned_a_ = [a] { return recipe_operand<T, Device>::with_channels_inner(a); };
     pending_inputs<Device, A>(a).add_recipes_to(inputs);
     pending_inputs<Device, B>(b).add_recipes_to(inputs);
   }
@@ -134,13 +159,17 @@ class gemm_recipe : public recipe_node {
   }
 
   /// Without the math that the kernels may apply.
-  template <tensor_like X>
-  static decltype(auto) in_memory(const X& x) {
-    if constexpr (activated<X>) {
-      return expression<input<T>, X::rank, Device>({}, typename X::leaf_table(x.leaves()), x.shape(), x.device());
-    } else {
-      return (x);
+  recipe_operand<T, Device> first_operand(const char* op, const Device& device,
+                                          const recipe_operand<T, Device>& b) const {
+    return bare_a_ ? bare_a_() : whole_a(op, device, b);
+  }
+
+  recipe_operand<T, Device> whole_a([[maybe_unused]] const char* op, [[maybe_unused]] const Device& device,
+                                    [[maybe_unused]] const recipe_operand<T, Device>& b) const {
+    if constexpr (Recipe::turns_inputs) {
+      if (turned_a_ && static_cast<const Recipe*>(this)->would_turn(op, device, b)) return turned_a_();
     }
+    return a_();
   }
 
   [[nodiscard]] int_list shape() const { return {shape_.data(), rank_}; }
@@ -159,8 +188,8 @@ class gemm_recipe : public recipe_node {
       return static_cast<const Recipe*>(this)->launch(op, device, left, b, on_left,
                                                       fused_program<Program, Slots>{code, table}, used);
     };
-    if ((activated_a_ && !keeps_zeros(on_a_)) || !launch(a, on_a_)) {
-      const recipe_operand<T, Device> temporary = activated_a_();
+    if ((bare_a_ && !keeps_zeros(on_a_)) || !launch(a, on_a_)) {
+      const recipe_operand<T, Device> temporary = whole_a(op, device, b);
       used.reads(temporary.bytes());
       for (int k = 0; k < Program::operand_count; ++k) table[k] = declared[k];
       launch(temporary, {});
@@ -174,7 +203,8 @@ class gemm_recipe : public recipe_node {
   kept_operand a_;
   kept_operand b_;
   activation on_a_;
-  kept_operand activated_a_;  // empty if there is no activation
+  kept_operand bare_a_;    // before the activation; empty if there is none
+  kept_operand turned_a_;  // empty unless `a` is turnable
 };
 
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl

@@ -18,6 +18,8 @@ namespace impl {
 template <class T, class Device>
 class matmul_recipe : public gemm_recipe<T, Device, matmul_recipe<T, Device>> {
  public:
+  static constexpr bool turns_inputs = false;
+
   template <tensor_like A, tensor_like B>
   matmul_recipe(const A& a, const B& b, int_list shape, gemm_precision precision)
       : matmul_recipe::gemm_recipe(a, b, shape, a.shape().back() != 0),

@@ -127,6 +127,12 @@ TENWELD_DEVICE std::uint32_t fresh_block_index() {
   return block;
 }
 
+/// Hides how an address was found, or the compiler would add up its parts again for each offset from it.
+TENWELD_DEVICE const std::byte* opaque(const std::byte* address) {
+  asm("" : "+l"(address));
+  return address;
+}
+
 }  // namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend
 
 #endif

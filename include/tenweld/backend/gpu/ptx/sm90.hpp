@@ -1,7 +1,7 @@
-// Hopper's barriers, clusters, register reallocation and TMA copies.
+// Hopper's clusters, register reallocation and TMA copies.
 #pragma once
 
-#include "tenweld/backend/gpu/ptx/memory.hpp"
+#include "tenweld/backend/gpu/ptx/mbarrier.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -24,31 +24,23 @@ inline constexpr bool compiling_for_sm90 = true;
 inline constexpr bool compiling_for_sm90 = false;
 #endif
 
-// An mbarrier is named by its address in shared memory.
-
-TENWELD_DEVICE void mbarrier_init(std::uint32_t barrier, int arrivals) {
-  asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals));
-}
-
-TENWELD_DEVICE void mbarrier_arrive(std::uint32_t barrier) {
-  asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(barrier) : "memory");
-}
+// Of the others, those with the shared memory for a warp-specialised kernel: sm_80, and the sm_100 family.
+// clang would copy that kernel's large parameters, since it ignores __grid_constant__.
+#if defined(__NVCC__) && defined(__CUDA_ARCH__) && (__CUDA_ARCH__ == 800 || __CUDA_ARCH__ / 100 == 10)
+inline constexpr bool compiling_for_cp_async_producers = true;
+#else
+inline constexpr bool compiling_for_cp_async_producers = false;
+#endif
 
 /// Arrives, and has the phase also wait for TMA to copy so many bytes.
 TENWELD_DEVICE void mbarrier_arrive_expect_tx(std::uint32_t barrier, int bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes) : "memory");
 }
 
-TENWELD_DEVICE void mbarrier_wait(std::uint32_t barrier, int parity) {
-  asm volatile(
-      "{ .reg .pred passed; again: mbarrier.try_wait.parity.shared.b64 passed, [%0], %1; @!passed bra again; }" ::"r"(
-          barrier),
-      "r"(parity)
-      : "memory");
+/// Orders this thread's reads and writes of shared memory before what TMA and wgmma do there later.
+TENWELD_DEVICE void fence_proxy_async() {
+  if constexpr (compiling_for_sm90) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
-
-/// Orders this thread's writes to shared memory before what TMA and wgmma do there later.
-TENWELD_DEVICE void fence_proxy_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 /// A barrier for the first Threads of the block.
 template <int Threads>

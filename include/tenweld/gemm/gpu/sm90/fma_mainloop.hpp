@@ -1,5 +1,5 @@
-// The consumers' side of the sm_90a mainloop for exact sums that are too short for 3xTF32. It has the same stages, and
-// the same fragments.
+// The consumers' side of the warp-specialised mainloop for exact sums that are too short for 3xTF32. It has the same
+// stages, and the same fragments.
 #pragma once
 
 #include "tenweld/gemm/gpu/sm90/tile.hpp"
@@ -46,7 +46,7 @@ TENWELD_DEVICE void fma_mainloop(tma_pipeline& pipeline, const Tile& tile, fragm
         }
       }
     }
-    pipeline.consumer_release();
+    pipeline.consumer_release_after_loads();
     chunks_left = chunks_left == chunks ? all_chunks : chunks_left - chunks;
   }
 }

@@ -1,4 +1,4 @@
-// How a stage of the sm_90a mainloop holds its operands: one K block of A, and then one of B.
+// How a stage of the warp-specialised mainloop holds its operands: one K block of A, and then one of B.
 #pragma once
 
 #include "tenweld/backend/gpu/ptx/wgmma.hpp"

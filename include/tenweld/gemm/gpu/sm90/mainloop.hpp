@@ -1,4 +1,4 @@
-// The consumers' side of the sm_90a mainloop. A warp accumulates up to four fragments.
+// The consumers' side of the warp-specialised mainloop. A warp accumulates up to four fragments.
 #pragma once
 
 #include "tenweld/gemm/gpu/sm90/fma_mainloop.hpp"

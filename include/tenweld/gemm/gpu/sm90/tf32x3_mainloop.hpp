@@ -1,7 +1,9 @@
-// The consumers' side of the sm_90a mainloop for 3xTF32, on tiles of 128 rows. A is split in registers. B serves as its
-// own big part, since tensor cores ignore a float's low bits, and the consumers put its small part beside it.
+// The consumers' side of the warp-specialised mainloop for 3xTF32, on tiles of 128 rows. A is split in registers. B
+// serves as its own big part, since tensor cores ignore a float's low bits, and the consumers put its small part beside
+// it.
 #pragma once
 
+#include "tenweld/gemm/gpu/sm90/fragment_reader.hpp"
 #include "tenweld/gemm/gpu/sm90/tile.hpp"
 #include "tenweld/gemm/gpu/tf32x3.hpp"
 
@@ -60,6 +62,32 @@ class tf32x3_stage {
 #pragma unroll
     for (unsigned step = 0; step < steps; ++step) start_wgmma<Across, true>(parts, a[step].big, big + step * next);
     wgmma_commit();
+  }
+
+  /// Without wgmma, adds the same sums to `sums`, 16 columns at a time.
+  TENWELD_DEVICE void add_by_mma_sync(fragment* sums) const {
+    split_fragment a[steps];
+#pragma unroll
+    for (int step = 0; step < steps; ++step) a[step] = split_fragment(a_[step]);
+    const fragment_reader<float, B, false> b(rows * swizzle_bytes, 0, columns, thread_ % warp_size);
+#pragma unroll
+    for (int block = 0; block < columns / 16; ++block) {
+      float parts[8] = {};
+      const auto add = [&](const operand_fragment& of_a, const operand_fragment& of_b) {
+        mma_sync<float>(parts, parts + 2, of_a, of_b.words);
+        mma_sync<float>(parts + 4, parts + 6, of_a, of_b.words + 2);
+      };
+      operand_fragment big[steps];
+#pragma unroll
+      for (int step = 0; step < steps; ++step)
+        add(a[step].big, b.load(stage_ + columns * swizzle_bytes, 2 * step, block));
+#pragma unroll
+      for (int step = 0; step < steps; ++step) add(a[step].rest, big[step] = b.load(stage_, 2 * step, block));
+#pragma unroll
+      for (int step = 0; step < steps; ++step) add(a[step].big, big[step]);
+#pragma unroll
+      for (int i = 0; i < 8; ++i) sums[block / 4][block % 4 * 8 + i] += parts[i];
+    }
   }
 
  private:
@@ -130,21 +158,30 @@ class tf32x3_stage {
   operand_fragment a_[steps] = {};
 };
 
-/// Adds a tile's stages to `sums`. The next stage is prepared while the tensor cores have this one.
+/// Adds a tile's stages to `sums`. With wgmma, the next stage is prepared while the tensor cores have this one.
 template <int Across, operand_layout B, scheduled_tile Tile>
 TENWELD_DEVICE void tf32x3_mainloop(tma_pipeline& pipeline, const Tile& tile, fragment* sums) {
   tf32x3_stage<Across, B> stage;
-  fragment parts[Across] = {};
-  if (tile.stage_count > 0) stage.prepare(pipeline.consumer_wait(), tile, sums);
+  if constexpr (compiling_for_hopper) {
+    fragment parts[Across] = {};
+    if (tile.stage_count > 0) stage.prepare(pipeline.consumer_wait(), tile, sums);
 #pragma unroll 1
-  for (int left = tile.stage_count; left > 0; --left) {
-    stage.multiply(parts);
-    if (left > 1) stage.prepare(pipeline.consumer_wait(), tile, sums);
-    wgmma_wait<0>();
-    pin_fragments<Across>(parts);
-    pipeline.consumer_release();
+    for (int left = tile.stage_count; left > 0; --left) {
+      stage.multiply(parts);
+      if (left > 1) stage.prepare(pipeline.consumer_wait(), tile, sums);
+      wgmma_wait<0>();
+      pin_fragments<Across>(parts);
+      pipeline.consumer_release();
 #pragma unroll
-    for (int i = 0; i < 32 * Across; ++i) sums[i / 32][i % 32] += parts[i / 32][i % 32];
+      for (int i = 0; i < 32 * Across; ++i) sums[i / 32][i % 32] += parts[i / 32][i % 32];
+    }
+  } else {
+#pragma unroll 1
+    for (int left = tile.stage_count; left > 0; --left) {
+      stage.prepare(pipeline.consumer_wait(), tile, sums);
+      stage.add_by_mma_sync(sums);
+      pipeline.consumer_release_after_loads();
+    }
   }
 }
 

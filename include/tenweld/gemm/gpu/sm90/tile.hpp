@@ -1,4 +1,4 @@
-// What the sm_90a mainloop knows of a tile.
+// What the warp-specialised mainloop knows of a tile.
 #pragma once
 
 #include "tenweld/backend/gpu/ptx/wgmma.hpp"

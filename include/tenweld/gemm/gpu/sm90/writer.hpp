@@ -1,5 +1,5 @@
-// The epilogue of the sm_90a mainloop. A warp's fragments pass one at a time through shared memory of its own, and come
-// back as *quads*, of four channels of one row, in lanes that follow the output's memory.
+// The epilogue of the warp-specialised mainloop. A warp's fragments pass one at a time through shared memory of its
+// own, and come back as *quads*, of four channels of one row, in lanes that follow the output's memory.
 #pragma once
 
 #include "tenweld/gemm/gpu/epilogue.hpp"
@@ -52,7 +52,7 @@ class fragment_writer {
 #pragma unroll 1
     for (int index = 0;;) {
       __syncwarp();
-      if (splits.divisor() == 1 || reduce_split_k_in_cluster<fragment_bytes>(memory_, splits)) {
+      if (!compiling_for_sm90 || splits.divisor() == 1 || reduce_split_k_in_cluster<fragment_bytes>(memory_, splits)) {
         const fragment_place place = Accumulator::place_of(index, shape);
         if (place.row != located) locate_rows(located = place.row);
         const bool has_vecs = output_.has_vecs();

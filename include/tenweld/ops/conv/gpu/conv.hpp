@@ -98,6 +98,7 @@ class kernel_queue {
         return launch_multistage<T>(op, device, plan, input, copies ? activation{} : job_.on_input, weights, epilogue);
       case conv_kernel::upsampling:
       case conv_kernel::sm90_tma:
+      case conv_kernel::sm80_cp_async:
         return own_.launch(plan, x, input, weights);
     }
   }
@@ -256,6 +257,22 @@ storage_ptr<gpu> pack_conv_weights(const char* op, const gpu& device, const conv
   const device_scope scope(op, device);
   if (!capture_of(op, stream_of(device)).under_way) gpu_backend::publish_weights(op, device);
   return packed;
+}
+
+/// Whether the plan for a row-major input and output with their channels first would copy the input into chunks, and
+/// needs no copy of one with its channels inner. Nothing is empty.
+template <class T>
+bool copies_planar_input(const char* op, const gpu& device, const conv_problem& problem, const conv_weights<T>& w,
+                         bool keeps_weights) {
+  using namespace gpu_backend;
+  if (problem.in_channels % chunk_length<T> != 0) return false;
+  check_weight_count(op, problem);
+  const device_scope scope(op, device);
+  conv_call call{problem, element_of<T>(problem.tf32), {}, w.erased(), {.has_vecs = true}, keeps_weights};
+  const shape_t<conv_rank> strides = row_major_strides(problem.input_shape());
+  for (int axis = 0; axis < conv_rank; ++axis) call.x.strides[axis] = strides.rbegin()[axis];
+  const gpu_caps caps = caps_for(op, device, sm90_tma_conv_for<T, store_epilogue<T>>(problem.tf32));
+  return forced_choice<conv_choice>::plan(call, caps).has_input_copy();
 }
 
 /// Queues a convolution of which nothing is empty. The epilogue's outputs overlap neither `x` nor `w`.

@@ -16,6 +16,8 @@ struct conv_output {
   int tensors = 1;
   int vec_length = 4;     ///< the results that the epilogue takes at once
   bool has_vecs = false;  ///< whether all allow vecs along the channels if those are inner, and else along axis 0
+
+  bool operator==(const conv_output&) const = default;
 };
 
 struct conv_call {
@@ -28,6 +30,7 @@ struct conv_call {
   bool activates_input = false;
   bool takes_any_kernel = true;  ///< or else its weights come in chunks, for a GEMM that reads the input as it is
 
+  bool operator==(const conv_call&) const = default;
   [[nodiscard]] chunk_source input(const conv_piece& piece) const {
     return chunk_source::of(x, piece.in_start, problem.in_channels, element.size);
   }

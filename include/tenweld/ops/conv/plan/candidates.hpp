@@ -52,7 +52,7 @@ class kernel_candidates {
       }
     };
     for (const tile_shape& tile : multistage_tiles) with_tile(multistage, tile);
-    for (const tile_shape& tile : tma_tile_shapes) with_tile(sm90_tma, tile);
+    for (const tile_shape& tile : tma_tile_shapes) with_tile(caps_.has_tma() ? sm90_tma : sm80_cp_async, tile);
   }
 
  private:
@@ -104,9 +104,12 @@ class kernel_candidates {
         if (plan.multistage.shared_bytes() <= caps_.shared_bytes) return plan;
         break;
       case conv_kernel::sm90_tma:
-        if (!caps_.has_tma() || call_.output.vec_length != 4 || element.size == 8 || !has_tma_channels(plan.summed()))
+      case conv_kernel::sm80_cp_async:
+        const bool by_tma = choice.kernel == conv_kernel::sm90_tma;
+        if (!(by_tma ? caps_.has_tma() : caps_.has_cp_async_producers) || !has_tma_tile(element, choice.tile, caps_) ||
+            call_.output.vec_length != 4 || !has_tma_channels(plan.summed()))
           return std::nullopt;
-        plan.tma = tile_for_tma(plan.summed(), element, choice.tile, call_.output, by_im2col, caps_);
+        plan.tma = tile_for_tma(plan.summed(), element, choice.tile, call_.output, by_im2col || !by_tma, caps_);
         if (!plan.tma.gemms.empty()) return plan;
     }
     return std::nullopt;
@@ -117,16 +120,13 @@ class kernel_candidates {
     const conv_problem summed = plan.summed();
     if (!can_read(plan) || !can_split(plan)) return false;
     if (plan.tf32x3 &&
-        (plan.kernel < conv_kernel::thin || !allows_tf32x3(call_.element, caps_, summed.terms() / plan.splits,
-                                                           plan.kernel == conv_kernel::sm90_tma && caps_.has_wgmma))) {
+        (plan.kernel < conv_kernel::thin ||
+         !allows_tf32x3(call_.element, caps_, summed.terms() / plan.splits, plan.is_warp_specialised()))) {
       return false;
     }
-    if (plan.kernel == conv_kernel::sm90_tma &&
-        !has_tma_tile(call_.element.with_tf32x3(plan.tf32x3), plan.tile, caps_.has_wgmma))
-      return false;
 
-    // The FMAs of sm90_tma are for short sums, and thin has none.
-    if (((plan.kernel == conv_kernel::sm90_tma && plan.splits > 1) || plan.kernel == conv_kernel::thin) &&
+    // The FMAs of the warp-specialised kernels are for short sums, and thin has none.
+    if (((plan.is_warp_specialised() && plan.splits > 1) || plan.kernel == conv_kernel::thin) &&
         !call_.element.with_tf32x3(plan.tf32x3).uses_tensor_cores())
       return false;
 
@@ -141,33 +141,34 @@ class kernel_candidates {
       return false;
     plan.cycles = cost_.of(plan) + repacking_cycles(weights, caps_) + reducing_cycles(partials, caps_) +
                   (copy == 0 ? 0 : copy_cycles(copy_, caps_));
+    plan.launches = 1 + (weights != 0 ? 1 : 0) + (copy != 0 ? 1 : 0) + (partials != 0 ? 1 : 0);
     return true;
   }
 
   [[nodiscard]] bool can_read(const kernel_plan& plan) const {
-    const bool is_tma = plan.kernel == conv_kernel::sm90_tma;
+    const bool has_producers = plan.is_warp_specialised();
     const bool keeps_to_groups = problem_.groups == 1 || problem_.in_channels % call_.element.k_block_length() == 0;
     if (plan.input == input_path::copied) {
-      return plan.kernel >= conv_kernel::multistage && (keeps_to_groups || !is_tma) && !x_.suits_tma() &&
+      return plan.kernel >= conv_kernel::multistage && (keeps_to_groups || !has_producers) && !x_.suits_tma() &&
              copy_.fits(call_.budget_bytes()) && (copy_.is_planar || !call_.activates_input);
     }
     if (call_.activates_input && plan.kernel != conv_kernel::multistage && plan.kernel != conv_kernel::thin)
       return false;
     if (plan.input == input_path::im2col) return plan.kernel >= conv_kernel::multistage;
-    if (plan.input == input_path::in_place) return !is_tma || (keeps_to_groups && x_.suits_tma());
-    return is_tma && plan.tma.most_taps() == 1 && !x_.suits_tma() &&
+    if (plan.input == input_path::in_place) return !has_producers || (keeps_to_groups && x_.suits_tma());
+    return has_producers && plan.tma.most_taps() == 1 && !x_.suits_tma() &&
            fits_im2col(by_pixel(problem_), call_.x, call_.element);
   }
 
   /// Each split has a stage, and together they do no more than fill the device a few times.
   [[nodiscard]] bool can_split(const kernel_plan& plan) const {
     if (plan.splits == 1 || plan.kernel < conv_kernel::multistage) return plan.splits == 1 && !plan.has_partials;
-    const bool is_tma = plan.kernel == conv_kernel::sm90_tma;
-    const std::int64_t tiles = is_tma ? plan.tma.tiles : plan.multistage.tiles(problem_.groups);
-    const std::int64_t stages = is_tma ? plan.tma.stages / tiles : plan.multistage.most_stages();
-    return (plan.has_partials || (is_tma && plan.splits <= caps_.cluster_blocks)) && plan.splits <= stages &&
+    const bool has_producers = plan.is_warp_specialised();
+    const std::int64_t tiles = has_producers ? plan.tma.tiles : plan.multistage.tiles(problem_.groups);
+    const std::int64_t stages = has_producers ? plan.tma.stages / tiles : plan.multistage.most_stages();
+    return (plan.has_partials || (has_producers && plan.splits <= caps_.cluster_blocks)) && plan.splits <= stages &&
            stages * plan.splits < max_kernel_steps / 64 &&
-           tiles * plan.splits <= std::int64_t{is_tma ? 4 : 8} * caps_.multiprocessors;
+           tiles * plan.splits <= std::int64_t{has_producers ? 4 : 8} * caps_.multiprocessors;
   }
 
   /// For a depthwise layer with no third axis, whose kernel spans at most two strides.

@@ -184,21 +184,24 @@ class kernel_cost {
   [[nodiscard]] kernel_work sm90_tma(const kernel_plan& plan) const {
     const int own = math(plan.tf32x3);
     const double area = plan.tile.rows * plan.tile.columns;
+    const int large = area > 128 * 128 ? 1 : 0;
     const std::int64_t depth = plan.summed().in_channels;
     const double k_blocks = real(divide_up(depth, call_.element.k_block_length()));
     const double filled = real(depth) / k_blocks / call_.element.k_block_length();
-    const double products = area * (caps_.has_wgmma ? conv_rates::tma_product[own] : conv_rates::tma_mma_product[own]) *
-                                (own == 3 ? filled : 1) +
-                            plan.tile.rows * conv_rates::tma_row[own];
+    const bool by_tma = plan.kernel == conv_kernel::sm90_tma;
+    const double product = !by_tma           ? conv_rates::cp_async_product[own][large]
+                           : caps_.has_wgmma ? conv_rates::tma_product[own]
+                                             : conv_rates::tma_mma_product[own];
+    const double products = area * product * (own == 3 ? filled : 1) + plan.tile.rows * conv_rates::tma_row[own];
+    const double* const copied = by_tma ? conv_rates::tma_copied : conv_rates::cp_async_copied;
     const double gathered =
         plan.tile.rows *
         (filled * call_.element.k_block_length() *
              conv_rates::tma_gathered
                  [magnitude(x_.strides[0]) * (problem_.transposed ? 1 : problem_.axes[0].stride) > 32 ? 1 : 0] +
          conv_rates::tma_gathered_row);
-    const double loads = plan.input >= input_path::gathered ? gathered
-                                                            : plan.tile.rows * conv_rates::tma_copied[0] +
-                                                                  plan.tile.columns * conv_rates::tma_copied[1];
+    const double loads =
+        plan.input >= input_path::gathered ? gathered : plan.tile.rows * copied[0] + plan.tile.columns * copied[1];
     const double stage = kernel_work::overlapped(products, loads) + conv_rates::tma_stage[own];
     const bool is_cluster = plan.splits > 1 && !plan.has_partials;
 
@@ -210,8 +213,8 @@ class kernel_cost {
       const double written =
           area * (is_cluster ? conv_rates::tma_reduced : conv_rates::tma_result[writing(gemm.has_vecs)]) +
           results * call_.element.size *
-              (gemm.has_vecs ? conv_rates::tma_written_byte[area > 128 * 128 ? 1 : 0]
-                             : conv_rates::tma_scattered_byte[writing(false) % 2]);
+              (gemm.has_vecs ? conv_rates::tma_written_byte[large]
+                             : conv_rates::tma_scattered_byte[large][writing(false) % 2]);
       const double each = gemm.taps * k_blocks / plan.splits * stage + written + conv_rates::tma_tile;
       work.blocks += tiles;
       work.busy += tiles * each;
@@ -221,7 +224,8 @@ class kernel_cost {
     const double copies = real(problem_.groups * plan.splits) *
                           (is_cluster && plan.splits > 2 ? 100.0 / gpu_tuning::tma_clustered_percent : 1);
     work = in_the_mean(work, copies, longest, 0);
-    work.waiting += conv_rates::tma_wait / std::ceil(work.blocks / caps_.multiprocessors);
+    work.waiting +=
+        (by_tma ? conv_rates::tma_wait : conv_rates::cp_async_wait) / std::ceil(work.blocks / caps_.multiprocessors);
     return work;
   }
 

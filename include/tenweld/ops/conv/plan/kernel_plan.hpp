@@ -11,13 +11,22 @@
 
 namespace tenweld::inline v1::detail {
 
-enum class conv_kernel : std::uint8_t { direct, upsampling, depthwise, gemm_col2im, thin, multistage, sm90_tma };
+enum class conv_kernel : std::uint8_t {
+  direct,
+  upsampling,
+  depthwise,
+  gemm_col2im,
+  thin,
+  multistage,
+  sm90_tma,
+  sm80_cp_async
+};
 
 /// How the input reaches a kernel.
 enum class input_path : std::uint8_t {
   in_place,
   copied,    ///< first into whole chunks
-  gathered,  ///< by sm90_tma's producers, where each GEMM has one tap
+  gathered,  ///< by the producer warps, where each GEMM has one tap
   im2col,
 };
 
@@ -31,6 +40,7 @@ struct kernel_choice {
 
   bool operator==(const kernel_choice&) const = default;
   [[nodiscard]] bool is_gemm() const { return kernel >= conv_kernel::gemm_col2im; }
+  [[nodiscard]] bool is_warp_specialised() const { return kernel >= conv_kernel::sm90_tma; }
 };
 
 struct kernel_plan : kernel_choice {
@@ -38,6 +48,7 @@ struct kernel_plan : kernel_choice {
   bool channels_inner = false;
   std::int64_t workspace_bytes = 0;  ///< for packed weights, a copy of the input and partial sums
   double cycles = 0;
+  int launches = 1;  ///< with those that fill and empty the workspace
   // Only that of the kernel is set.
   depthwise_tiling depthwise{};
   col2im_tiling col2im{};

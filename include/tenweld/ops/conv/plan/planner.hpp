@@ -3,6 +3,9 @@
 
 #include <concepts>
 #include <cstdint>
+#include <initializer_list>
+#include <map>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <utility>
@@ -34,20 +37,20 @@ struct gpu_conv_plan : rewritten_call {
     return workspace_bytes + most;
   }
 
-  [[nodiscard]] double all_cycles() const {
-    double sum = cycles;
-    for (const kernel_plan& kernel : kernels) sum += kernel.cycles;
-    return sum;
+  /// Whether the input goes through a copy in chunks. After `swap_ab`, a kernel's input is the weights.
+  [[nodiscard]] bool has_input_copy() const {
+    return copies_input ||
+           (rewrite != conv_rewrite::swap_ab && !kernels.empty() && kernels.front().input == input_path::copied);
   }
 
-  /// The choice that gives this plan. Where the pieces differ, it names only the rewrite.
-  [[nodiscard]] std::optional<conv_choice> choice() const {
-    if (kernels.empty()) return std::nullopt;
-    const kernel_choice& first = kernels.front();
-    for (const kernel_choice& own : kernels) {
-      if (own != first) return conv_choice{rewrite};
+  [[nodiscard]] double all_cycles() const {
+    double sum = cycles;
+    int launches = cycles > 0 ? 1 : 0;
+    for (const kernel_plan& kernel : kernels) {
+      sum += kernel.cycles;
+      launches += kernel.launches;
     }
-    return conv_choice{rewrite, first};
+    return with_queueing(sum, launches);
   }
 };
 
@@ -76,9 +79,10 @@ inline std::optional<kernel_plan> fastest_of(const kernel_candidates& all) {
   kernel_choice best;
   double least = 0;
   all.for_each([&](const kernel_plan& own) {
-    if (least != 0 && own.cycles >= least) return;
+    const double cycles = with_queueing(own.cycles, own.launches);
+    if (least != 0 && cycles >= least) return;
     best = own;
-    least = own.cycles;
+    least = cycles;
   });
   return all.plan(best);
 }
@@ -103,59 +107,69 @@ inline std::optional<gpu_conv_plan> plan_for(const conv_call& call, const gpu_ca
 
 /// The direct kernel runs anything whose input needs no activation.
 inline gpu_conv_plan fastest_plan(const conv_call& call, const gpu_caps& caps) {
-  gpu_conv_plan best{{.rewrite = conv_rewrite::none, .call = call, .cycles = highest<double>}};
+  gpu_conv_plan best{{.rewrite = conv_rewrite::none, .call = call}};
+  double least = highest<double>;
   if (call.activates_input) {
     conv_call plain = call;
     plain.activates_input = false;
-    best.cycles = planar_copy_cycles(element_count(call.problem.input_shape()) * call.element.size, caps) +
-                  fastest_plan(plain, caps).all_cycles();
+    gpu_conv_plan apart = fastest_plan(plain, caps);
+    apart.kernels.front().cycles +=
+        planar_copy_cycles(element_count(call.problem.input_shape()) * call.element.size, caps);
+    ++apart.kernels.front().launches;
+    least = apart.all_cycles();
   }
   for (const conv_rewrite rewrite : conv_rewrites) {
-    if (auto plan = plan_for(call, caps, {rewrite}, best.all_cycles())) best = std::move(*plan);
+    if (auto plan = plan_for(call, caps, {rewrite}, least)) {
+      best = std::move(*plan);
+      least = best.all_cycles();
+    }
   }
   return best;
 }
 
-/// Of all that a plan depends on.
+/// Of what most often tells calls apart.
 inline std::uint64_t hash_of(const conv_call& call, const gpu_caps& caps) {
   std::uint64_t hash = 0;
   const auto mix = [&](auto... values) {
     ((hash = (hash ^ hash >> 29 ^ static_cast<std::uint64_t>(values)) * 0x9e3779b97f4a7c15 + 1), ...);
   };
-  const auto alignment = [](const void* data) { return reinterpret_cast<std::uintptr_t>(data) % chunk_bytes; };
   const conv_problem& problem = call.problem;
-  mix(problem.transposed, problem.batch, problem.groups, problem.in_channels, problem.out_channels,
-      problem.workspace_change);
+  mix(problem.transposed, problem.batch, problem.groups, problem.in_channels, problem.out_channels);
   for (const conv_axis& axis : problem.axes) mix(axis.in, axis.out, axis.kernel, axis.stride, axis.dilation, axis.pad);
   for (const std::int64_t stride : call.x.strides) mix(stride);
-  for (const std::int64_t stride : call.w.tap_strides) mix(stride);
-  mix(call.w.in_stride, call.w.out_stride, alignment(call.x.data), alignment(call.w.data), call.element.size,
-      call.element.tf32);
-  mix(call.output.channels_inner, call.output.tensors, call.output.vec_length, call.output.has_vecs, call.keeps_weights,
-      call.activates_input);
-  mix(caps.multiprocessors, caps.shared_bytes, caps.cluster_blocks, caps.has_fast_tf32, caps.has_wgmma,
-      caps.has_ampere_mma);
+  mix(call.w.in_stride, reinterpret_cast<std::uintptr_t>(call.x.data), reinterpret_cast<std::uintptr_t>(call.w.data),
+      call.element.size, call.element.tf32, call.output.channels_inner, call.output.tensors, call.output.vec_length,
+      call.output.has_vecs, call.keeps_weights, call.activates_input, caps.multiprocessors, caps.cluster_blocks,
+      caps.has_wgmma);
   return hash;
 }
 
-/// Ranking takes longer than a small convolution does, so each thread remembers its latest choices.
-inline gpu_conv_plan plan_for(const conv_call& call, const gpu_caps& caps) {
+/// Planning takes longer than a small convolution does, so plans are remembered. They know only how the operands are
+/// aligned, and not where they are.
+inline gpu_conv_plan plan_for(conv_call call, const gpu_caps& caps) {
   struct answer {
-    std::uint64_t hash = 0;
-    std::optional<conv_choice> choice;  // none for a plan with no kernels
+    conv_call call;
+    gpu_caps caps;
+    gpu_conv_plan plan;
   };
-  thread_local answer known[128][4];
+  struct answers {
+    std::mutex lock;
+    std::map<std::uint64_t, answer> by_hash;
+  };
+  static answers& known = *new answers;  // never destroyed, since any destructor may convolve
+
+  for (const void** data : {&call.x.data, &call.w.data})
+    *data = address_of(reinterpret_cast<std::intptr_t>(*data) & (chunk_bytes - 1));
   const std::uint64_t hash = hash_of(call, caps);
-  auto& set = known[hash >> 57];
-  std::size_t way = 0;  // that has the hash, or else the oldest
-  while (way + 1 < std::size(set) && set[way].hash != hash) ++way;
-  if (const answer& own = set[way]; own.hash == hash) {
-    if (!own.choice && call.activates_input) return {{conv_rewrite::none, call}};
-    if (auto plan = own.choice ? plan_for(call, caps, *own.choice) : std::nullopt) return std::move(*plan);
-  }
+  std::unique_lock guard(known.lock);
+  const auto found = known.by_hash.find(hash);
+  if (found != known.by_hash.end() && found->second.call == call && found->second.caps == caps)
+    return found->second.plan;
+  guard.unlock();
   gpu_conv_plan best = fastest_plan(call, caps);
-  for (; way > 0; --way) set[way] = set[way - 1];
-  set[0] = {hash, best.choice()};
+  guard.lock();
+  if (known.by_hash.size() >= gpu_tuning::remembered_plans) known.by_hash.clear();
+  known.by_hash.insert_or_assign(hash, answer{call, caps, best});
   return best;
 }
 
@@ -181,7 +195,7 @@ inline std::string describe(const gpu_conv_plan& plan) {
                                       " after im2col",
                                       " before col2im"};
   constexpr const char* kernels[] = {"direct", "upsampling", "depthwise", "gemm_col2im",
-                                     "thin",   "multistage", "sm90_tma"};
+                                     "thin",   "multistage", "sm90_tma",  "sm80_cp_async"};
   constexpr const char* inputs[] = {"", " input=copied", " input=gathered", " input=im2col"};
   std::string text =
       describe(plan.call.element) + " " + describe(plan.call.problem) + rewrites[static_cast<int>(plan.rewrite)] + ":";

@@ -28,6 +28,7 @@ struct conv_axis {
   std::int64_t dilation = 1;
   std::int64_t pad = 0;
 
+  bool operator==(const conv_axis&) const = default;
   [[nodiscard]] std::int64_t dilated_kernel() const { return (kernel - 1) * dilation + 1; }
 
   // Taps that are a `period` apart meet the same positions of the long side, from short ones that are `reach` apart.
@@ -53,6 +54,7 @@ struct conv_problem {
   conv_axis axes[spatial_axes];
   std::int64_t workspace_change = 0;
 
+  bool operator==(const conv_problem&) const = default;
   [[nodiscard]] std::int64_t taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
   [[nodiscard]] std::int64_t weight_count() const { return groups * in_channels * out_channels * taps(); }
 
@@ -115,6 +117,7 @@ struct conv_weights {
   std::int64_t group_stride;
   const void* packed = nullptr;  ///< their form for the CPU's kernels, if they have one
 
+  bool operator==(const conv_weights&) const = default;
   [[nodiscard]] conv_weights<void> erased() const {
     return {data, {tap_strides[0], tap_strides[1], tap_strides[2]}, in_stride, out_stride, group_stride, packed};
   }

@@ -1,5 +1,5 @@
-// A convolution as implicit GEMMs for the sm_90a kernel, whose stage is one K block of one tap. The GEMMs are those of
-// multistage_tiling.hpp, but a tile's rows are consecutive positions of the whole batch.
+// A convolution as implicit GEMMs for the warp-specialised kernel, whose stage is one K block of one tap. The GEMMs are
+// those of multistage_tiling.hpp, but a tile's rows are consecutive positions of the whole batch.
 #pragma once
 
 #include <cstddef>
@@ -126,12 +126,12 @@ struct tma_tiling : tma_work {
   std::int64_t groups_ = 1;
 };
 
-/// A kernel that `gathers` its input is free of TMA's limits.
-inline bool can_tile_for_tma(const multistage_gemm& gemm, const conv_problem& problem, bool gathers) {
+/// Unless it `walks_freely`, as producers that gather or use cp.async do, TMA's limits hold.
+inline bool can_tile_for_tma(const multistage_gemm& gemm, const conv_problem& problem, bool walks_freely) {
   std::int64_t rows = problem.batch;  // cropping may leave far fewer outputs
   for (int i = 0; i < spatial_axes; ++i) {
     rows *= gemm.axes[i].positions;
-    const bool can_read = gathers ? problem.axes[i].in > 0 : tma_can_walk(gemm.axes[i], problem.axes[i].in);
+    const bool can_read = walks_freely ? problem.axes[i].in > 0 : tma_can_walk(gemm.axes[i], problem.axes[i].in);
     if (!can_read || rows > max_kernel_steps) return false;
   }
   return true;
@@ -139,13 +139,13 @@ inline bool can_tile_for_tma(const multistage_gemm& gemm, const conv_problem& pr
 
 /// Has no GEMMs if there is none.
 inline tma_tiling tile_for_tma(const conv_problem& problem, const gemm_element& element, const tile_shape& tile,
-                               const conv_output& output, bool gathers, const gpu_caps& caps) {
+                               const conv_output& output, bool walks_freely, const gpu_caps& caps) {
   tma_tiling best;
   for (const bool may_separate : {false, true}) {
     const std::vector<multistage_gemm> whole = gemms_of(problem, may_separate);
     if (whole.size() == best.gemms.size()) break;
     for (const multistage_gemm& gemm : whole) {
-      if (!can_tile_for_tma(gemm, problem, gathers)) return best;
+      if (!can_tile_for_tma(gemm, problem, walks_freely)) return best;
     }
     tma_tiling own(whole, problem, element, tile, output);
     if (own.tiles <= max_kernel_steps && (best.gemms.empty() || own.cycles(caps) < best.cycles(caps)))

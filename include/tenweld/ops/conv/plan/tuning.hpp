@@ -7,6 +7,8 @@
 
 namespace tenweld::inline v1::detail::gpu_tuning {
 
+inline constexpr unsigned remembered_plans = 2048;  ///< of about 3 KB each
+
 inline constexpr std::int64_t conv_separate_channels = 96;  ///< enough to fill a tile with one phase
 inline constexpr int conv_least_wide_memory = 96 << 10;
 inline constexpr int conv_copied_chunks = 4;  ///< that neighbouring lanes write together

@@ -1,7 +1,8 @@
-// Matrix products on the sm_90a mainloop. A block stays on each multiprocessor, and its next tile arrives while it
+// Matrix products on the TMA mainloop. A block stays on each multiprocessor, and its next tile arrives while it
 // writes the last.
 #pragma once
 
+#include "tenweld/gemm/gpu/sm90/mma_sync_mainloop.hpp"
 #include "tenweld/gemm/gpu/sm90/writer.hpp"
 #include "tenweld/ops/matmul/gpu/scheduler.hpp"
 
@@ -90,7 +91,7 @@ struct tma_matmul_tile : matmul_tile {
 };
 
 template <class Mma>
-TENWELD_DEVICE void multiply_tile(sm90_accumulator<Mma>& sums, tma_pipeline& pipeline,
+TENWELD_DEVICE void multiply_tile(tma_accumulator<Mma>& sums, tma_pipeline& pipeline,
                                   const tma_matmul_tile<Mma>& tile) {
   constexpr auto k = operand_layout::k_major;
   [[maybe_unused]] constexpr auto mn = operand_layout::mn_major;
@@ -104,10 +105,10 @@ TENWELD_DEVICE void multiply_tile(sm90_accumulator<Mma>& sums, tma_pipeline& pip
 }
 
 template <class Mma, class Epilogue>
-__global__ void __launch_bounds__(sm90_thread_bound, 1)
+__global__ void __launch_bounds__(any_sm90_thread_bound, 1)
     sm90_tma_matmul_kernel([[maybe_unused]] const __grid_constant__ tma_matmul job,
                            [[maybe_unused]] const __grid_constant__ Epilogue epilogue) {
-  if constexpr (compiling_for_hopper) {
+  if constexpr (compiling_for_sm90) {
     extern __shared__ __align__(1024) std::byte sm90_memory[];
     using tile_type = tma_matmul_tile<Mma>;
     const auto produce = [&](tma_pipeline& pipeline) {
@@ -120,13 +121,13 @@ __global__ void __launch_bounds__(sm90_thread_bound, 1)
 #pragma unroll 1
       for (std::uint32_t index = blockIdx.x; index < job.grid.tiles; index += gridDim.x) {
         const tile_type tile(job, index);
-        sm90_accumulator<Mma> sums;
+        tma_accumulator<Mma> sums;
         multiply_tile(sums, pipeline, tile);
         fragment_writer(tile, epilogue, own).write(sums, job.grid.tile, job.cluster_blocks);
       }
     };
-    tma_pipeline::run(sm90_memory, job.grid.tile.stage_bytes(!uses_wgmma<Mma>), {1, uses_wgmma<Mma> ? 1 : warp_size},
-                      produce, consume);
+    tma_pipeline::run(sm90_memory, job.grid.tile.stage_bytes(!uses_wgmma<Mma>), {1, freeing_lanes<Mma>}, produce,
+                      consume);
   }
 }
 

@@ -74,7 +74,7 @@ class matmul_candidates {
       : problem_(call.problem),
         element_(problem_.element.with_tf32x3(tf32x3)),
         caps_(caps),
-        has_tma_(caps.has_wgmma && call.vec_length == 4),
+        has_tma_(caps.has_tma() && call.vec_length == 4),
         math_(call.math) {}
 
   /// Gives nothing for one that cannot run the problem, or not within the size of its operands and result.
@@ -212,12 +212,11 @@ class matmul_candidates {
     const int rows = element_.size == 4 && !plan.a.k_major ? plan.tile.rows : 0;
     const int planes = (rows + (element_.size == 4 && !plan.b.k_major ? plan.tile.columns : 0)) / plan.depth;
     return {element_, plan.tile, plan.tiles() * (plan.has_partials ? plan.splits : 1), plan.tiles() * plan.stages(),
-
             planes == 0 ? 0 : gpu_tuning::tma_transposing_cycles + planes * gpu_tuning::tma_plane_cycles};
   }
 
   bool fill_tma(matmul_plan& plan) const {
-    if (!has_tma_ || !has_tma_tile(element_, plan.tile, true) || (plan.splits > 1 && !element_.uses_tensor_cores()))
+    if (!has_tma_ || !has_tma_tile(element_, plan.tile, caps_) || (plan.splits > 1 && !element_.uses_tensor_cores()))
       return false;
     plan.depth = element_.k_block_length();
     plan.a = read_by_tma(problem_.a, problem_.m, is_k_major(problem_.a));

@@ -39,6 +39,7 @@ __global__ void __launch_bounds__(256, Mma::wide ? 1 : 2)
         std::byte* const stage = stages + slot * layout.bytes;
         activate_chunks<typename Mma::element>(conv.on_input, stage + layout.patch_start,
                                                (layout.bytes - layout.patch_start) / chunk_bytes);
+        mma.tame(stage, layout);
         mma.add_stage(stage, layout);
       });
 

@@ -16,6 +16,7 @@ struct alignas(16) stage_header {
   int patch_offsets[max_stage_steps];  ///< in bytes, and before swizzling
   int steps;
   int whole_steps;  ///< in later ones the second chunk is all zeros
+  int chunks;       ///< of each pixel
 };
 static_assert(sizeof(stage_header) <= stage_header_bytes);
 
@@ -69,6 +70,7 @@ class patch_loader {
       const bool whole = (first_chunk_ + chunks - 1) * chunk_length<T> < tile_.conv.x.channels;
       if (lane_index() == 0) {
         header->steps = steps;
+        header->chunks = chunks;
         header->whole_steps = whole ? steps : steps - taps_;
       }
     }
@@ -171,20 +173,20 @@ class patch_loader {
 
   /// A thread keeps to one column.
   TENWELD_DEVICE void stage_weights(std::byte* stage, int rows) const {
-    const int first_chunk = column_chunk_ + first_chunk_ * tile_.conv.out_channels;
-    const auto* source = reinterpret_cast<const uint4*>(tile_.conv.weights) + first_chunk;
+    const auto first_chunk = static_cast<std::uint32_t>(column_chunk_ + first_chunk_ * tile_.conv.out_channels);
+    const auto* all = reinterpret_cast<const uint4*>(tile_.conv.weights);
     std::byte* target = stage + first_target_;
 #pragma unroll 1
     for (int row = first_row_; row < rows; row += row_step_, target += row_step_ * layout_.weights_pitch) {
-      const auto* table = reinterpret_cast<const int4*>(tables_->weight_rows + row);
-      const int4 low = table[0];
-      const int4 high = table[1];
-      const int offsets[weight_batch] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+      const auto* table = reinterpret_cast<const uint4*>(tables_->weight_rows + row);
+      const uint4 low = table[0];
+      const uint4 high = table[1];
+      const std::uint32_t offsets[weight_batch] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
 #pragma unroll
       for (int i = 0; i < weight_batch; ++i) {
         cp_async<chunk_bytes>(target + i * layout_.weights_pitch,
-                              reinterpret_cast<const std::byte*>(source + offsets[i]), i < 2 || row + i / 2 * 2 < rows,
-                              sizeof(T) != 4 || has_column_);
+                              reinterpret_cast<const std::byte*>(all + (first_chunk + offsets[i])),
+                              i < 2 || row + i / 2 * 2 < rows, sizeof(T) != 4 || has_column_);
       }
     }
   }

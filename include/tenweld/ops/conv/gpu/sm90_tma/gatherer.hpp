@@ -2,7 +2,7 @@
 // the weights are copied. See ops/conv/plan/im2col.hpp.
 #pragma once
 
-#include "tenweld/ops/conv/gpu/sm90_tma/tile.hpp"
+#include "tenweld/ops/conv/gpu/sm90_tma/cp_async_producer.hpp"
 
 #if TENWELD_HAS_CUDA
 
@@ -17,12 +17,15 @@ inline constexpr int element_list_bytes = swizzle_bytes / 2 * sizeof(im2col_elem
 template <class Mma>
 class stage_gatherer {
  public:
+  /// At each stage's barrier. A thread's copies by cp.async arrive by themselves.
+  static constexpr int arrivals = (compiling_for_sm90 ? 1 : 2) * producer_threads;
+
   TENWELD_DEVICE stage_gatherer(const tma_tile& tile, std::byte* list)
       : tile_(tile), elements_(reinterpret_cast<im2col_element*>(list)) {}
 
   TENWELD_DEVICE void fill_stages(tma_pipeline& pipeline) const {
     const tma_conv& conv = tile_.conv;
-    const auto thread = static_cast<int>(threadIdx.x % (producer_warps * warp_size));
+    const int thread = producer_index();
 #pragma unroll 1
     for (int k_block = tile_.first_k_block(), end = k_block + tile_.stage_count; k_block < end; ++k_block) {
 #pragma unroll
@@ -31,9 +34,14 @@ class stage_gatherer {
       }
       __syncwarp();
       const copy_target stage = pipeline.producer_acquire();
-      if (thread == 0) tile_.copy_weights(stage, {}, k_block);
+      if constexpr (compiling_for_sm90) {
+        if (thread == 0) tile_.copy_weights(stage, {}, k_block);
+      } else {
+        weight_copier(tile_).copy(stage, tile_.weights_tap({}), k_block);
+        mbarrier_arrive_after_copies(stage.barrier);
+      }
 #pragma unroll 1
-      for (int row = thread; tile_.has_row(row); row += producer_warps * warp_size) {
+      for (int row = thread; tile_.has_row(row); row += producer_threads) {
         const im2col_row pixel = locate(row);
 #pragma unroll 1
         for (int first = 0; first < k_block_length; first += batch) {
@@ -43,7 +51,11 @@ class stage_gatherer {
       }
       fence_proxy_async();
       __syncwarp();
-      tma_pipeline::producer_commit(stage, thread == 0 ? conv.tile.columns * swizzle_bytes : 0);
+      if constexpr (compiling_for_sm90) {
+        tma_pipeline::producer_commit(stage, thread == 0 ? conv.tile.columns * swizzle_bytes : 0);
+      } else {
+        mbarrier_arrive(stage.barrier);
+      }
     }
   }
 
@@ -78,7 +90,10 @@ class stage_gatherer {
 #pragma unroll
     for (int i = 0; i < batch / chunk_length<T>; ++i) {
       const uint4 words = gathered[i].packed();
-      const auto rounded = [](std::uint32_t word) { return Mma::tf32 ? rounded_for_tf32(word) : word; };
+      // Where TMA would round, the consumers do not.
+      const auto rounded = [](std::uint32_t word) {
+        return Mma::tf32 && compiling_for_sm90 ? rounded_for_tf32(word) : word;
+      };
       const int offset = swizzle(static_cast<int>(row_address) + (first / chunk_length<T> + i) * chunk_bytes, 3);
       st_shared(static_cast<std::uint32_t>(offset),
                 {rounded(words.x), rounded(words.y), rounded(words.z), rounded(words.w)});

@@ -1,5 +1,5 @@
-// The convolution kernel for wide layers on Hopper. A block stays on each multiprocessor, and its next tile arrives
-// while it writes the last.
+// The warp-specialised convolution kernel, for wide layers. A block stays on each multiprocessor, and its next tile
+// arrives while it writes the last. A plan calls its form without TMA sm80_cp_async.
 #pragma once
 
 #include "tenweld/gemm/gpu/sm90/mma_sync_mainloop.hpp"
@@ -11,42 +11,59 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <type_traits>
 #include <utility>
 
 namespace tenweld::inline v1::inline TENWELD_CONFIG::impl::gpu_backend {
 
-// Shared memory has the pipeline, a fragment for each consumer warp, and a list for each producer warp.
-inline constexpr int element_lists_start = tma_pipeline::bytes + consumer_warps * fragment_bytes;
-inline constexpr int tma_conv_bytes = element_lists_start + producer_warps * element_list_bytes;
+// After the ring, shared memory has its barriers, a fragment for each consumer warp, and a list for each producer warp.
+inline constexpr int element_lists_start = tma_pipeline::barrier_bytes + consumer_warps * fragment_bytes;
+inline constexpr int after_ring_bytes = element_lists_start + producer_warps * element_list_bytes;
+static_assert(after_ring_bytes <= beside_ring_bytes);
+
+template <class Mma>
+TENWELD_DEVICE void produce_stages(const tma_conv& conv, tma_pipeline& pipeline, std::byte* list) {
+  using T = typename Mma::element;
+  const bool gathers = conv.im2col.size != 0;
+  if (compiling_for_sm90 && !gathers && lane_index() != 0) return;
+  tma_tile::for_each(conv, [&](const tma_tile& tile) {
+    if (gathers) return stage_gatherer<Mma>(tile, list).fill_stages(pipeline);
+    if constexpr (compiling_for_sm90) {
+      tile.copy_stages<T>(pipeline);
+    } else {
+      conv.tile.rows == 256 ? copy_stages_async<T, 256>(tile, pipeline) : copy_stages_async<T, 128>(tile, pipeline);
+    }
+  });
+  if constexpr (!compiling_for_sm90) {  // A thread must outlast its copies.
+    cp_async_commit();
+    cp_async_wait<0>();
+  }
+}
 
 template <class Mma, class Epilogue>
-__global__ void __launch_bounds__(any_sm90_thread_bound, 1)
+__global__ void __launch_bounds__(compiling_for_cp_async_producers ? sm90_threads : any_sm90_thread_bound, 1)
     sm90_tma_conv_kernel([[maybe_unused]] const __grid_constant__ tma_conv conv,
                          [[maybe_unused]] const __grid_constant__ Epilogue epilogue) {
-  if constexpr (compiling_for_sm90) {
+  if constexpr (compiling_for_sm90 || compiling_for_cp_async_producers) {
     extern __shared__ __align__(1024) std::byte sm90_memory[];
-    const bool gathers = conv.im2col.size != 0;
+    const int ring_bytes = compiling_for_sm90 ? most_ring_bytes : conv.ring_bytes;
+    std::byte* const after_ring = sm90_memory + ring_bytes;
     const auto produce = [&](tma_pipeline& pipeline) {
-      if (!gathers && lane_index() != 0) return;
-      std::byte* const list = sm90_memory + element_lists_start + warp_index() % producer_warps * element_list_bytes;
-      tma_tile::for_each(conv, [&](const tma_tile& tile) {
-        if (gathers) return stage_gatherer<Mma>(tile, list).fill_stages(pipeline);
-        tile.copy_stages<typename Mma::element>(pipeline);
+      produce_stages<Mma>(conv, pipeline,
+                          after_ring + element_lists_start + warp_index() % producer_warps * element_list_bytes);
+    };
+    const auto consume = [&](tma_pipeline& pipeline) TENWELD_WGMMA_LAMBDA {
+      std::byte* const own = after_ring + tma_pipeline::barrier_bytes + warp_index() * fragment_bytes;
+      tma_tile::for_each(conv, [&](const tma_tile& tile) TENWELD_WGMMA_LAMBDA {
+        tma_accumulator<Mma> sums;
+        sums.template compute<operand_layout::k_major, operand_layout::interleaved>(pipeline, tile);
+        fragment_writer(tma_tile_output(tile), epilogue, own).write(sums, conv.tile, conv.cluster_blocks);
       });
     };
-    const tma_pipeline::arrivals who{gathers ? producer_warps * warp_size : 1,
-                                     uses_wgmma<Mma> && compiling_for_hopper ? 1 : warp_size};
-    tma_pipeline::run(
-        sm90_memory, conv.tile.stage_bytes(!uses_wgmma<Mma> && compiling_for_hopper), who, produce,
-        [&](tma_pipeline& pipeline) TENWELD_WGMMA_LAMBDA {
-          std::byte* const own = sm90_memory + tma_pipeline::bytes + warp_index() * fragment_bytes;
-          tma_tile::for_each(conv, [&](const tma_tile& tile) TENWELD_WGMMA_LAMBDA {
-            std::conditional_t<compiling_for_hopper, sm90_accumulator<Mma>, mma_sync_accumulator<Mma>> sums;
-            sums.template compute<operand_layout::k_major, operand_layout::interleaved>(pipeline, tile);
-            fragment_writer(tma_tile_output(tile), epilogue, own).write(sums, conv.tile, conv.cluster_blocks);
-          });
-        });
+    const int arrivals = conv.im2col.size != 0 ? stage_gatherer<Mma>::arrivals
+                         : compiling_for_sm90  ? 1
+                                               : producer_threads;
+    tma_pipeline::run(sm90_memory, conv.tile.stage_bytes(!uses_wgmma<Mma>), {arrivals, freeing_lanes<Mma>}, produce,
+                      consume, ring_bytes);
   }
 }
 
@@ -96,7 +113,12 @@ void launch_sm90_tma(const char* op, const gpu& device, sm90_kernel<tma_conv, Ep
   conv.k_blocks = divider(divide_up(problem.in_channels, tiling.element.k_block_length()));
   conv.tf32x3 = plan.tf32x3;
   conv.channels_inner = plan.channels_inner;
+  conv.weight_chunks = static_cast<const std::byte*>(weights);
+  conv.chunks = static_cast<int>(tiling.element.chunks_of(problem.in_channels));
+  const bool has_tma = plan.kernel == conv_kernel::sm90_tma;
+  conv.ring_bytes = has_tma ? most_ring_bytes : ring_bytes_within(shared_memory_limit(op, device));
   for (int i = 0; i < spatial_axes; ++i) {
+    conv.in[i] = static_cast<int>(problem.axes[i].in);
     conv.out[i] = static_cast<int>(problem.axes[i].out);
     conv.kernel[i] = static_cast<int>(problem.axes[i].kernel);
   }
@@ -109,6 +131,7 @@ void launch_sm90_tma(const char* op, const gpu& device, sm90_kernel<tma_conv, Ep
       gemm.first_column_tile = std::exchange(column_tiles, column_tiles + gemm.column_tiles);
       gemm.has_vecs = gemm.has_vecs && epilogue.allows_vecs_along(plan.channels_inner ? channel_axis : 0);
       rows = greater(rows, gemm.rows);
+      if (!has_tma) continue;
       conv.weights[i] = map_of_weights(op, problem, tiling.element, weights, gemm.bits);
       if (conv.im2col.size == 0)
         conv.inputs[i] = map_of_pixels(op, tiling.element, x, problem.input_shape(), gemm.axes, gemm.tile_rows);
@@ -118,9 +141,12 @@ void launch_sm90_tma(const char* op, const gpu& device, sm90_kernel<tma_conv, Ep
     conv.tiles = static_cast<std::uint32_t>(problem.groups * column_tiles * conv.row_tiles.divisor() * plan.splits);
     // Blocks that start early land in any order. Narrow tiles that share their rows need to be neighbours.
     const bool starts_early =
-        conv.tile.columns > fragment_columns || conv.gemms[0].column_tiles == 1 || plan.splits > 1;
+        (has_tma || has_grid_dependencies) &&
+        (conv.tile.columns > fragment_columns || conv.gemms[0].column_tiles == 1 || plan.splits > 1);
     const std::int64_t blocks = cluster > 1 ? conv.tiles : lesser<std::int64_t>(conv.tiles, multiprocessors);
-    launch(op, device, kernel, {blocks, sm90_threads, tma_conv_bytes, starts_early, cluster}, conv, epilogue);
+    launch(op, device, kernel,
+           {blocks, sm90_threads, static_cast<std::size_t>(conv.ring_bytes + after_ring_bytes), starts_early, cluster},
+           conv, epilogue);
   }
 }
 

@@ -1,4 +1,4 @@
-// Which part of a convolution on the sm_90a kernel a tile is, and how its stages are filled. See
+// Which part of a convolution on the warp-specialised kernel a tile is, and how its stages are filled. See
 // ops/conv/plan/tma_tiling.hpp for the terms.
 #pragma once
 
@@ -9,6 +9,7 @@
 
 #if TENWELD_HAS_CUDA
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 
@@ -30,13 +31,38 @@ struct tma_conv {
   divider cluster_blocks;  ///< that add up their K splits; with several, a block has only one tile
   divider k_blocks;        ///< of a tap
   std::uint32_t tiles;
+  int in[spatial_axes];
   int out[spatial_axes];
   int kernel[spatial_axes];
   int in_channels;
   int out_channels;
   int split_batches;  ///< from one K split's outputs to the next's, if they are partial sums in global memory
+  // For cp.async, which has no maps:
+  const std::byte* weight_chunks;
+  int chunks;  ///< of a tap's weights for each output channel
+  int ring_bytes;
   bool channels_inner;
   bool tf32x3;
+};
+
+/// From a tile's first column to another.
+struct tile_column {
+  std::uint32_t channel;
+  std::uint32_t wide;  ///< the phase on axis 0
+  std::uint32_t high;
+
+  TENWELD_DEVICE static tile_column of(int column, const column_bits& bits) {
+    auto rest = static_cast<std::uint32_t>(column);
+    const auto take = [&](int count) {
+      const std::uint32_t taken = rest & ((1U << count) - 1);
+      rest >>= count;
+      return taken;
+    };
+    const std::uint32_t near_channel = take(bits.near_channel);
+    const std::uint32_t wide = take(bits.wide);
+    const std::uint32_t channel = take(bits.far_channel) << bits.near_channel | near_channel;
+    return {channel, wide, rest};
+  }
 };
 
 struct tma_tile {
@@ -85,16 +111,38 @@ struct tma_tile {
     at[batch_axis] = static_cast<int>(rest);
   }
 
-  /// A stage has a K block for each row, and then the weights as [chunk][column].
-  TENWELD_DEVICE void copy_weights(const copy_target& stage, const int (&taps)[spatial_axes], int k_block) const {
+  /// Among the weights, at the first column.
+  [[nodiscard]] TENWELD_DEVICE int weights_tap(const int (&taps)[spatial_axes]) const {
     int tap = group;
 #pragma unroll
     for (int i = spatial_axes - 1; i >= 0; --i) {
       const phase_group& axis = gemm().axes[i];
       tap = tap * conv.kernel[i] + axis.kernel_first + taps[i] * axis.kernel_step + first_phase[i];
     }
+    return tap;
+  }
+
+  /// Calls `visit(taps, first, end)` with the K blocks that each tap has among this tile's stages, which may be none.
+  template <std::invocable<const int (&)[spatial_axes], int, int> Visit>
+  TENWELD_DEVICE void for_each_tap(const Visit& visit) const {
+    int taps[spatial_axes] = {};
+    const auto k_blocks = static_cast<int>(conv.k_blocks.divisor());
+    const int end = static_cast<int>(first_stage) + stage_count;
+#pragma unroll 1
+    for (int before = 0; before < end; before += k_blocks) {
+      visit(taps, greater(static_cast<int>(first_stage) - before, 0), lesser(end - before, k_blocks));
+#pragma unroll
+      for (int i = 0; i < spatial_axes; ++i) {
+        if (++taps[i] < gemm().axes[i].taps) break;
+        taps[i] = 0;
+      }
+    }
+  }
+
+  /// A stage has a K block for each row, and then the weights as [chunk][column].
+  TENWELD_DEVICE void copy_weights(const copy_target& stage, const int (&taps)[spatial_axes], int k_block) const {
     tma_load_tiled(stage.after(conv.tile.rows * swizzle_bytes), conv.weights[gemm_index],
-                   {0, tap, first_channel >> gemm().bits.near_channel, 0, k_block * swizzle_chunks});
+                   {0, weights_tap(taps), first_channel >> gemm().bits.near_channel, 0, k_block * swizzle_chunks});
   }
 
   /// One thread calls it.
@@ -103,28 +151,18 @@ struct tma_tile {
     const tma_gemm& own = gemm();
     int at[conv_rank];
     locate_input(first_row, at);
-    int taps[spatial_axes] = {};
-    const auto k_blocks = static_cast<int>(conv.k_blocks.divisor());
-    const int end = static_cast<int>(first_stage) + stage_count;
-#pragma unroll 1
-    for (int before = 0; before < end; before += k_blocks) {
+    for_each_tap([&](const int(&taps)[spatial_axes], int k_block, int end) {
       const int offsets[] = {taps[0] * own.axes[0].tap_step, taps[1] * own.axes[1].tap_step,
                              taps[2] * own.axes[2].tap_step};
-      const int end_k_block = lesser(end - before, k_blocks);
 #pragma unroll 1
-      for (int k_block = greater(static_cast<int>(first_stage) - before, 0); k_block < end_k_block; ++k_block) {
+      for (; k_block < end; ++k_block) {
         const copy_target stage = pipeline.producer_acquire();
         tma_pipeline::producer_commit(stage, (own.tile_rows + conv.tile.columns) * swizzle_bytes);
         at[channel_axis] = group * conv.in_channels + k_block * swizzle_chunks * chunk_length<T>;
         load_pixels(stage, conv.inputs[gemm_index], at, offsets);
         copy_weights(stage, taps, k_block);
       }
-#pragma unroll
-      for (int i = 0; i < spatial_axes; ++i) {
-        if (++taps[i] < own.axes[i].taps) break;
-        taps[i] = 0;
-      }
-    }
+    });
   }
 
  private:
@@ -185,19 +223,11 @@ class tma_tile_output {
   }
 
   [[nodiscard]] TENWELD_DEVICE column_place locate_column(int column) const {
-    auto rest = static_cast<std::uint32_t>(column);
-    const auto take = [&](int bits) {
-      const std::uint32_t taken = rest & ((1U << bits) - 1);
-      rest >>= bits;
-      return taken;
-    };
-    const std::uint32_t near_channel = take(bits_.near_channel);
-    const std::uint32_t wide = take(bits_.wide);
-    const std::uint32_t channel = take(bits_.far_channel) << bits_.near_channel | near_channel;
+    const auto [channel, wide, high] = tile_column::of(column, bits_);
     const auto step = [&](int axis) { return static_cast<std::uint32_t>(tile_.gemm().axes[axis].phase_step); };
     return {channel,
-            {wide * step(0), rest * step(1)},
-            1U << wide | 1U << (8 + rest) | 1U << 16,
+            {wide * step(0), high * step(1)},
+            1U << wide | 1U << (8 + high) | 1U << 16,
             tile_.conv.out_channels - tile_.first_channel - static_cast<int>(channel)};
   }
 
