@@ -317,7 +317,6 @@ TEMPLATE_TEST_CASE("the weights' gradient of a large batch equals the reference"
   }
 }
 
-// Describing an operand to TMA needs a current context, which a new thread does not have.
 // Scattered stores hold up a warp's last loads from a stage, which must not be filled again before those have ended.
 TEST_CASE("warp-specialised kernels repeat their bits under a slow epilogue", "[conv][wide]") {
   using namespace tw::detail;
@@ -343,6 +342,7 @@ TEST_CASE("warp-specialised kernels repeat their bits under a slow epilogue", "[
   }
 }
 
+// Describing an operand to TMA needs a current context, which a new thread does not have.
 TEST_CASE("a convolution may be a thread's first call", "[conv][wide]") {
   const tw::conv_options<1> options{.layout = tw::channels_last};
   const auto x = tw::ones<float>({1, 300, 64}, tw::gpu{});
